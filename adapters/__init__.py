@@ -1,0 +1,1 @@
+"""Connects the core to Celery, RQ, Django, SQLAlchemy and HTTP clients."""

@@ -1,0 +1,46 @@
+"""Where and how a Celery application keeps its queues."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from typing import Any
+
+from watchbill.adapters.celery import messages
+from watchbill.core.endpoint import Endpoint
+from watchbill.core.job import JobInfo
+from watchbill.core.scripts import lua
+
+
+@dataclass(frozen=True)
+class CeleryBroker:
+    """The defaults are kombu's."""
+
+    name: str
+    endpoint: Endpoint
+    key_prefix: str = ""
+    queues: tuple[str, ...] = ()
+    sep: str = "\x06\x16"
+    priority_steps: tuple[int, ...] = (0, 3, 6, 9)
+    unacked_key: str = "unacked"
+    unacked_index_key: str = "unacked_index"
+    zone: tzinfo = UTC  # of an ETA that names none
+
+    @property
+    def adapter(self) -> str:
+        return "celery"
+
+    @property
+    def dialect(self) -> str:
+        return lua(__package__, "dialect")
+
+    def lists(self, queue: str) -> list[str]:
+        base = self.key_prefix + queue
+        return [f"{base}{self.sep}{step}" if step else base for step in self.priority_steps]
+
+    def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
+        return messages.describe(item, self.zone)
+
+    def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
+        return messages.payload(item)
+
+    def afresh(self, item: bytes) -> bytes:
+        return messages.afresh(item)

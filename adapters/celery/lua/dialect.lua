@@ -1,0 +1,22 @@
+-- Celery's side of the ledger; core/ledger/lua/shared.lua describes the table.
+-- A queue is a list of whole messages, pushed on the left and taken from the right.
+-- A claimed message is not copied to kombu's `unacked`: what stock workers cannot see, they cannot redeliver.
+local function nothing() end
+local function yes() return true end
+local framework = {
+  pop = 'RPOP', front = 'RPUSH', back = 'LPUSH',
+  started = yes, unsettled = yes, revive = yes,
+  suspended = nothing, renewed = nothing, closed = nothing,
+  queued = nothing, held = nothing, failed = nothing, discard = nothing,
+}
+
+function framework.load() return {} end
+
+function framework.head(list, count)
+  local items, ordered = call('LRANGE', list, -count, -1), {}
+  for i = #items, 1, -1 do ordered[#ordered + 1] = items[i] end
+  return ordered
+end
+
+-- The message carries its own ETA.
+function framework.schedule(_, list, item) call('LPUSH', list, item) end

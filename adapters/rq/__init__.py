@@ -1,0 +1,1 @@
+"""RQ and django-rq."""

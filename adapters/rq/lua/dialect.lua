@@ -1,0 +1,131 @@
+-- RQ's side of the ledger; core/ledger/lua/shared.lua describes the table.
+-- A queue is a list of ids, pushed on the right and taken from the left; each job is a hash.
+-- A running job has an execution, as RQ's own workers write it. Its id is the claim's token.
+local R = FRAMEWORK_PREFIX .. ':'
+local framework = {pop = 'LPOP', front = 'LPUSH', back = 'RPUSH'}
+
+-- RQ's timestamp, from days counted in 400-year eras that begin on 1 March.
+local function rq_time()
+  local seconds = tonumber(clock[1])
+  local days = math.floor(seconds / 86400) + 719468
+  local day_of_era = days % 146097
+  local year = math.floor((day_of_era - math.floor(day_of_era / 1460) + math.floor(day_of_era / 36524)
+    - math.floor(day_of_era / 146096)) / 365)
+  local day_of_year = day_of_era - (365 * year + math.floor(year / 4) - math.floor(year / 100))
+  local month = math.floor((5 * day_of_year + 2) / 153)
+  return string.format('%04d-%02d-%02dT%02d:%02d:%02d.%06dZ',
+    year + math.floor(days / 146097) * 400 + (month >= 10 and 1 or 0), (month + 2) % 12 + 1,
+    day_of_year - math.floor((153 * month + 2) / 5) + 1,
+    math.floor(seconds % 86400 / 3600), math.floor(seconds % 3600 / 60), seconds % 60, clock[2])
+end
+
+local function wanted(id)
+  local found = call('HMGET', R .. 'job:' .. id, 'status', 'created_at')
+  return found[2] and found[1] ~= 'canceled'
+end
+
+local function set_status(id, status)
+  if wanted(id) then call('HSET', R .. 'job:' .. id, 'status', status) end
+end
+
+function framework.head(list, count) return call('LRANGE', list, 0, count - 1) end
+
+function framework.suspended() return call('EXISTS', R .. 'suspended') == 1 end
+
+function framework.load(id) return wanted(id) and call('HGETALL', R .. 'job:' .. id) or nil end
+
+-- Long enough that a supervisor recovers the job before a stock worker's clean-up would.
+local function keep_execution(claim, lease_length, mode)
+  local ttl = math.ceil(lease_length * 2) + 90
+  local name = claim.id .. ':' .. claim.token
+  call('ZADD', R .. 'wip:' .. claim.queue, mode, clock[1] + ttl, name)
+  call('ZADD', R .. 'executions:' .. claim.id, mode, clock[1] + ttl + 60, claim.token)
+  call('EXPIRE', R .. 'executions:' .. claim.id, ttl + 60)
+  call('EXPIRE', R .. 'execution:' .. name, ttl)
+end
+
+function framework.started(claim, worker, lease_length)
+  if not wanted(claim.id) then return false end
+  local job, name, time = R .. 'job:' .. claim.id, claim.id .. ':' .. claim.token, rq_time()
+  call('HSET', job, 'status', 'started', 'started_at', time, 'last_heartbeat', time, 'worker_name', worker)
+  call('PERSIST', job)
+  call('HSET', R .. 'execution:' .. name, 'id', claim.token, 'job_id', claim.id, 'created_at', stamp(now),
+    'last_heartbeat', stamp(now), 'worker_name', worker)
+  keep_execution(claim, lease_length, 'CH')
+  local key = R .. 'worker:' .. worker
+  call('HSET', key, 'state', 'busy', 'current_job', claim.id)
+  call('SADD', key .. ':executions', name)
+  call('EXPIRE', key, 480)
+  call('EXPIRE', key .. ':executions', 480)
+  return true
+end
+
+function framework.unsettled(claim)
+  return call('ZSCORE', R .. 'wip:' .. claim.queue, claim.id .. ':' .. claim.token) and true
+end
+
+function framework.renewed(claim, lease_length)
+  if not (framework.unsettled(claim) and wanted(claim.id)) then return end
+  call('HSET', R .. 'job:' .. claim.id, 'last_heartbeat', rq_time())
+  keep_execution(claim, lease_length, 'XX')
+end
+
+function framework.closed(claim)
+  local name = claim.id .. ':' .. claim.token
+  local worker = call('HGET', R .. 'execution:' .. name, 'worker_name')
+  call('ZREM', R .. 'wip:' .. claim.queue, name)
+  call('ZREM', R .. 'executions:' .. claim.id, claim.token)
+  call('DEL', R .. 'execution:' .. name)
+  if worker and call('SREM', R .. 'worker:' .. worker .. ':executions', name) == 1
+      and call('HDEL', R .. 'worker:' .. worker, 'current_job') == 1 then
+    call('HSET', R .. 'worker:' .. worker, 'state', 'idle')
+  end
+end
+
+function framework.queued(_, id) set_status(id, 'queued') end
+
+function framework.held(_, id, reason) set_status(id, reason == 'fast_lane' and 'queued' or 'scheduled') end
+
+function framework.schedule(queue, _, id, due) call('ZADD', R .. 'scheduled:' .. queue, math.ceil(due), id) end
+
+-- A worker has usually recorded the failure by now. This covers a job that no worker could.
+function framework.failed(queue, id)
+  local status = call('HGET', R .. 'job:' .. id, 'status')
+  if status == 'started' or status == 'queued' or status == 'scheduled' then
+    call('HSET', R .. 'job:' .. id, 'status', 'failed', 'ended_at', rq_time())
+    call('ZADD', R .. 'failed:' .. queue, clock[1] + 365 * 86400, id)
+  end
+end
+
+local function is_failed(id)
+  local status = call('HGET', R .. 'job:' .. id, 'status')
+  return status == 'failed' or status == 'stopped'
+end
+
+function framework.discard(queue, id, only_if_failed)
+  if only_if_failed and not is_failed(id) then return end
+  call('ZREM', R .. 'failed:' .. queue, id)
+  call('UNLINK', R .. 'job:' .. id, R .. 'job:' .. id .. ':dependents', R .. 'results:' .. id)
+end
+
+function framework.revive(queue, id, data, attempts)
+  local job = R .. 'job:' .. id
+  if call('EXISTS', job) == 0 then
+    -- Its failure_ttl has passed; our copy has not.
+    if #data == 0 then return false end
+    call('HSET', job, unpack(data))
+  elseif not is_failed(id) then
+    return false
+  end
+  if call('HEXISTS', job, 'watchbill_tries') == 1 then
+    call('HDEL', job, 'retries_left', 'retry_intervals')
+  elseif call('HEXISTS', job, 'retries_left') == 1 then
+    call('HINCRBY', job, 'retries_left', attempts - 1)
+  end
+  call('HDEL', job, 'watchbill_tries', 'watchbill_retries', 'watchbill_charged', 'number_of_retries')
+  call('HSET', job, 'status', 'queued', 'enqueued_at', rq_time(), 'started_at', '', 'ended_at', '')
+  for _, key in ipairs({job, job .. ':dependents'}) do call('PERSIST', key) end
+  call('ZREM', R .. 'failed:' .. queue, id)
+  call('SADD', R .. 'queues', R .. 'queue:' .. queue)
+  return true
+end

@@ -1,0 +1,1 @@
+"""The checker, its rules, incident state and Slack."""

@@ -1,0 +1,60 @@
+"""What every command shares: options, exit codes, opening the project, and printing."""
+
+import json
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from watchbill.adapters.connect import open_project
+from watchbill.core.config import Config, load_config
+from watchbill.core.project import Project
+
+
+class Exit(IntEnum):
+    OK = 0
+    UNHEALTHY = 1  # an alert fires, doctor found an error, or an order failed
+    UNUSABLE = 2  # bad usage or config, or Redis could not be asked
+
+
+ConfigOption = Annotated[Path | None, typer.Option("--config", "-c", help="The config file.", show_default=False)]
+EnvOption = Annotated[str | None, typer.Option("--env", help="The environment to apply.", show_default=False)]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+# Names come from users and their producers, so nothing printed is read as markup or emoji codes.
+console = Console(markup=False, emoji=False, highlight=False)
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@dataclass
+class _Leading:
+    """The options given before the command's name."""
+
+    config: Path | None = None
+    env: str | None = None
+
+
+leading = _Leading()
+
+
+def read_config(config: Path | None, env: str | None, *, alerts: bool = True) -> Config:
+    return load_config(config or leading.config, env or leading.env, alerts=alerts)
+
+
+def connect(config: Path | None, env: str | None, *, alerts: bool = True) -> Project:
+    """The project, with its applications imported and its Redis servers answering."""
+    project = open_project(read_config(config, env, alerts=alerts))
+    project.check()
+    return project
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

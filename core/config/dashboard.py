@@ -1,0 +1,7 @@
+"""The [dashboard] table."""
+
+from watchbill.core.config.values import Table
+
+
+class DashboardSettings(Table):
+    url: str | None = None

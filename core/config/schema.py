@@ -1,0 +1,77 @@
+"""The whole config, and the tables that say where jobs and state live."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from watchbill.core.config.alerts import AlertSettings
+from watchbill.core.config.dashboard import DashboardSettings
+from watchbill.core.config.jobs import Downstream, FailedSettings, JobSettings, Outgoing, RetryBudget
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.config.values import Duration, Name, PositiveDuration, Table
+from watchbill.core.globs import matches
+
+DEFAULT_WAIT = 60.0
+
+
+class ConnectionSettings(Table):
+    adapter: Literal["celery", "rq"]
+    app: str | None = None
+    url: str | None = Field(default=None, repr=False)
+    preload: tuple[Name, ...] = ()
+    django_settings: str | None = None
+    queues: tuple[Name, ...] = ()
+    key_prefix: str | None = None
+    lease: Duration = Field(default=10, ge=1)
+    after_commit: bool = False
+    waits: dict[Name, Duration] = {}  # noqa: RUF012 - pydantic copies defaults
+    serializer: str | None = None
+    job_class: str | None = None
+    queue_class: str | None = None
+    worker_class: str | None = None
+    exception_handlers: tuple[Name, ...] = ()
+
+
+class StoreSettings(Table):
+    url: str | None = Field(default=None, repr=False)
+    namespace: Name = "watchbill"
+
+
+class MetricsSettings(Table):
+    snapshot_interval: PositiveDuration = 300
+    retention: PositiveDuration = 7 * 86400
+
+
+class Config(Table):
+    path: Path | None = None
+    environment: str | None = None
+    connections: dict[Name, ConnectionSettings] = Field(min_length=1)
+    store: StoreSettings = StoreSettings()
+    waits: dict[Name, Duration] = Field(default_factory=dict)
+    supervisors: dict[Name, SupervisorSettings] = Field(default_factory=dict)
+    jobs: dict[Name, JobSettings] = Field(default_factory=dict)
+    retry_budget: RetryBudget | None = None
+    downstreams: dict[Name, Downstream] = Field(default_factory=dict)
+    outgoing: Outgoing | None = None
+    failed: FailedSettings = FailedSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    alerts: AlertSettings = AlertSettings()
+    dashboard: DashboardSettings = DashboardSettings()
+
+    def connection_of(self, supervisor: str) -> str:
+        return self.supervisors[supervisor].connection or next(iter(self.connections))
+
+    def supervisors_of(self, connection: str, queue: str) -> list[str]:
+        return [
+            name
+            for name, settings in self.supervisors.items()
+            if queue in settings.queues and self.connection_of(name) == connection
+        ]
+
+    def threshold(self, connection: str, queue: str) -> float:
+        """How long a job may wait in this queue before it is an incident; 0 is muted."""
+        for table in (self.connections[connection].waits, self.waits):
+            if found := matches(table, queue):
+                return table[found[-1]]
+        return DEFAULT_WAIT

@@ -1,0 +1,73 @@
+"""What operators tell the fleet: pauses, which outlast restarts, and orders to running hosts."""
+
+import json
+import uuid
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from watchbill.core.store import Store
+
+ORDER_TTL = 300
+
+
+class Pause(NamedTuple):
+    """What is paused. None matches everything, so `Pause()` is the whole fleet."""
+
+    supervisor: str | None = None
+    connection: str | None = None
+    queue: str | None = None
+
+    def covers(self, supervisor: str | None, connection: str | None, queue: str | None) -> bool:
+        return all(mine in (None, theirs) for mine, theirs in zip(self, (supervisor, connection, queue), strict=True))
+
+
+class Order(BaseModel):
+    action: Literal["scale", "reload", "terminate"]
+    supervisor: str | None = None
+    processes: int | None = None  # for scale: the new ceiling and size; None returns to the config's
+    id: str = ""
+
+
+class Answer(BaseModel):
+    master: str
+    error: str | None = None
+
+
+class Controls:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.pauses_key = store.key("paused")
+
+    def pause(self, what: Pause) -> None:
+        self.store.redis.sadd(self.pauses_key, json.dumps(what))
+
+    def resume(self, what: Pause) -> None:
+        """Lift `what` and every narrower pause inside it. A wider pause stays."""
+        if lifted := [json.dumps(pause) for pause in self.pauses() if what.covers(*pause)]:
+            self.store.redis.srem(self.pauses_key, *lifted)
+
+    def pauses(self) -> list[Pause]:
+        return [Pause(*json.loads(text)) for text in sorted(self.store.redis.smembers(self.pauses_key))]
+
+    def send(self, masters: set[str], order: Order) -> str:
+        """Give an order to these `watchbill run` processes. Returns the id that their answers come under."""
+        order = order.model_copy(update={"id": uuid.uuid4().hex})
+        with self.store.redis.pipeline() as pipe:
+            for master in masters:
+                key = self.store.key("orders", master)
+                pipe.rpush(key, order.model_dump_json()).expire(key, ORDER_TTL)
+            pipe.execute()
+        return order.id
+
+    def next_order(self, master: str, wait: float) -> Order | None:
+        found = self.store.redis.blpop([self.store.key("orders", master)], wait)
+        return Order.model_validate_json(found[1]) if found else None
+
+    def answer(self, order: Order, answer: Answer) -> None:
+        key = self.store.key("answers", order.id)
+        self.store.redis.pipeline().rpush(key, answer.model_dump_json()).expire(key, ORDER_TTL).execute()
+
+    def next_answer(self, order_id: str, wait: float) -> Answer | None:
+        found = self.store.redis.blpop([self.store.key("answers", order_id)], wait)
+        return Answer.model_validate_json(found[1]) if found else None

@@ -1,0 +1,115 @@
+"""The roster of running supervisors, which each of them refreshes about once a second."""
+
+import time
+from typing import Literal
+
+from pydantic import BaseModel
+
+from watchbill.core.store import Store
+
+# A supervisor that was killed stays listed as silent for this long, unless its host starts it again.
+FORGET_AFTER = 86400
+
+
+class QueueShare(BaseModel):
+    processes: int  # with balance = false every queue reports the whole pool
+    running: int
+    target: int
+    reason: str = ""
+    paused: bool = False
+
+
+class SupervisorState(BaseModel):
+    id: str
+    name: str
+    host: str
+    pid: int
+    master: str  # the id of the `watchbill run` that started it
+    connection: str
+    state: Literal["running", "paused", "draining", "failing"]
+    processes: int
+    running: int
+    min_processes: int
+    max_processes: int
+    queues: dict[str, QueueShare]
+    lease: float
+    started_at: float
+    seen_at: float = 0
+    error: str | None = None  # why it is failing: its workers cannot boot
+    silent: bool = False  # set on reading: not heard from for more than two leases
+
+
+class Decision(BaseModel):
+    """A change in a queue's process count, and why."""
+
+    at: float
+    supervisor: str
+    host: str
+    queue: str
+    before: int
+    after: int
+    reason: str
+
+
+class Fleet:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._key = store.key("supervisors")
+
+    def report(self, state: SupervisorState) -> list[SupervisorState]:
+        """Refresh one supervisor's entry, and return its live namesakes on other hosts or in other runs."""
+        now = self.store.now()
+        namesakes = self.store.key("supervisors", state.name)
+        text = state.model_copy(update={"seen_at": now}).model_dump_json()
+        with self.store.redis.pipeline(transaction=False) as pipe:
+            pipe.hset(namesakes, state.id, text).expire(namesakes, FORGET_AFTER)
+            pipe.sadd(self._key, state.name).expire(self._key, FORGET_AFTER)
+            found = self._parse(pipe.hvals(namesakes).execute()[-1], now)
+        # A silent entry from this host is our own predecessor: we are its all-clear.
+        gone = [
+            peer for peer in found if peer.silent and (peer.host == state.host or now - peer.seen_at > FORGET_AFTER)
+        ]
+        for peer in gone:
+            self.leave(peer.name, peer.id)
+        return [peer for peer in found if peer.id != state.id and now - peer.seen_at <= peer.lease]
+
+    def leave(self, name: str, id: str) -> None:
+        self.store.redis.hdel(self.store.key("supervisors", name), id)
+
+    def supervisors(self) -> list[SupervisorState]:
+        """Every supervisor that has not stopped in good order, silent ones included."""
+        with self.store.redis.pipeline(transaction=False) as pipe:
+            for name in self.store.redis.smembers(self._key):
+                pipe.hvals(self.store.key("supervisors", name.decode()))
+            texts = [text for group in pipe.execute() for text in group]
+        return sorted(self._parse(texts, self.store.now()), key=lambda state: (state.name, state.host, state.id))
+
+    def record(self, connection: str, decisions: list[Decision]) -> None:
+        with self.store.redis.pipeline(transaction=False) as pipe:
+            for decision in decisions:
+                key = self.store.key("decisions", connection, decision.queue)
+                pipe.lpush(key, decision.model_dump_json()).ltrim(key, 0, 199).expire(key, 7 * 86400)
+            pipe.execute()
+
+    def decisions(self, connection: str, queue: str, limit: int = 20) -> list[Decision]:
+        """The balancer's latest decisions about a queue, newest first; 200 are kept."""
+        texts = self.store.redis.lrange(self.store.key("decisions", connection, queue), 0, limit - 1)
+        return [Decision.model_validate_json(text) for text in texts]
+
+    def mark_deploy(self, host: str) -> None:
+        key = self.store.key("deploys")
+        with self.store.redis.pipeline(transaction=False) as pipe:
+            pipe.zadd(key, {f"{time.time_ns()} {host}": self.store.now()})
+            pipe.zremrangebyrank(key, 0, -1001).expire(key, 30 * 86400).execute()
+
+    def deploys(self, since: float) -> list[tuple[float, str]]:
+        """When, and on which host, `watchbill run` started or reloaded."""
+        marks = self.store.redis.zrangebyscore(self.store.key("deploys"), since, "+inf", withscores=True)
+        return [(at, member.decode().partition(" ")[2]) for member, at in marks]
+
+    @staticmethod
+    def _parse(texts: list[bytes], now: float) -> list[SupervisorState]:
+        states = [SupervisorState.model_validate_json(text) for text in texts]
+        for state in states:
+            state.silent = now - state.seen_at > 2 * state.lease
+        return states

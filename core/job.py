@@ -1,0 +1,43 @@
+"""What the core knows about a job, whichever framework it belongs to."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+UNKNOWN_JOB = "unknown"
+
+FailReason = Literal["error", "timeout", "crashed", "budget_spent", "in_doubt"]
+HoldReason = Literal["countdown", "backoff", "fast_lane", "retry_budget", "downstream", "overlap", "idempotency"]
+# "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
+Outcome = Literal["done", "retried", "failed", "dropped"]
+
+
+def clean_name(value: object) -> str:
+    """A producer's id or job name, as text that is safe to store: at most 256 characters, no lone surrogates."""
+    return str(value)[:256].encode(errors="replace").decode()
+
+
+class JobInfo(NamedTuple):
+    """What can be read from a message without running or unpickling anything."""
+
+    id: str
+    name: str
+    enqueued_at: float | None = None  # by the producer's clock
+    due: float | None = None
+    retries: int = 0
+
+
+@dataclass(slots=True)
+class JobRun:
+    """One attempt that has ended, as the metrics repository hears of it."""
+
+    connection: str
+    queue: str
+    job: str
+    id: str
+    outcome: Outcome
+    runtime_s: float | None  # None if the job's function did not run, or its process died
+    wait_s: float | None  # None if the message carries no time
+    attempt: int = 1
+    tags: tuple[str, ...] = ()
+    silenced: bool = False
+    group: str | None = None  # the Celery group or chord, or the RQ group

@@ -1,0 +1,131 @@
+"""Holds: the one way to say "not now". A held job is in Redis, with a reason, and never expires by itself."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from watchbill.core.job import HoldReason
+from watchbill.core.ledger.ledger import Ledger
+
+
+class Terms(NamedTuple):
+    """Why a job is held and what ends the hold: a time, a gate, or for the fast lane a free process."""
+
+    id: str
+    name: str
+    reason: HoldReason
+    since: float | None = None  # when it began to wait; this orders a gate's line
+    due: float | None = None
+    gate: str | None = None
+    check_in: float | None = None  # seconds until its gate is worth a look
+
+    def json(self) -> str:
+        return json.dumps({name: value for name, value in self._asdict().items() if value is not None})
+
+
+@dataclass(frozen=True, slots=True)
+class HeldJob:
+    id: str
+    job: str
+    queue: str
+    reason: str
+    since: float
+    due: float | None
+    gate: str | None
+
+
+class Holds:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._redis, self._prefix = ledger.redis, ledger.prefix
+
+    def add(self, queue: str, key: str, item: bytes, terms: Terms) -> None:
+        """Hold a job that one of the framework's own workers has taken."""
+        self.ledger.run("hold", "", "", terms.json(), queue, key, item)
+
+    def divert(self, queue: str, key: str, jobs: list[tuple[bytes, Terms]]) -> int:
+        """Hold the jobs at the head of a list, as `peek` showed them. Returns how many were still there."""
+        return int(
+            self.ledger.run("divert", queue, key, *(part for item, terms in jobs for part in (item, terms.json())))
+        )
+
+    def queues(self) -> set[str]:
+        """The queues that have holds."""
+        return {field.decode().partition(":")[2] for field in self._redis.hkeys(f"{self._prefix}held")}
+
+    def gates(self, limit: int = 100) -> list[tuple[str, float]]:
+        """The gates that have jobs waiting, with the time at which each is worth a look, soonest first."""
+        found = self._redis.zrange(f"{self._prefix}gates", 0, limit - 1, withscores=True)
+        return [(gate.decode(), at) for gate, at in found]
+
+    def waiting_at(self, gate: str) -> tuple[int, float | None]:
+        """How many jobs wait at a gate, and since when the first of them has."""
+        key = f"{self._prefix}gate:{gate}"
+        count, first = self._redis.pipeline(transaction=False).zcard(key).zrange(key, 0, 0, withscores=True).execute()
+        return count, first[0][1] if first else None
+
+    def wake(self, gate: str, room: int, check_in: float) -> int:
+        """Let up to `room` jobs through a gate, oldest first, less those that are already on their way."""
+        return int(self.ledger.run("wake", gate, room, check_in))
+
+    def promote(self, queue: str) -> tuple[int, float | None]:
+        """Push due holds to the framework's lists, unless a supervisor will claim them where they are."""
+        moved, soonest = self.ledger.run("promote", queue, *self.ledger.broker.lists(queue))
+        return moved, None if soonest is None else float(soonest)
+
+    def revoke(self, ids: Sequence[str], seconds: float) -> None:
+        for start in range(0, len(ids), 500):
+            self.ledger.run("revoke", seconds, *ids[start : start + 500])
+
+    def is_revoked(self, id: str) -> bool:
+        return self._redis.zscore(f"{self._prefix}revoked", id) is not None
+
+    def page(self, queue: str, offset: int = 0, limit: int = 50) -> list[HeldJob]:
+        """A queue's holds: the lane, then those at gates, then timed ones by due time."""
+        found: list[tuple[bytes, float | None]] = []
+        for line in [*self._lanes(queue), f"blocked:{queue}", f"due:{queue}"]:
+            if len(found) < limit:
+                rows = self._redis.zrange(self._prefix + line, offset, offset + limit - len(found) - 1, withscores=True)
+                found += [(id, at if line.startswith("due:") else None) for id, at in rows]
+                offset = max(0, offset - self._redis.zcard(self._prefix + line))
+        with self._redis.pipeline(transaction=False) as pipe:
+            for id, _ in found:
+                pipe.hmget(f"{self._prefix}hold:{id.decode()}", "name", "reason", "since", "gate")
+            records = pipe.execute()
+        return [
+            HeldJob(id.decode(), name.decode(), queue, reason.decode(), float(since), due, gate.decode() or None)
+            for (id, due), (name, reason, since, gate) in zip(found, records, strict=True)
+            if reason
+        ]
+
+    def hand_back(self) -> int:
+        """Give every held job to the framework, with its due time and in its order."""
+        # Each line goes to the front, so the lines that should run first go last.
+        lanes = [key.decode().removeprefix(self._prefix) for key in self._redis.scan_iter(self._lane_pattern(), 1000)]
+        lines = [f"{kind}:{queue}" for queue in self.queues() for kind in ("blocked", "due")]
+        return sum(self._empty(line) for line in [*lanes, *lines])
+
+    def close_lanes(self, queue: str) -> int:
+        return sum(self._empty(line) for line in self._lanes(queue))
+
+    def clear(self, queue: str) -> int:
+        """Drop a queue's waiting and held jobs. Running ones are left alone."""
+        dropped = sum(self._empty(line, "drop") for line in [*self._lanes(queue), f"blocked:{queue}", f"due:{queue}"])
+        for key in self.ledger.broker.lists(queue):
+            # Bounded by the length now, so that a busy producer cannot keep us here.
+            for _ in range(0, self._redis.llen(key), 500):
+                dropped += self.ledger.run("clear", queue, key)
+        return dropped
+
+    def _lanes(self, queue: str) -> list[str]:
+        return [f"lane:{key}" for key in self.ledger.broker.lists(queue)]
+
+    def _lane_pattern(self) -> str:
+        return "".join(f"\\{char}" if char in "*?[]\\" else char for char in self._prefix) + "lane:*"
+
+    def _empty(self, line: str, mode: str = "") -> int:
+        total = 0
+        while moved := self.ledger.run("hand_back", line, mode):
+            total += moved
+        return total

@@ -1,0 +1,111 @@
+"""One connection's ledger: its keys, its scripts, and reading it. lua/shared.lua lists the keys."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any, get_args
+from urllib.parse import quote
+
+from redis import Redis
+
+from watchbill.core.broker import Broker
+from watchbill.core.job import HoldReason, JobInfo
+from watchbill.core.scripts import Script, lua
+from watchbill.core.store import FORMAT
+
+REASONS: tuple[str, ...] = get_args(HoldReason)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """One queue. Reading it costs the same however many jobs there are."""
+
+    listed: int  # elements in the framework's own lists
+    due: int  # holds whose time has come
+    lane: int  # slow jobs that stepped aside for the fast lane
+    running: int  # claims
+    pulled: int  # a counter of the jobs that supervisors have taken from the lists; it may restart from 0
+    oldest_s: float | None  # age of the oldest hold that is due, in the lane or behind a gate
+    oldest_due_s: float | None
+    longest_running_s: float | None
+    served: bool  # whether a supervisor serves the queue
+    held_by: dict[str, int]  # every hold by reason, due and lane ones included
+
+    @property
+    def held(self) -> int:
+        """Holds that could not run even if a process were free."""
+        return max(0, sum(self.held_by.values()) - self.due - self.lane)
+
+
+@dataclass(frozen=True, slots=True)
+class RunningJob:
+    id: str
+    job: str
+    queue: str
+    since: float
+    lease: str
+    tags: list[str]
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+@cache
+def _script(dialect: str, name: str) -> Script:
+    shared = ["shared", "failed_shared"] if name.startswith("fail") else ["shared"]
+    return Script(lua(__package__, "prelude"), dialect, *(lua(__package__, part) for part in [*shared, name]))
+
+
+class Ledger:
+    def __init__(self, broker: Broker, redis: Redis, namespace: str = "watchbill") -> None:
+        self.broker = broker
+        self.redis = redis
+        self.namespace = namespace
+        # Not the connection's name: renaming a connection must not orphan its held jobs.
+        self.prefix = f"{namespace}:{broker.adapter}@{quote(broker.key_prefix, safe='')}:"
+
+    def script(self, name: str) -> Script:
+        return _script(self.broker.dialect, name)
+
+    def run(self, name: str, *args: bytes | str | float) -> Any:
+        return self.script(name)(self.redis, self.prefix, self.broker.key_prefix, *args)
+
+    def register(self) -> None:
+        """Leave what `watchbill release` needs to find this ledger from a URL alone."""
+        with self.redis.pipeline(transaction=False) as pipe:
+            pipe.set(f"{self.namespace}:format", FORMAT, nx=True)
+            pipe.hset(
+                f"{self.namespace}:ledgers", self.prefix, json.dumps([self.broker.adapter, self.broker.key_prefix])
+            )
+            pipe.execute()
+
+    def summaries(self, queues: Sequence[str]) -> dict[str, Summary]:
+        found: dict[str, Summary] = {}
+        names = iter(queues)
+        # In batches, so that no call holds Redis for long.
+        while batch := list(islice(names, 50)):
+            asked = json.dumps([[queue, self.broker.lists(queue)] for queue in batch])
+            for queue, row in zip(batch, self.run("summary", asked, json.dumps(REASONS)), strict=True):
+                oldest, oldest_due, longest = (None if age is None else float(age) for age in row[5:8])
+                held_by = {reason: int(count) for reason, count in zip(REASONS, row[9], strict=True) if count}
+                listed, due, lane, running, pulled = (int(count or 0) for count in row[:5])
+                found[queue] = Summary(
+                    listed, due, lane, running, pulled, oldest, oldest_due, longest, bool(row[8]), held_by
+                )
+        return found
+
+    def peek(self, key: str, count: int) -> list[tuple[bytes, JobInfo]]:
+        """The next jobs of one list, up to about a megabyte of them."""
+        return [(item, self.broker.describe(item, pairs(data))) for item, data in self.run("peek", key, count)]
+
+    def running(self, queue: str, offset: int = 0, limit: int = 50) -> list[RunningJob]:
+        """The jobs that supervisors are running, longest first."""
+        tokens = self.redis.zrange(f"{self.prefix}running:{queue}", offset, offset + limit - 1)
+        with self.redis.pipeline(transaction=False) as pipe:
+            for token in tokens:
+                pipe.hmget(f"{self.prefix}claim:{token.decode()}", "id", "name", "started", "lease", "tags")
+            rows = [[part.decode() for part in row] for row in pipe.execute() if all(row)]
+        return [RunningJob(id, name, queue, float(at), lease, json.loads(tags)) for id, name, at, lease, tags in rows]

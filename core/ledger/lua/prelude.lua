@@ -1,0 +1,15 @@
+-- The first part of every ledger script.
+-- ARGV[1] is the ledger's key prefix and ARGV[2] the framework's; a script's own arguments follow.
+local P, FRAMEWORK_PREFIX = ARGV[1], ARGV[2]
+local call = redis.call
+local clock = call('TIME')
+local now = clock[1] + clock[2] / 1e6
+
+-- Lua's own formatting keeps 14 digits, which would drop the microseconds that keep holds in order.
+local function stamp(seconds) return string.format('%.6f', seconds) end
+
+local function fields(flat)
+  local found = {}
+  for i = 1, #flat, 2 do found[flat[i]] = flat[i + 1] end
+  return found
+end

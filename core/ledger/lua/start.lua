@@ -1,0 +1,15 @@
+-- A worker is about to run a job. From here on, running it again could repeat its effects.
+-- ARGV: lease, its length, token, job id, job name, crash limit, guarded ('1' or ''), pid, worker name, tags.
+writes()
+local claim, why = owned(ARGV[3], ARGV[5])
+if not claim then return why end
+claim.id = ARGV[6]
+if call('ZSCORE', P .. 'revoked', claim.id) then return 'revoked' end
+if not framework.started(claim, ARGV[11], tonumber(ARGV[4])) then
+  close(claim)
+  return 'missing'
+end
+keep_lease(claim.lease, ARGV[4])
+call('HSET', P .. 'claim:' .. claim.token, 'started', stamp(now), 'id', claim.id, 'name', ARGV[7],
+  'crash_limit', ARGV[8], 'guarded', ARGV[9], 'pid', ARGV[10], 'tags', ARGV[12])
+return 'ok'

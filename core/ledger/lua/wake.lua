@@ -1,0 +1,24 @@
+-- Let the oldest holds through a gate. ARGV: gate, how many it has room for, seconds until the next look.
+writes()
+local gate = ARGV[3]
+local line, woken = P .. 'gate:' .. gate, P .. 'woken:' .. gate
+-- Holds already on their way will use some of the room. They stop counting after 2 s, so that one
+-- that sits in a paused or busy queue does not shut the gate for the others.
+call('ZREMRANGEBYSCORE', woken, '-inf', stamp(now - 2))
+local room = math.min(tonumber(ARGV[4]) - call('ZCARD', woken), 500)
+local found = room > 0 and call('ZPOPMIN', line, room) or {}
+for i = 1, #found, 2 do
+  local queue = call('HGET', P .. 'hold:' .. found[i], 'queue')
+  if queue then
+    call('ZREM', P .. 'blocked:' .. queue, found[i])
+    call('ZADD', P .. 'due:' .. queue, found[i + 1], found[i])
+    call('ZADD', woken, stamp(now), found[i])
+  end
+end
+call('EXPIRE', woken, 60)
+if call('EXISTS', line) == 1 then
+  call('ZADD', P .. 'gates', stamp(now + (room == 500 and 0 or ARGV[5])), gate)
+else
+  call('ZREM', P .. 'gates', gate)
+end
+return #found / 2

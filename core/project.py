@@ -1,0 +1,66 @@
+"""A config with its connections resolved: what every command and worker starts from."""
+
+from functools import cached_property
+
+from redis import Redis
+
+from watchbill.core.broker import Broker
+from watchbill.core.config import Config
+from watchbill.core.endpoint import Endpoint
+from watchbill.core.errors import ConfigError
+from watchbill.core.ledger import FailedJobs, Ledger
+from watchbill.core.store import Store, check_format
+
+
+class Project:
+    """Opens no connection until one is used."""
+
+    def __init__(self, config: Config, brokers: dict[str, Broker], timeout: float = 5) -> None:
+        self.config = config
+        self.brokers = brokers
+        self.timeout = timeout
+        self._ledgers: dict[str, Ledger] = {}
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self._store_endpoint(), self.config.store.namespace, self.timeout)
+
+    def ledger(self, connection: str) -> Ledger:
+        if connection not in self._ledgers:
+            broker = self.brokers[connection]
+            redis = broker.endpoint.connect(self.timeout)
+            self._ledgers[connection] = Ledger(broker, redis, self.config.store.namespace)
+        return self._ledgers[connection]
+
+    def redis(self, connection: str) -> Redis:
+        return self.ledger(connection).redis
+
+    def failed(self, connection: str) -> FailedJobs:
+        return FailedJobs(self.ledger(connection), self.config.failed)
+
+    def check(self) -> None:
+        """Raise a WatchbillError unless every Redis answers, and holds state that this release can read."""
+        for name, broker in self.brokers.items():
+            broker.endpoint.check()
+            check_format(self.redis(name), self.config.store.namespace)
+        self.store.endpoint.check()
+        check_format(self.store.redis, self.store.namespace)
+
+    def _store_endpoint(self) -> Endpoint:
+        if self.config.store.url:
+            return Endpoint.from_url(self.config.store.url)
+        endpoints = [broker.endpoint for broker in self.brokers.values()]
+        servers = sorted({endpoint.server for endpoint in endpoints})
+        if len(servers) > 1:
+            raise ConfigError(
+                f"The connections use different Redis servers ({', '.join(servers)}). "
+                "Set [store] url to the one that should hold fleet-wide state."
+            )
+        by_db = {endpoint.db: endpoint for endpoint in endpoints}
+        if len(by_db) > 1:
+            # Stay where the state already is: adding a connection must not orphan idempotency keys.
+            for db in sorted(by_db):
+                with by_db[db].connect(self.timeout) as redis:
+                    if redis.exists(f"{self.config.store.namespace}:store"):
+                        return by_db[db]
+        return by_db[min(by_db)]

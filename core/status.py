@@ -1,0 +1,40 @@
+"""The state of the whole system at one moment, as `status`, the checker and the dashboard see it."""
+
+from pydantic import BaseModel
+
+from watchbill.core.fleet import SupervisorState
+
+
+class QueueStatus(BaseModel):
+    """What is unknown is None, never 0."""
+
+    connection: str
+    queue: str
+    depth: int | None = None  # jobs that are due and wait for a process
+    wait_s: float | None = None  # age of the oldest job that is due and has not started, held ones included
+    wait_exact: bool = True  # False where messages carry no time, so that wait_s is a lower bound
+    threshold_s: float = 0
+    running: int | None = None
+    longest_running_s: float | None = None
+    held: int | None = None  # jobs that are not due yet, or wait for a limit, a lock or the budget
+    held_by: dict[str, int] = {}
+    overdue_s: float | None = None  # how long the oldest held or scheduled job has been due without release
+    processes: int | None = None
+    paused: bool = False
+    arrivals: float | None = None  # this and the next three: jobs in the last minute
+    throughput: float | None = None
+    failures: float | None = None
+    retries: float | None = None
+    runtime_ms: float | None = None
+    runtime_p50_ms: float | None = None
+    runtime_p95_ms: float | None = None
+    runtime_p99_ms: float | None = None
+    utilisation: float | None = None
+
+
+class Status(BaseModel):
+    at: float
+    environment: str | None = None
+    queues: list[QueueStatus] = []
+    supervisors: list[SupervisorState] = []
+    unreachable: dict[str, str] = {}  # connection name, or "store", to the error

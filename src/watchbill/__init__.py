@@ -1,0 +1,1 @@
+"""Supervisors, wait-time alerts and job policies for Celery and RQ."""
