@@ -1,0 +1,34 @@
+"""The log of who did what, written by the dashboard and by the commands that change something."""
+
+from pydantic import BaseModel
+
+from watchbill.core.job import clean_name
+from watchbill.core.store import Store
+
+KEPT = 1000
+RETENTION = 90 * 86400
+
+
+class Entry(BaseModel):
+    at: float
+    who: str
+    action: str
+    target: str
+
+
+class Audit:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._key = store.key("audit")
+
+    def record(self, who: str, action: str, target: str) -> None:
+        """`action` is a verb such as "pause"; `target` is what it was done to, in words."""
+        entry = Entry(at=self.store.now(), who=clean_name(who), action=action, target=clean_name(target))
+        with self.store.redis.pipeline() as pipe:
+            pipe.lpush(self._key, entry.model_dump_json()).ltrim(self._key, 0, KEPT - 1).expire(self._key, RETENTION)
+            pipe.execute()
+
+    def entries(self, limit: int = 50, offset: int = 0) -> list[Entry]:
+        """Newest first."""
+        texts = self.store.redis.lrange(self._key, offset, offset + limit - 1)
+        return [Entry.model_validate_json(text) for text in texts]
