@@ -1,0 +1,69 @@
+"""Reading the whole fleet once for all the requests that want it."""
+
+import threading
+import time
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from watchbill.alerts.overview import Overview, overview
+from watchbill.core.project import Project
+
+# A reading costs in step with the number of queues. Up to this many, each page has a new one.
+FEW_QUEUES = 25
+# With more, a page shows the last reading if it is no older than KEEP_FOR, while the next one is taken.
+KEEP_FOR = 15.0
+RENEW_AFTER = 2.0
+
+
+class _Reading(NamedTuple):
+    began: float
+    result: Future[Overview]
+
+
+class Readings:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._lock = threading.Lock()
+        self._pending: _Reading | None = None
+        self._last: tuple[float, Overview] | None = None
+
+    def current(self) -> Overview:
+        """A new reading, or the one that is under way."""
+        return self._begin().result.result()
+
+    def recent(self) -> Overview:
+        if last := self._last:
+            age, found = time.monotonic() - last[0], last[1]
+            if len(found.queues) > FEW_QUEUES and age < KEEP_FOR:
+                if age > RENEW_AFTER:
+                    self._begin()
+                return found
+        return self.current()
+
+    def discard(self) -> None:
+        """Something has changed, and the next page must show it."""
+        with self._lock:
+            self._last = self._pending = None
+
+    def _begin(self) -> _Reading:
+        with self._lock:
+            if self._pending is None:
+                self._pending = _Reading(time.monotonic(), Future())
+                threading.Thread(target=self._read, args=[self._pending], name="watchbill-reading", daemon=True).start()
+            return self._pending
+
+    def _read(self, reading: _Reading) -> None:
+        try:
+            found = overview(self.project)
+        except Exception as error:
+            self._keep(reading, None)
+            reading.result.set_exception(error)
+        else:
+            self._keep(reading, found)
+            reading.result.set_result(found)
+
+    def _keep(self, reading: _Reading, found: Overview | None) -> None:
+        with self._lock:
+            if self._pending is reading:
+                self._pending = None
+                self._last = (reading.began, found) if found and not found.unreachable else None
