@@ -1,0 +1,76 @@
+"""Finding the point past which more processes bring a queue no more throughput.
+
+Jobs that slow down under a backlog are either slower in themselves, and need more processes, or are queueing for
+something shared, and need fewer. Only a trial tells which: halve the processes, and see whether throughput holds.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from watchbill.core.balancer.readings import Reading
+
+SUSPECT = 1.5  # times the runtime before the backlog
+HOLDS = 0.88  # of the best throughput, on half the processes
+GAINS = 1.2  # times the throughput, on twice the processes
+WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
+WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
+PROBE_S = 30.0  # between attempts to grow again
+
+
+@dataclass(frozen=True, slots=True)
+class Plateau:
+    phase: Literal["free", "halving", "holding", "doubling"] = "free"
+    cap: int | None = None
+    proven: int | None = None  # the fewest processes that have given `rate`
+    rate: float = 0
+    usual_runtime: float | None = None
+    phase_at: float = 0
+    backlog_at: float = 0
+    window: tuple[float, int] | None = None  # when the measurement began, and the count of finished jobs then
+
+
+def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau:
+    runtime = reading.runtime_s
+    if runtime is None:
+        return state
+    if not reading.waiting:
+        if state.cap is None or now - state.backlog_at > PROBE_S:
+            return Plateau(usual_runtime=min(runtime, state.usual_runtime or runtime) if reading.running else runtime)
+        return replace(state, window=None)
+    state = replace(state, backlog_at=now, usual_runtime=min(runtime, state.usual_runtime or runtime))
+    if state.window is None or (state.cap is not None and reading.running > state.cap):
+        return replace(state, window=(now, reading.finished))
+    elapsed, done = now - state.window[0], reading.finished - state.window[1]
+    if done >= WINDOW_JOBS and elapsed >= max(WINDOW_S, 3 * runtime):
+        return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
+    if state.cap is not None and done < WINDOW_JOBS < state.rate * elapsed / 3:
+        # The work has changed, and what was measured says nothing about it.
+        return Plateau(usual_runtime=runtime)
+    return state
+
+
+def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int) -> Plateau:
+    """The next phase, given a finished measurement of this one."""
+    if state.cap is None:
+        slowed = (reading.runtime_s or 0) > SUSPECT * (state.usual_runtime or 0)
+        if slowed and reading.running >= max(4, 2 * floor) and reading.depth > rate * WORTH_S:
+            return replace(state, phase="halving", cap=reading.running // 2, rate=rate)
+        return state
+    if state.phase == "holding":
+        due = now - state.phase_at >= PROBE_S or rate < state.rate / 2
+        return replace(state, phase="doubling", cap=2 * state.cap, rate=rate) if due else state
+    if state.phase == "halving" and rate >= HOLDS * state.rate:
+        state = replace(state, proven=state.cap, rate=max(rate, state.rate))
+        if state.proven and state.proven // 2 >= floor:
+            return replace(state, cap=state.proven // 2)
+    elif state.proven is None:
+        return Plateau(usual_runtime=reading.runtime_s)  # slower in themselves: this is the usual runtime now
+    elif state.phase == "doubling" and rate >= GAINS * state.rate:
+        return Plateau(usual_runtime=state.usual_runtime)
+    return replace(state, phase="holding", cap=state.proven, phase_at=now)
+
+
+def describe(state: Plateau) -> str:
+    if state.phase == "holding":
+        return f"Held at {state.cap}: more processes brought no more than {state.rate:.1f} jobs/s."
+    return f"Trying {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."

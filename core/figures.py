@@ -1,0 +1,17 @@
+"""Numbers as they are written in reasons, evidence and advice."""
+
+
+def seconds(value: float) -> str:
+    if 0 < value < 0.9995:
+        return f"{max(1, round(value * 1000))} ms"
+    if value < 120:
+        return f"{round(value, 1 if value < 10 else 0):g} s"
+    if value < 7200:
+        return f"{value / 60:.0f} min"
+    return f"{round(value / 3600, 1):g} h"
+
+
+def count(number: float, noun: str) -> str:
+    whole = round(number)
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{whole:,} {noun if whole == 1 else plural}"
