@@ -1,0 +1,1 @@
+"""Job policies: idempotency keys, retries and their budget, downstream limits and overlap locks."""

@@ -1,0 +1,149 @@
+"""The fleet-wide guards around an attempt: its key, its overlap lock, its downstreams' limits and the retry budget."""
+
+import json
+from typing import Any
+
+from redis import RedisError
+
+from watchbill.core.config import Config
+from watchbill.core.ledger.failed import Failure
+from watchbill.core.policies.keys import KeyBuildError, Values
+from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, reason_of
+from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.verdicts import Call, Duplicate, Ending, Refused, Run, Verdict, Wait, in_doubt, mismatch
+from watchbill.core.scripts import Script, lua
+from watchbill.core.store import Store
+
+__all__ = ["BudgetUse", "Call", "DownstreamUse", "Duplicate", "Guards", "Refused", "Run", "Wait"]
+
+MAX_RESULT = 1024 * 1024
+
+_SCRIPTS = {
+    name: Script(*(lua(__package__, part) for part in ("shared", "budget", "grants", name)))
+    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage")
+}
+
+
+class Guards:
+    """Every method may raise RedisError, and may then be called again."""
+
+    def __init__(self, store: Store, config: Config | None) -> None:
+        self.store = store
+        self.limits = Limits(config)
+        self.channel = store.key("guards", "gates", store.endpoint.db)  # channels are shared by all databases
+        self._prefix = store.key("guards") + ":"
+
+    def needed(self, policy: Policy) -> bool:
+        return self._holds_something(policy) or bool(self.limits.budgets(policy))
+
+    def admit(self, call: Call) -> Verdict:
+        """Take everything that the attempt needs, or nothing."""
+        try:
+            request = self._request(call)
+        except KeyBuildError as error:
+            return Refused(Failure("error", type(error).__name__, str(error)))
+        if unknown := self.limits.unknown(call.policy):
+            return Refused(Failure("error", "ConfigError", f"The job uses {unknown!r}, which is not in [downstreams]."))
+        try:
+            answer, *details = self._run("admit", json.dumps(request))
+        except RedisError:
+            if request["granted"]:
+                raise
+            return Run()  # it came only to add to the budget
+        if answer == b"run":
+            return Run(request.get("key"))
+        if answer == b"wait":
+            return Wait(reason_of(details[0].decode()), details[0].decode(), since=float(details[1]))
+        if answer == b"done":
+            return Duplicate(details[0], details[1] == call.id.encode())
+        if answer == b"spent":
+            return Refused(Failure("budget_spent", "BudgetSpent", "The retry budget had no room for this retry."))
+        return in_doubt(request["key"]) if answer == b"doubt" else mismatch()
+
+    def settle(self, call: Call, ending: Ending, result: bytes | None = None) -> str | None:
+        """Give back what `admit` took. Returns the key that is now in doubt, if any."""
+        if ending != "cut_off" and not self._granted(call):
+            return None
+        kept = [] if result is None or len(result) > MAX_RESULT else [result]
+        return self._end(call.token, ending, *kept)
+
+    def abandon(self, token: str) -> str | None:
+        """Settle for a holder that died, and for any step that it was in. Returns the key in doubt, if any."""
+        return self._end(token, "cut_off")
+
+    def keep_alive(self, owner: str, seconds: float) -> None:
+        """What `owner` holds stays its own for this long. What silent owners hold is given back."""
+        self._run("keep_alive", owner, seconds)
+
+    def reap(self) -> None:
+        self._run("keep_alive")
+
+    def decide(self, key: str, happened: bool, id: str | None = None) -> None:
+        """A person's word on a key in doubt, given about the listed job `id`."""
+        self._run("decide", key, int(happened), id or "")
+
+    def spend(self, call: Call) -> bool:
+        """Pay for one retry inside a running job. False if a budget has no room."""
+        budgets = self.limits.budgets(call.policy)
+        return not budgets or bool(self._run("spend", json.dumps(budgets), call.name))
+
+    def look(self, gate: str, waiting: int) -> Opening:
+        """How many of the jobs that wait at a gate could pass now."""
+        question = self.limits.behind(gate)
+        room, opens_in, now = self._run("look", gate, waiting, json.dumps(question))
+        max_hold = question.get("budget", {}).get("max_hold")
+        return Opening(room, None if opens_in is None else float(opens_in), float(now), max_hold)
+
+    def downstreams(self) -> list[DownstreamUse]:
+        gates = self.limits.downstream_gates()
+        rows = self._run("usage", json.dumps(list(gates.values())), "[]")[0] if gates else []
+        return [self.limits.downstream_use(name, *row) for name, row in zip(gates, rows, strict=True)]
+
+    def budgets(self) -> list[BudgetUse]:
+        budgets = self.limits.all_budgets()
+        rows = self._run("usage", "[]", json.dumps(budgets))[1] if budgets else []
+        return [
+            BudgetUse(budget["scope"] or None, budget["ratio"], budget["floor"], float(left), *counts)
+            for budget, (left, *counts) in zip(budgets, rows, strict=True)
+        ]
+
+    def _holds_something(self, policy: Policy) -> bool:
+        return policy.idempotency_key is not None or policy.without_overlapping is not None or bool(policy.uses)
+
+    def _granted(self, call: Call) -> bool:
+        """Whether an admission leaves a record that must be settled."""
+        return self._holds_something(call.policy) or (call.charged and bool(self.limits.budgets(call.policy)))
+
+    def _request(self, call: Call) -> dict[str, Any]:
+        policy, values = call.policy, Values(call.func, call.args, call.kwargs, call.dispatched_at)
+        lock = None if policy.without_overlapping is None else values.key(policy.without_overlapping)
+        gates = self.limits.gates(policy, lock)
+        budgets = [] if call.parent else self.limits.budgets(policy)
+        names = [gate["gate"] for gate in gates] + [f"{b['gate']}{call.name}" for b in budgets if call.charged]
+        request = {
+            "token": call.token,
+            "owner": call.owner,
+            "parent": call.parent,
+            "id": call.id,
+            "name": call.name,
+            "granted": self._granted(call),
+            "first": call.retries == 0 and not call.charged,
+            "charged": call.charged,
+            "since": call.since,
+            "woken_from": call.woken_from,
+            "gates": gates,
+            "budgets": budgets,
+            "ahead": {} if call.woken_from else {name: call.waiting_at(name) for name in names},
+        }
+        if policy.idempotency_key is not None:
+            request["key"] = values.key(policy.idempotency_key)
+            request["ttl"], request["on_doubt"] = policy.idempotency_ttl, policy.on_doubt
+            request["fingerprint"] = values.fingerprint() if policy.on_mismatch == "fail" else None
+        return {name: value for name, value in request.items() if value is not None}
+
+    def _end(self, token: str, ending: Ending, *result: bytes) -> str | None:
+        key = self._run("settle", token, ending, *result)
+        return str(key.decode()) if key else None
+
+    def _run(self, script: str, *args: bytes | str | float) -> Any:
+        return _SCRIPTS[script](self.store.redis, self._prefix, self.channel, *args)

@@ -1,0 +1,88 @@
+"""What the guards are asked, and what they answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from watchbill.core.errors import WatchbillError
+from watchbill.core.job import HoldReason
+from watchbill.core.ledger.failed import Failure
+from watchbill.core.policies.arguments import Job
+
+if TYPE_CHECKING:
+    from watchbill.core.policies.policy import Policy
+
+# "cut_off": the job was stopped at a point that it did not choose, as by a timeout.
+Ending = Literal["success", "error", "cut_off"]
+
+
+def _nobody(gate: str) -> int:
+    return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One attempt that is about to start."""
+
+    token: str  # never shared with another attempt, even of the same job
+    owner: str  # whoever calls keep_alive for it
+    id: str
+    name: str
+    policy: "Policy"
+    func: Job
+    args: Sequence[Any] = field(repr=False)
+    kwargs: Mapping[str, Any] = field(repr=False)
+    dispatched_at: float | None = None  # the job's first dispatch, in seconds since the epoch
+    retries: int = 0
+    charged: bool = False  # a retry that follows an exception
+    since: float | None = None  # when this attempt began to wait
+    woken_from: str | None = None  # the gate that it was let through
+    waiting_at: Callable[[str], int] = _nobody
+    parent: str | None = None  # for a step inside a job, the token of that job's attempt
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    reason: HoldReason
+    gate: str
+    check_in: float = 0  # at once: the gate may open before the hold is written
+    since: float | None = None  # its place in the line, which it keeps if it has to wait again
+
+
+@dataclass(frozen=True, slots=True)
+class Duplicate:
+    result: bytes | None
+    same_job: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    failure: Failure
+
+
+Verdict = Run | Wait | Duplicate | Refused
+
+
+class RefusedError(WatchbillError):
+    """A guard will not let a job, or a step in it, run. Another attempt would be refused too."""
+
+    def __init__(self, message: str, failure: Failure | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure or Failure("error", type(self).__name__, message)
+
+
+def in_doubt(key: str) -> Refused:
+    message = (
+        "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "
+        "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not."
+    )
+    return Refused(Failure("in_doubt", "InDoubt", message, key=key))
+
+
+def mismatch() -> Refused:
+    return Refused(Failure("error", "KeyMismatch", "The idempotency key has been used with other arguments."))
