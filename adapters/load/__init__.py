@@ -1,0 +1,1 @@
+"""Synthetic traffic for rehearsing incidents on a real fleet."""

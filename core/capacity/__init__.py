@@ -1,0 +1,1 @@
+"""How many processes a load needs: by queueing theory, and by simulation."""
