@@ -1,32 +1,106 @@
 """Importing a Celery application and reading its broker settings."""
 
 import importlib
+import pkgutil
+from dataclasses import replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from watchbill.adapters import django_project
 from watchbill.adapters.celery.broker import CeleryBroker
+from watchbill.adapters.celery.routes import declared_queues
+from watchbill.adapters.celery.transport import endpoint_of, point_at
+from watchbill.adapters.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
 from watchbill.core.config import Config
+from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
 from watchbill.core.endpoint import Endpoint
+from watchbill.core.errors import ConfigError
+
+_made: dict[Any, Any] = {}  # by factory, so that each is called once in a process
 
 
 def load_app(config: Config, connection: str) -> Any:
     """The application, with its tasks and the `preload` modules imported. Raises ConfigError."""
-    from celery.app.utils import find_app
-
     settings = config.connections[connection]
-    app = find_app(settings.app)
-    app.loader.import_default_modules()
+    app = _import_app(config, connection)
+    with users_code(f"the tasks of {settings.app}"):
+        if settings.url:
+            point_at(app, Endpoint.from_url(settings.url))
+        if options := _transport_options(settings):
+            app.conf.broker_transport_options = {**app.conf.broker_transport_options, **options}
+        app.loader.import_default_modules()
     for module in settings.preload:
-        importlib.import_module(module)
+        with users_code(module):
+            importlib.import_module(module)
+    with users_code(f"the tasks of {settings.app}"):
+        app.finalize()
     return app
 
 
-def broker_of(app: Any, connection: str) -> CeleryBroker:
-    options = app.conf.broker_transport_options
-    return CeleryBroker(connection, Endpoint.from_url(app.conf.broker_url), options.get("global_keyprefix", ""))
+def broker_of(app: Any, connection: str, endpoint: Endpoint | None = None) -> CeleryBroker:
+    broker = CeleryBroker(connection, endpoint or endpoint_of(app), queues=declared_queues(app), zone=app.timezone)
+    return _laid_out(broker, app.conf.broker_transport_options or {})
 
 
 def resolve_broker(config: Config, connection: str) -> CeleryBroker:
+    """What the connection's table says wins over what the application says."""
     settings = config.connections[connection]
-    if settings.app is None:
-        return CeleryBroker(connection, Endpoint.from_url(settings.url or ""), settings.key_prefix or "")
-    return broker_of(load_app(config, connection), connection)
+    if settings.app:
+        app = _import_app(config, connection)
+        with users_code(f"the settings of {settings.app}"):
+            app.finalize()
+            try:
+                broker = broker_of(app, connection, Endpoint.from_url(settings.url) if settings.url else None)
+            except ConfigError as error:
+                raise ConfigError(f"{where(config, connection)}: {error}") from None
+    else:
+        broker = CeleryBroker(connection, Endpoint.from_url(settings.url or ""))
+    return replace(
+        _laid_out(broker, _transport_options(settings)),
+        queues=tuple(dict.fromkeys([*broker.queues, *settings.queues])),
+        zone=ZoneInfo(settings.timezone) if settings.timezone else broker.zone,
+    )
+
+
+def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:
+    options = {"global_keyprefix": settings.key_prefix, **{key: getattr(settings, key) for key in CELERY_LAYOUT}}
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _laid_out(broker: CeleryBroker, options: dict[str, Any]) -> CeleryBroker:
+    given = {key: options[key] for key in CELERY_LAYOUT if options.get(key) is not None}
+    given["priority_steps"] = tuple(given.get("priority_steps", broker.priority_steps))
+    prefix = options.get("global_keyprefix")
+    return replace(broker, key_prefix=broker.key_prefix if prefix is None else prefix, **given)
+
+
+def _import_app(config: Config, connection: str) -> Any:
+    """From what `celery -A` takes, a factory such as "shop:create_app()", or a Flask app that holds one."""
+    name = config.connections[connection].app
+    if not name:
+        raise ConfigError(f'{where(config, connection)}: needs app = "module:attribute" to run jobs; url only watches.')
+    prepare_path(config)
+    export_rq_prefix(config, connection)
+    django_project.export_settings(config, connection, from_manage=not _chooses_settings(config, name))
+    with users_code(f"the Celery app {name}"):
+        from celery import Celery
+        from celery.app.utils import find_app
+
+        if name.endswith("()"):
+            factory = pkgutil.resolve_name(name.removesuffix("()"))
+            found = _made[factory] = _made.get(factory) or factory()
+        else:
+            found = pkgutil.resolve_name(name) if ":" in name else find_app(name)
+        app = found if isinstance(found, Celery) else getattr(found, "extensions", {}).get("celery")
+    if not isinstance(app, Celery):
+        hint = f' If it makes one, write "{name}()".' if callable(found) and not name.endswith("()") else ""
+        raise ConfigError(f"{where(config, connection)}: {name} is a {type(found).__name__}, not a Celery app.{hint}")
+    return app
+
+
+def _chooses_settings(config: Config, name: str) -> bool:
+    """Whether the app's module has its own default. manage.py's is often for development, and must not replace it."""
+    stem = name.partition(":")[0].replace(".", "/")
+    files = [f"{stem}.py", f"{stem}/__init__.py", f"{stem}/celery.py", f"{stem.rpartition('/')[0] or stem}.py"]
+    paths = (root / file for root in source_folders(config) for file in files)
+    return any(path.is_file() and django_project.VARIABLE.encode() in path.read_bytes() for path in paths)

@@ -2,13 +2,20 @@
 
 import importlib
 import os
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from watchbill.adapters import django_project
+from watchbill.adapters.importing import export_rq_prefix, prepare_path, users_code, where
+from watchbill.adapters.rq import django_queues
 from watchbill.adapters.rq.broker import RQBroker
 from watchbill.core.config import Config
+from watchbill.core.config.connections import ConnectionSettings
+from watchbill.core.config.problems import choices
 from watchbill.core.endpoint import Endpoint
+from watchbill.core.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -22,15 +29,122 @@ class Application:
 
 
 def load_app(config: Config, connection: str) -> Application:
-    """Set up Django if it is used, and import the `preload` modules. Raises ConfigError."""
-    import rq
+    """Set up Django if it is used, and import the `preload` modules. Raises ConfigError.
 
+    Call it before anything imports RQ, which reads its key prefix only once.
+    """
+    settings = config.connections[connection]
+    import_jobs(config, connection)
+    with users_code(f"the RQ classes of the connection {connection}"):
+        from rq import defaults
+
+        if (in_use := getattr(defaults, "RQ_KEY_PREFIX", "rq")) != _key_prefix(settings):
+            raise ConfigError(
+                f'{where(config, connection)}: the key prefix is "{_key_prefix(settings)}", but RQ uses "{in_use}". '
+                "Either this release of RQ has no RQ_KEY_PREFIX, or it was imported before that was set."
+            )
+        if os.environ.get(django_project.VARIABLE) and django_queues.configured_queues():
+            return _django_application(settings)
+        return _plain_application(settings)
+
+
+def import_jobs(config: Config, connection: str) -> None:
+    if module := _prepare(config, connection):
+        with users_code(f"the Django project {module}"):
+            import django
+
+            django.setup()
     for module in config.connections[connection].preload:
-        importlib.import_module(module)
-    return Application(lambda name, redis: rq.Queue(name, connection=redis), rq.Worker, [])
+        with users_code(module):
+            importlib.import_module(module)
 
 
 def resolve_broker(config: Config, connection: str) -> RQBroker:
     settings = config.connections[connection]
-    prefix = settings.key_prefix or os.environ.get("RQ_KEY_PREFIX", "rq")
-    return RQBroker(connection, Endpoint.from_url(settings.url or ""), prefix, settings.queues)
+    if settings.url:
+        return RQBroker(connection, Endpoint.from_url(settings.url), _key_prefix(settings), settings.queues)
+    if not (_prepare(config, connection) and django_queues.configured_queues()):
+        raise ConfigError(f"{where(config, connection)}: needs a url, or django_settings that define RQ_QUEUES.")
+    endpoint, queues = _django_database(config, connection)
+    return RQBroker(connection, endpoint, _key_prefix(settings), settings.queues or tuple(queues))
+
+
+def _prepare(config: Config, connection: str) -> str | None:
+    """Get ready to import the user's code. Returns Django's settings module, if there is one."""
+    prepare_path(config)
+    export_rq_prefix(config, connection)
+    return django_project.export_settings(config, connection)
+
+
+def _key_prefix(settings: ConnectionSettings) -> str:
+    return settings.key_prefix or os.environ.get("RQ_KEY_PREFIX") or "rq"
+
+
+def _django_database(config: Config, connection: str) -> tuple[Endpoint, list[str]]:
+    """The database of RQ_QUEUES that the connection's queues, and its supervisors' queues, are on."""
+    groups, chosen = django_queues.queues_by_database(), set(config.connections[connection].queues)
+    known = {queue for _, queues in groups for queue in queues}
+    if len(groups) > 1 and (unknown := min(chosen - known, default=None)):
+        raise ConfigError(f'{where(config, connection)}: RQ_QUEUES has no "{unknown}". {choices(unknown, known)}')
+    for name, supervisor in config.supervisors.items():
+        if config.connection_of(name) == connection:
+            chosen.update(supervisor.queues)
+    groups = [group for group in groups if chosen.intersection(group[1])] or groups
+    if len(groups) > 1:
+        spread = "; ".join(f"{', '.join(queues)} on {endpoint}" for endpoint, queues in groups)
+        raise ConfigError(
+            f"{where(config, connection)}: the queues of RQ_QUEUES are on different Redis databases ({spread}). "
+            "Give each database its own connection, with queues = [...], and its own supervisors."
+        )
+    return groups[0]
+
+
+def _named(path: str | None) -> Any:
+    return pkgutil.resolve_name(path) if path else None
+
+
+def _serializer(settings: ConnectionSettings) -> Any:
+    shorthand = {"json": "rq.serializers.JSONSerializer", "pickle": "rq.serializers.DefaultSerializer"}
+    return _named(shorthand.get(settings.serializer or "", settings.serializer))
+
+
+def _plain_application(settings: ConnectionSettings) -> Application:
+    import rq
+
+    queue_class = _named(settings.queue_class) or rq.Queue
+    options = {"job_class": _named(settings.job_class), "serializer": _serializer(settings)}
+    return Application(
+        lambda name, redis: queue_class(name, connection=redis, **options),
+        _named(settings.worker_class) or rq.Worker,
+        [_named(path) for path in settings.exception_handlers],
+    )
+
+
+def _django_application(settings: ConnectionSettings) -> Application:
+    """As `manage.py rqworker` would have it; the connection's keys stand for that command's flags."""
+    from django.conf import settings as django_settings
+    from django_rq.jobs import get_job_class
+    from django_rq.queues import get_queue_class
+    from django_rq.workers import get_exception_handlers, get_worker_class
+    from rq.serializers import resolve_serializer
+
+    job_class, serializer = get_job_class(_named(settings.job_class)), _serializer(settings)
+
+    def classes(entry: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        chosen = resolve_serializer(serializer or entry.get("SERIALIZER"))
+        options = {"job_class": job_class, "serializer": chosen, "default_timeout": entry.get("DEFAULT_TIMEOUT")}
+        return get_queue_class(entry, _named(settings.queue_class)), options
+
+    # Resolved now, so that a class that cannot be imported stops the start and not the first job.
+    by_queue, other = {name: classes(entry) for name, entry in django_queues.configured_queues().items()}, classes({})
+
+    def make_queue(name: str, redis: Any) -> Any:
+        queue_class, options = by_queue.get(name, other)
+        return queue_class(name, connection=redis, **options)
+
+    return Application(
+        make_queue,
+        get_worker_class(_named(settings.worker_class)),
+        [_named(path) for path in settings.exception_handlers] or get_exception_handlers(),
+        getattr(django_settings, "RQ", {}).get("DEFAULT_RESULT_TTL"),
+    )

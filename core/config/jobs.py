@@ -1,10 +1,20 @@
 """The tables that change how jobs run: [jobs], [retry_budget], [downstreams], [outgoing] and [failed]."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from watchbill.core.config.values import Count, Duration, Name, PositiveCount, PositiveDuration, RateText, Table
+from watchbill.core.config.values import (
+    Count,
+    Duration,
+    Name,
+    Number,
+    PositiveCount,
+    PositiveDuration,
+    RateText,
+    Table,
+    parse_duration,
+)
 
 
 class Backoff(Table):
@@ -12,6 +22,12 @@ class Backoff(Table):
 
     base: PositiveDuration = 1
     max: PositiveDuration = 600
+
+    @model_validator(mode="after")
+    def _base_fits(self) -> Self:
+        if self.base > self.max:
+            raise ValueError(f"base ({self.base:g} s) is above max ({self.max:g} s)")
+        return self
 
 
 class RetrySettings(Table):
@@ -23,6 +39,20 @@ class RetrySettings(Table):
     timeout: PositiveDuration | None = None
     fail_on_timeout: bool | None = None
     max_crashes: Count | None = None
+
+    @field_validator("backoff", mode="before")
+    @classmethod
+    def _one_form(cls, value: object) -> object:
+        """Choose the form by its type, so that a mistake gets one error and not one for each form."""
+        if value is None or isinstance(value, Backoff):
+            return value
+        if isinstance(value, dict):
+            return Backoff.model_validate(value)
+        if not isinstance(value, list | tuple):
+            return parse_duration(value)
+        if not value:
+            raise ValueError("a list of delays needs at least one")
+        return tuple(parse_duration(delay) for delay in value)
 
 
 class JobSettings(RetrySettings):
@@ -37,8 +67,8 @@ class JobSettings(RetrySettings):
 
 
 class RetryBudget(Table):
-    ratio: float = Field(default=0.2, ge=0, le=100)
-    min_per_second: float = Field(default=1, ge=0, le=1e6)
+    ratio: Number = Field(default=0.2, ge=0, le=100)
+    min_per_second: Number = Field(default=1, ge=0, le=1e6)
     when_spent: Literal["hold", "fail"] = "hold"
     max_hold: PositiveDuration = 86400
 

@@ -1,25 +1,77 @@
-"""Finding and reading the config file."""
+"""From a file to a Config: the environment is laid over it, variables are filled in, and the result is checked."""
 
 import os
-import tomllib
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
+from watchbill.core.config.consistency import conflicts, inert_timeouts
+from watchbill.core.config.environments import MAX_ENVIRONMENTS, Tables, locate, merge, typos
+from watchbill.core.config.files import find_config, read_tables
+from watchbill.core.config.problems import MAX_SHOWN, Problem, choices, refusal, toml_key
 from watchbill.core.config.schema import Config
+from watchbill.core.config.validation import validate
+from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 
-
-def find_config(path: Path | str | None = None) -> Path | None:
-    """The file named, or by WATCHBILL_CONFIG, or the one in this folder. None if there is none."""
-    named = path or os.environ.get("WATCHBILL_CONFIG")
-    if named:
-        return Path(named).absolute()
-    return Path("watchbill.toml").absolute() if Path("watchbill.toml").exists() else None
+_OPERATORS_TABLES = ("alerts", "dashboard")
 
 
-def load_config(path: Path | str | None = None, env: str | None = None, *, alerts: bool = True) -> Config:
-    """Read the config. With `alerts=False` the tables that only operators' commands need are left unread."""
+def load_config(
+    path: Path | str | None = None, env: str | None = None, *, alerts: bool = True, allow_inert: bool = False
+) -> Config:
+    """Read the config. With `alerts=False` the tables that only operators' commands need are left unread.
+
+    `allow_inert` is for `doctor`, which reports a timeout that cannot work as one finding among the rest.
+    """
     file = find_config(path)
     if file is None:
-        raise ConfigError("No watchbill.toml here; run `watchbill init`.")
-    tables = tomllib.loads(file.read_text("utf-8-sig"))
-    return Config.model_validate({**tables, "path": file, "environment": env})
+        raise ConfigError(
+            "No watchbill.toml, or pyproject.toml with [tool.watchbill], in this folder or above it. "
+            "Run `watchbill init`, or name a file with --config."
+        )
+    base = read_tables(file)
+    name = env or os.environ.get("WATCHBILL_ENV") or None
+    overlays = _take_environments(file, base, name)
+    if not alerts:
+        for tables in (base, *overlays.values()):
+            for table in _OPERATORS_TABLES:
+                tables.pop(table, None)
+    overlay = overlays.pop(name or "", {})
+
+    def refuse(problems: Iterable[Problem]) -> None:
+        if found := list(islice(problems, MAX_SHOWN + 1)):
+            raise refusal(file, [locate(problem, name, base, overlay) for problem in found])
+
+    unset: list[Problem] = []
+    config, faults = validate(expand(merge(base, overlay), unset))
+    # A value whose variable is missing is wrong for that reason alone.
+    unknown = {problem.place for problem in unset}
+    faults = [fault for fault in faults if fault.place not in unknown or fault.kind == "extra_forbidden"]
+    refuse([*unset, *(fault.problem() for fault in faults[: MAX_SHOWN + 1])])
+    assert config is not None
+    refuse(conflicts(config))
+    refuse(() if allow_inert else inert_timeouts(config))
+    refuse(_typos_elsewhere(base, overlays))
+    return config.model_copy(update={"path": file, "environment": name})
+
+
+def _take_environments(file: Path, tables: Tables, chosen: str | None) -> dict[str, Tables]:
+    overlays = tables.pop("environments", {})
+    if not isinstance(overlays, dict) or not all(isinstance(overlay, dict) for overlay in overlays.values()):
+        raise ConfigError(f"{file}: environments: must hold a table for each one, such as [environments.local]")
+    if len(overlays) > MAX_ENVIRONMENTS:
+        raise ConfigError(f"{file}: environments: there may be at most {MAX_ENVIRONMENTS}")
+    if chosen and overlays and chosen not in overlays:
+        raise ConfigError(
+            f'{file}: there is no environment "{chosen}". {choices(chosen, overlays)} '
+            f"If it changes nothing, add an empty [environments.{toml_key(chosen)}]."
+        )
+    return overlays
+
+
+def _typos_elsewhere(base: Tables, overlays: dict[str, Tables]) -> Iterator[Problem]:
+    """A typo for production should be found on a laptop, not in the deploy."""
+    for name, overlay in overlays.items():
+        for fault in typos(base, overlay):
+            yield locate(fault.problem(), name, base, overlay)

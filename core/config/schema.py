@@ -1,41 +1,20 @@
-"""The whole config, and the tables that say where jobs and state live."""
+"""The whole config."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field
 
 from watchbill.core.config.alerts import AlertSettings
+from watchbill.core.config.connections import ConnectionSettings, StoreSettings
 from watchbill.core.config.dashboard import DashboardSettings
 from watchbill.core.config.jobs import Downstream, FailedSettings, JobSettings, Outgoing, RetryBudget
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.config.values import Duration, Name, PositiveDuration, Table
 from watchbill.core.globs import matches
 
+__all__ = ["DEFAULT_WAIT", "Config", "ConnectionSettings", "MetricsSettings", "StoreSettings"]
+
 DEFAULT_WAIT = 60.0
-
-
-class ConnectionSettings(Table):
-    adapter: Literal["celery", "rq"]
-    app: str | None = None
-    url: str | None = Field(default=None, repr=False)
-    preload: tuple[Name, ...] = ()
-    django_settings: str | None = None
-    queues: tuple[Name, ...] = ()
-    key_prefix: str | None = None
-    lease: Duration = Field(default=10, ge=1)
-    after_commit: bool = False
-    waits: dict[Name, Duration] = {}  # noqa: RUF012 - pydantic copies defaults
-    serializer: str | None = None
-    job_class: str | None = None
-    queue_class: str | None = None
-    worker_class: str | None = None
-    exception_handlers: tuple[Name, ...] = ()
-
-
-class StoreSettings(Table):
-    url: str | None = Field(default=None, repr=False)
-    namespace: Name = "watchbill"
 
 
 class MetricsSettings(Table):
@@ -44,7 +23,7 @@ class MetricsSettings(Table):
 
 
 class Config(Table):
-    path: Path | None = None
+    path: Path | None = None  # this and the next are set by the loader, never by the file
     environment: str | None = None
     connections: dict[Name, ConnectionSettings] = Field(min_length=1)
     store: StoreSettings = StoreSettings()
@@ -58,6 +37,11 @@ class Config(Table):
     metrics: MetricsSettings = MetricsSettings()
     alerts: AlertSettings = AlertSettings()
     dashboard: DashboardSettings = DashboardSettings()
+
+    @property
+    def folder(self) -> Path:
+        """What the config's relative paths start from."""
+        return self.path.parent if self.path else Path.cwd()
 
     def connection_of(self, supervisor: str) -> str:
         return self.supervisors[supervisor].connection or next(iter(self.connections))

@@ -1,0 +1,44 @@
+"""The queues that a Celery application names in its settings and on its tasks."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def declared_queues(app: Any) -> tuple[str, ...]:
+    names = [app.conf.task_default_queue, *listed_queues(app), *routed_queues(app)]
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def listed_queues(app: Any) -> list[str]:
+    """Those of task_queues, less broadcasts, which are not lists."""
+    queues = app.conf.task_queues or ()
+    if isinstance(queues, Mapping):
+        return list(queues)
+    return [queue.name for queue in queues if getattr(queue.exchange, "type", None) != "fanout"]
+
+
+def routed_queues(app: Any) -> list[str]:
+    """Those that task_routes, a task's `queue=` or the beat schedule sends jobs to. Router functions are not run."""
+    tasks = app.tasks.values() if app.finalized else ()
+    targets = [
+        *_static_routes(app.conf.task_routes),
+        *(getattr(task, "queue", None) for task in tasks),
+        *(entry.get("options") for entry in (app.conf.beat_schedule or {}).values()),
+    ]
+    return list(dict.fromkeys(filter(None, map(queue_name, targets))))
+
+
+def queue_name(target: Any) -> str | None:
+    """From a name, a kombu Queue, or a route that holds either."""
+    if isinstance(target, Mapping):
+        target = target.get("queue")
+    name = getattr(target, "name", target)
+    return name if isinstance(name, str) else None
+
+
+def _static_routes(routers: Any) -> Iterator[Any]:
+    for router in routers if isinstance(routers, list | tuple) else [routers]:
+        if isinstance(router, Mapping):
+            yield from router.values()
+        elif isinstance(router, list | tuple):
+            yield from (route for _, route in router)

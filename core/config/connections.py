@@ -1,0 +1,81 @@
+"""The tables that say where jobs and state live: [connections.NAME] and [store]."""
+
+import re
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from watchbill.core.config.values import Count, Duration, Name, Table
+from watchbill.core.endpoint import Endpoint
+from watchbill.core.errors import ConfigError
+
+# What an application would say, for a Celery connection that has only a URL.
+CELERY_LAYOUT = ("sep", "priority_steps", "unacked_key", "unacked_index_key")
+_ONLY_FOR = {
+    "celery": ("app", "timezone", *CELERY_LAYOUT),
+    "rq": ("serializer", "job_class", "queue_class", "worker_class", "exception_handlers"),
+}
+
+
+def _usable(url: str) -> str:
+    try:
+        if url:
+            Endpoint.from_url(url)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+    return url
+
+
+RedisURL = Annotated[str, AfterValidator(_usable)]
+
+
+class ConnectionSettings(Table):
+    adapter: Literal["celery", "rq"]
+    app: str | None = None
+    url: RedisURL | None = Field(default=None, repr=False)
+    preload: tuple[Name, ...] = ()
+    pythonpath: tuple[str, ...] = ()
+    django_settings: str | None = None
+    queues: tuple[Name, ...] = ()
+    key_prefix: str | None = None
+    lease: Duration = Field(default=10, ge=1)
+    after_commit: bool = False
+    waits: dict[Name, Duration] = Field(default_factory=dict)
+    sep: Name | None = None
+    priority_steps: tuple[Count, ...] | None = Field(default=None, min_length=1, max_length=256)
+    unacked_key: Name | None = None
+    unacked_index_key: Name | None = None
+    timezone: Name | None = None
+    serializer: str | None = None
+    job_class: str | None = None
+    queue_class: str | None = None
+    worker_class: str | None = None
+    exception_handlers: tuple[Name, ...] = ()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError('is not a time zone; write a name such as "Europe/Oslo"') from None
+        return name
+
+    @model_validator(mode="after")
+    def _fits_the_adapter(self) -> Self:
+        other = "rq" if self.adapter == "celery" else "celery"
+        for key in _ONLY_FOR[other]:
+            if getattr(self, key):
+                hint = "; name the modules that hold the jobs in preload" if key == "app" else ""
+                raise ValueError(f'{key} is only for adapter = "{other}"{hint}')
+        if self.adapter == "celery" and not (self.app or self.url):
+            raise ValueError('needs app = "module:attribute", or a url if it is only to be watched')
+        if self.adapter == "rq" and self.key_prefix and not re.fullmatch(r"[A-Za-z0-9_.:/{}-]+", self.key_prefix):
+            raise ValueError("RQ allows only letters, digits and _ . : / - { } in key_prefix")
+        return self
+
+
+class StoreSettings(Table):
+    url: RedisURL | None = Field(default=None, repr=False)
+    namespace: Name = "watchbill"
