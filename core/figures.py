@@ -15,3 +15,11 @@ def count(number: float, noun: str) -> str:
     whole = round(number)
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{whole:,} {noun if whole == 1 else plural}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def per_minute(rate: float) -> str:
+    return f"{figure(rate)} a minute"

@@ -15,6 +15,7 @@ GAINS = 1.2  # times the throughput, on twice the processes
 WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
 PROBE_S = 30.0  # between attempts to grow again
+HELD = "Held at"  # how the reason for a proven cap begins; diagnosis reads it
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,5 +73,5 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
 
 def describe(state: Plateau) -> str:
     if state.phase == "holding":
-        return f"Held at {state.cap}: more processes brought no more than {state.rate:.1f} jobs/s."
+        return f"{HELD} {state.cap}: more processes brought no more than {state.rate:.1f} jobs/s."
     return f"Trying {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."

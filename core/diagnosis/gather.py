@@ -1,0 +1,64 @@
+"""Reading from Redis what a diagnosis looks at."""
+
+import logging
+from collections import Counter
+
+from redis import RedisError
+
+from watchbill.core.diagnosis.case import Case, Diagnosis
+from watchbill.core.diagnosis.causes import diagnose
+from watchbill.core.diagnosis.stretches import busy
+from watchbill.core.metrics import Metrics
+from watchbill.core.project import Project
+from watchbill.core.status import QueueStatus, Status
+
+log = logging.getLogger("watchbill.diagnosis")
+
+SPAN_S = 900
+MAX_SPAN_S = 86400
+CLASSES = 5  # by process time, and as many again by count
+SAMPLE = 25  # waiting jobs, from each end of the queue
+
+
+def diagnose_queue(project: Project, queue: QueueStatus, status: Status) -> Diagnosis:
+    """If the history cannot be read, goes by `status` alone: an alert must not wait for its explanation."""
+    try:
+        return diagnose(gather(project, queue, status))
+    except RedisError as error:
+        log.warning("The history of %r cannot be read: %s", queue.queue, error)
+        return diagnose(_present(project, queue, status))
+
+
+def gather(project: Project, queue: QueueStatus, status: Status, span: float | None = None) -> Case:
+    metrics, where = Metrics(project), (queue.connection, queue.queue)
+    # Far enough back to see the queue before its backlog.
+    span = span or min(MAX_SPAN_S, SPAN_S + 2 * (queue.wait_s or 0))
+    classes = metrics.jobs(*where, span=span)
+    heaviest = sorted(classes, key=lambda job: -busy(classes[job]))
+    main = dict.fromkeys([*heaviest[:CLASSES], *list(classes)[:CLASSES]])
+    present = _present(project, queue, status)
+    return Case(
+        queue,
+        points=metrics.series(*where, span=span),
+        jobs={job: metrics.series(*where, job, span=span) for job in main},
+        waiting=_waiting_classes(project, queue) if len(main) > 1 else {},
+        slow_calls=metrics.slow_calls(span=120) if main else (),
+        supervisors=present.supervisors,
+        configured=present.configured,
+    )
+
+
+def _present(project: Project, queue: QueueStatus, status: Status) -> Case:
+    serving = [s for s in status.supervisors if s.connection == queue.connection and queue.queue in s.queues]
+    return Case(queue, supervisors=serving, configured=project.config.supervisors_of(queue.connection, queue.queue))
+
+
+def _waiting_classes(project: Project, queue: QueueStatus) -> Counter[str]:
+    from watchbill.core.waits import waiting_jobs
+
+    offsets = {0, max(0, (queue.depth or 0) - SAMPLE)}
+    return Counter(
+        waiting.job
+        for offset in offsets
+        for waiting in waiting_jobs(project, queue.connection, queue.queue, offset, SAMPLE)
+    )

@@ -1,0 +1,118 @@
+"""Causes in the jobs themselves: they fail and return, block one another, or have slowed."""
+
+from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
+from watchbill.core.diagnosis.stretches import BASELINE_JOBS, Split, busy, ended, merge
+from watchbill.core.figures import count, per_minute, seconds
+
+STORM = 0.3  # of attempts
+SLOWED = 1.5  # times the runtime before
+APART = 5  # times, between the runtimes of a fast class and a slow one
+FALLEN = 0.65  # of the completions before
+
+
+def retry_storm(case: Case) -> Diagnosis | None:
+    now = case.whole.now
+    retries, held = now.retries or 0, case.queue.held_by.get("retry_budget", 0)
+    storm = retries * now.seconds / 60 >= 5 and retries >= STORM * (now.throughput or 0)
+    if not storm and held <= (case.queue.depth or 0):
+        return None
+    job = max(case.classes, key=lambda name: case.classes[name].now.retries or 0, default=None)
+    share = retries / now.throughput if now.throughput else 0
+    evidence = f"{share:.0%} of attempts fail and come back ({per_minute(retries)})"
+    evidence += f", most of them {job}." if job and retries else "."
+    fix = f"Mend what {job or 'the job'} fails on (`watchbill failed list`); more workers only add to its load."
+    if held:
+        evidence += f" The retry budget holds {count(held, 'job')}."
+    else:
+        fix += " A longer `backoff` and a [retry_budget] keep retries from crowding out new jobs."
+    figures: Figures = {"job": job, "retries": retries, "throughput": now.throughput, "held": held}
+    return Diagnosis(cause="retry_storm", evidence=evidence, fix=fix, figures=figures)
+
+
+def slowdown(split: Split) -> float:
+    """How many times longer jobs take than before the backlog; 1 if too few have ended to say."""
+    before, now = split
+    if ended(before) < BASELINE_JOBS - 0.5 or ended(now) < 1.5 or not (before.runtime_ms and now.runtime_ms):
+        return 1
+    # The mean sees a slow tail. The median sees past the slow jobs that a short baseline may already hold.
+    times = max(now.runtime_ms / before.runtime_ms, (now.runtime_p50_ms or 0) / (before.runtime_p50_ms or 1))
+    noise = 3 * ((before.runtime_cv2 or 0) / ended(before) + (now.runtime_cv2 or 0) / ended(now)) ** 0.5
+    return times if times > 1 + min(noise, 2) else 1
+
+
+def slowed_class(case: Case) -> tuple[str | None, Split] | None:
+    """The class that has lost the most process time by slowing, if that is much of all the time spent."""
+    splits: dict[str | None, Split] = {**case.classes} or {None: case.whole}
+    lost = {job: busy(split.now) * (1 - 1 / slowdown(split)) for job, split in splits.items()}
+    job = max(lost, key=lambda name: lost[name])
+    if slowdown(splits[job]) < SLOWED or sum(lost.values()) < 0.3 * busy(case.whole.now):
+        return None
+    return job, splits[job]
+
+
+def head_of_line(case: Case) -> Diagnosis | None:
+    runtimes = {job: split.now.runtime_ms or split.before.runtime_ms for job, split in case.classes.items()}
+    slow = max(case.classes, key=lambda job: busy(case.classes[job].now), default=None)
+    if slow is None or busy(case.classes[slow].now) <= busy(case.whole.now) / 2 or slowed_class(case):
+        return None
+    slow_ms = runtimes[slow] or 0
+    for fast, split in case.classes.items():
+        history = merge(case.jobs[fast])
+        fast_ms = runtimes[fast] or history.runtime_ms
+        if fast_ms is None or fast_ms * APART > slow_ms or ended(history) < 2.5:
+            continue
+        # A class that merely stopped coming has not collapsed.
+        if not (case.waiting.get(fast) or split.now.arrivals):
+            continue
+        usual = split.before.throughput or split.now.arrivals or history.throughput or 0
+        done = split.now.throughput or 0
+        if done >= FALLEN * usual:
+            continue
+        share = min(1, busy(case.classes[slow].now) / busy(case.whole.now))
+        return Diagnosis(
+            cause="head_of_line",
+            evidence=f"{fast} ({seconds(fast_ms / 1000)} each) is down from {per_minute(usual)} to {per_minute(done)}, "
+            f"behind {slow} ({seconds(slow_ms / 1000)} each), which takes {share:.0%} of process time.",
+            fix=f"Move {slow} to a queue of its own, or set fast_lane = true on the supervisor.",
+            figures={"fast_job": fast, "slow_job": slow, "fast_runtime_ms": fast_ms, "slow_runtime_ms": slow_ms}
+            | {"fast_throughput_before": usual, "fast_throughput": done},
+        )
+    return None
+
+
+def slower_jobs(case: Case) -> Diagnosis | None:
+    if case.whole.now.runtime_ms is None:
+        return _completions_fell(case)
+    if not (slowed := slowed_class(case)):
+        return None
+    job, (before, now) = slowed
+    was_ms = (now.runtime_ms or 0) / slowdown(slowed[1])
+    evidence = (
+        f"{job or 'A job'} now takes {seconds((now.runtime_ms or 0) / 1000)}, up from {seconds(was_ms / 1000)}; "
+        f"{per_minute(now.throughput or 0)} end, against {per_minute(before.throughput or 0)} before."
+    )
+    fix = f"Look at what changed for {job or 'these jobs'}: a deploy, its data, or a service that it calls."
+    calls = next((calls for calls in case.slow_calls if calls.job == job), None)
+    if calls:
+        evidence += f" It made {count(calls.count, 'slow call')} to {calls.host}, of {seconds(calls.mean_s)} each."
+        fix = f"Look at {calls.host}, and bound the calls to it with a timeout."
+    figures: Figures = {"job": job, "runtime_ms": now.runtime_ms, "runtime_ms_before": was_ms}
+    figures |= {"throughput": now.throughput, "throughput_before": before.throughput}
+    return Diagnosis(cause="slower_jobs", evidence=evidence, fix=fix, figures=figures | {"host": calls and calls.host})
+
+
+def _completions_fell(case: Case) -> Diagnosis | None:
+    """Slower jobs as they show on workers that record no runtimes."""
+    before, now = case.whole
+    if not (before.throughput and now.throughput) or ended(before) < 10 or now.throughput > FALLEN * before.throughput:
+        return None
+    if (now.processes or 0) < 0.8 * (before.processes or 0):
+        return None
+    return Diagnosis(
+        cause="slower_jobs",
+        evidence=f"Completions fell from {per_minute(before.throughput)} to {per_minute(now.throughput)}, "
+        "though jobs are waiting and no worker was seen to stop.",
+        fix="Look for a deploy or a slow service. With watchbill.install(app), or the Watchbill RQ worker class, "
+        "this would name the job.",
+        figures={"throughput": now.throughput, "throughput_before": before.throughput, "arrivals": now.arrivals},
+    )

@@ -1,0 +1,104 @@
+"""Causes in which nothing is being done: the queue is paused, unserved, or its workers hang."""
+
+from watchbill.core.diagnosis.case import Case, Diagnosis
+from watchbill.core.diagnosis.stretches import busy, ended, merge
+from watchbill.core.figures import count, seconds
+
+STUCK_S = 5  # no job is called stuck sooner
+STUCK_UNSEEN_S = 10  # nor sooner than this, where no job has been seen to end
+STUCK_TIMES = 4  # the slowest that jobs have been
+STILL_S = 5  # with nothing known of the workers, a queue must be seen not to move for this long
+
+
+def paused(case: Case) -> Diagnosis | None:
+    queue = case.queue
+    if not queue.paused:
+        return None
+    return Diagnosis(
+        cause="paused",
+        evidence=f"The queue is paused, with {count(queue.depth or 0, 'job')} waiting.",
+        fix="Resume it with `watchbill continue`.",
+        figures={"depth": queue.depth},
+    )
+
+
+def no_workers(case: Case) -> Diagnosis | None:
+    queue = case.queue
+    if queue.overdue_s and not queue.depth and not case.live and queue.overdue_s > STILL_S:
+        return Diagnosis(
+            cause="no_workers",
+            evidence=f"Held or scheduled jobs have been due for {seconds(queue.overdue_s)}, and nothing releases them.",
+            fix="Start `watchbill run` or an RQ scheduler, or hand held jobs back with `watchbill release`.",
+            figures={"overdue_s": queue.overdue_s},
+        )
+    if queue.processes or queue.running or any(state.processes for state in case.live):
+        return None
+    if queue.processes is None and not _seen_still(case):
+        return None
+    return Diagnosis(
+        cause="no_workers",
+        evidence=f"{count(queue.depth or 0, 'job')} waiting, and no worker is taking from the queue.",
+        fix=_how_to_staff(case),
+        figures={"depth": queue.depth, "processes": queue.processes},
+    )
+
+
+def _seen_still(case: Case) -> bool:
+    last = merge(case.points[-2:])
+    return last.throughput == 0 and min(last.seconds, case.queue.wait_s or 0) >= min(STILL_S, case.queue.threshold_s)
+
+
+def _how_to_staff(case: Case) -> str:
+    for state in case.supervisors:
+        if state.state == "failing":
+            return f"The workers of {state.name} cannot boot on {state.host}; its log says why."
+        if state.silent:
+            return f"The supervisor {state.name} on {state.host} has gone silent. Start `watchbill run` there."
+    if case.live:
+        return f"The supervisor {case.live[0].name} has no processes. Give it some with `watchbill scale`."
+    if case.configured:
+        return f"Start `watchbill run`: the supervisor {case.configured[0]} is not running."
+    return f"Start a worker on {case.queue.queue}, or add it to a supervisor's queues. Check the name for a typo."
+
+
+def stuck_workers(case: Case) -> Diagnosis | None:
+    queue = case.queue
+    running, longest = queue.running or 0, queue.longest_running_s
+    if longest is None and (running or (queue.running is None and queue.processes)) and _seen_still(case):
+        # Workers that do not say what they run have been at it for as long as the queue has stood still.
+        running, longest = running or queue.processes or 0, min(queue.wait_s or 0, _still_s(case))
+    if not running or not longest or running < (queue.processes or 0) / 2:
+        return None
+    usual = _slowest_s(case)
+    if longest < (STUCK_UNSEEN_S if usual is None else max(STUCK_S, STUCK_TIMES * usual)):
+        return None
+    end = case.points[-1].at + case.points[-1].seconds if case.points else 0
+    reach = min(longest, 20)
+    lately = merge([point for point in case.points if point.at >= end - reach] or case.points[-1:])
+    # Jobs that end account for the time of the processes that still work; the others hang.
+    if busy(lately) > 0.35 * running or (ended(lately) and lately.runtime_ms is None):
+        return None
+    history = "none has been seen to end" if usual is None else f"jobs here have taken {seconds(usual)} at most"
+    return Diagnosis(
+        cause="stuck_workers",
+        evidence=f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}.",
+        fix="Find what they wait for, and restart those workers. Set a `timeout`, so that a hung job frees its process.",
+        figures={"running": running, "longest_running_s": longest, "usual_runtime_s": usual},
+    )
+
+
+def _still_s(case: Case) -> float:
+    still = 0.0
+    for point in reversed(case.points):
+        if point.throughput != 0:
+            break
+        still += point.seconds
+    return still
+
+
+def _slowest_s(case: Case) -> float | None:
+    known = merge(case.points).runtime_p99_ms or case.queue.runtime_p99_ms
+    if known is not None:
+        return known / 1000
+    fastest = max((point.throughput or 0 for point in case.points), default=0)
+    return 60 * (case.queue.processes or case.queue.running or 1) / fastest if fastest else None
