@@ -10,12 +10,12 @@ from watchbill.core.project import Project
 
 def matching(project: Project, where: Filter, connection: str | None = None) -> Iterator[FailedJob]:
     """Newest first."""
-    lists = [project.failed(name).matching(where) for name in _ledgers(project, connection)]
+    lists = [project.failed(name).matching(where) for name in ledgers(project, connection)]
     return merge(*lists, key=lambda job: -job.failed_at)
 
 
 def find(project: Project, id: str, connection: str | None = None) -> FailedJob | None:
-    return next((job for name in _ledgers(project, connection) if (job := project.failed(name).get(id))), None)
+    return next((job for name in ledgers(project, connection) if (job := project.failed(name).get(id))), None)
 
 
 def retry(project: Project, jobs: Iterable[FailedJob]) -> int:
@@ -37,7 +37,7 @@ def forget(project: Project, jobs: Iterable[FailedJob]) -> int:
     return count
 
 
-def _ledgers(project: Project, connection: str | None) -> list[str]:
+def ledgers(project: Project, connection: str | None = None) -> list[str]:
     """Connections that share a database and a prefix share a ledger, which must be read once."""
     if connection:
         return [connection]
