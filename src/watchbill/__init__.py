@@ -7,11 +7,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from watchbill.adapters.commit import DispatchError as DispatchError
     from watchbill.core.errors import ConfigError as ConfigError
     from watchbill.core.errors import WatchbillError as WatchbillError
 
 _HOMES = {
     "ConfigError": "core.errors",
+    "DispatchError": "adapters.commit",
     "WatchbillError": "core.errors",
 }
 
