@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from redis import RedisError
 from redis.client import PubSub
@@ -25,8 +26,8 @@ BATCH = 100
 class Gatekeeper:
     """Every worker runs one. One at a time keeps a ledger's gates, so a freed permit costs the same in any fleet."""
 
-    def __init__(self, holds: Holds, guards: Guards) -> None:
-        self._holds, self._guards = holds, guards
+    def __init__(self, holds: Holds, guards: Guards, on_wake: Callable[[], object] | None = None) -> None:
+        self._holds, self._guards, self._on_wake = holds, guards, on_wake
         self._office = holds.ledger.redis.lock(f"{holds.ledger.prefix}gatekeeper", timeout=TERM, thread_local=False)
 
     def run(self, stop: threading.Event) -> None:
@@ -54,11 +55,16 @@ class Gatekeeper:
         if opening.max_hold is not None:
             # Those that have waited too long are woken to be refused, and so listed.
             overdue_in = first + opening.max_hold - opening.now
-            room += BATCH if overdue_in <= 0 else 0
+            room += self._held_since(gate, opening.now - opening.max_hold) if overdue_in <= 0 else 0
             times.append(overdue_in)
         check_in = max(SOON, min(each for each in [*times, AGAIN if room else None] if each is not None))
-        self._holds.wake(gate, room, check_in)
+        if self._holds.wake(gate, room, check_in) and self._on_wake:
+            self._on_wake()
         return check_in
+
+    def _held_since(self, gate: str, moment: float) -> int:
+        ledger = self._holds.ledger
+        return int(ledger.redis.zcount(f"{ledger.prefix}gate:{gate}", "-inf", moment))
 
     def _keep(self, stop: threading.Event) -> None:
         with self._guards.store.redis.pubsub() as news:

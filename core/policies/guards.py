@@ -10,7 +10,18 @@ from watchbill.core.ledger.failed import Failure
 from watchbill.core.policies.keys import KeyBuildError, Values
 from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, reason_of
 from watchbill.core.policies.policy import Policy
-from watchbill.core.policies.verdicts import Call, Duplicate, Ending, Refused, Run, Verdict, Wait, in_doubt, mismatch
+from watchbill.core.policies.verdicts import (
+    Call,
+    Duplicate,
+    Ending,
+    Refused,
+    Run,
+    Verdict,
+    Wait,
+    in_doubt,
+    mismatch,
+    unbuildable,
+)
 from watchbill.core.scripts import Script, lua
 from watchbill.core.store import Store
 
@@ -41,7 +52,7 @@ class Guards:
         try:
             request = self._request(call)
         except KeyBuildError as error:
-            return Refused(Failure("error", type(error).__name__, str(error)))
+            return unbuildable(error)
         if unknown := self.limits.unknown(call.policy):
             return Refused(Failure("error", "ConfigError", f"The job uses {unknown!r}, which is not in [downstreams]."))
         try:

@@ -103,8 +103,8 @@ class Limits:
 
     def downstream_use(self, name: str, running: int, started: int) -> DownstreamUse:
         downstream, spec = self._downstreams[name], self._gates[name]
-        rate = (downstream.rate.per_second, started, spec["starts"]) if downstream.rate else (None, None, None)
-        return DownstreamUse(name, running, downstream.concurrency, *rate, spec["gate"])
+        rate, in_window = (downstream.rate.per_second, started) if downstream.rate else (None, None)
+        return DownstreamUse(name, running, downstream.concurrency, rate, in_window, spec.get("starts"), spec["gate"])
 
     def behind(self, gate: str) -> Spec:
         """What shuts a gate. Nothing does once its table has left the config."""

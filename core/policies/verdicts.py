@@ -16,6 +16,24 @@ if TYPE_CHECKING:
 Ending = Literal["success", "error", "cut_off"]
 
 
+# By name, since the core imports no framework.
+_TIMEOUTS = {"SoftTimeLimitExceeded", "TimeLimitExceeded", "BaseTimeoutException"}
+
+
+def ending_of(error: BaseException) -> Ending:
+    """A timeout or an interrupt cuts a job off, also when the job has turned it into a retry or another error."""
+    cause: BaseException | None = error
+    for _ in range(100):
+        if cause is None:
+            break
+        if any(kind.__name__ in _TIMEOUTS for kind in type(cause).__mro__):
+            return "cut_off"
+        cause = cause.__context__ or cause.__cause__
+    if any(kind.__name__ == "Ignore" and kind.__module__ == "celery.exceptions" for kind in type(error).__mro__):
+        return "success"  # the task ended as it meant to, perhaps by replacing itself
+    return "error" if isinstance(error, Exception) else "cut_off"
+
+
 def _nobody(gate: str) -> int:
     return 0
 
@@ -79,10 +97,15 @@ class RefusedError(WatchbillError):
 def in_doubt(key: str) -> Refused:
     message = (
         "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "
-        "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not."
+        "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not. "
+        "For a job that is not listed there, call watchbill.decide(key, happened=...)."
     )
     return Refused(Failure("in_doubt", "InDoubt", message, key=key))
 
 
 def mismatch() -> Refused:
     return Refused(Failure("error", "KeyMismatch", "The idempotency key has been used with other arguments."))
+
+
+def unbuildable(error: Exception) -> Refused:
+    return Refused(Failure("error", type(error).__name__, str(error)))

@@ -8,19 +8,35 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from watchbill.adapters.commit import DispatchError as DispatchError
+    from watchbill.adapters.decorators import idempotent as idempotent
+    from watchbill.adapters.decorators import policy as policy
+    from watchbill.adapters.unmanaged.once import once as once
+    from watchbill.adapters.unmanaged.surroundings import decide as decide
     from watchbill.core.errors import ConfigError as ConfigError
     from watchbill.core.errors import WatchbillError as WatchbillError
+    from watchbill.core.policies.current import current_key as current_key
+    from watchbill.core.policies.current import may_retry as may_retry
+    from watchbill.core.policies.verdicts import RefusedError as RefusedError
 
 _HOMES = {
     "ConfigError": "core.errors",
     "DispatchError": "adapters.commit",
     "WatchbillError": "core.errors",
+    "idempotent": "adapters.decorators",
+    "policy": "adapters.decorators",
+    "once": "adapters.unmanaged.once",
+    "decide": "adapters.unmanaged.surroundings",
+    "current_key": "core.policies.current",
+    "may_retry": "core.policies.current",
+    "RefusedError": "core.policies.verdicts",
 }
 
 __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("watchbill.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'watchbill' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"watchbill.{_HOMES[name]}"), name)

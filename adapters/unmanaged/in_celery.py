@@ -1,0 +1,50 @@
+"""The scene inside a Celery task."""
+
+from functools import partial
+from typing import Any
+
+from celery import current_app, current_task
+from celery.exceptions import TaskPredicate
+
+from watchbill.adapters.celery.messages import DISPATCHED_AT
+from watchbill.adapters.celery.results import ResultSerializer
+from watchbill.adapters.celery.transport import endpoint_of
+from watchbill.adapters.unmanaged.scene import Scene
+from watchbill.core.policies.policy import Policy
+
+
+def scene() -> Scene | None:
+    if not current_task:
+        return Scene(eager=True) if current_app.configured and current_app.conf.task_always_eager else None
+    task = current_task._get_current_object()
+    request, app = task.request, task.app
+    known: dict[str, Any] = {
+        "name": task.name,
+        "func": task.run,
+        "receiver": task,
+        "eager": _eager(app),
+        "endpoint": partial(endpoint_of, app),
+        "serializer": ResultSerializer(app),
+    }
+    if request.called_directly:
+        return Scene(**known)
+    if request.is_eager:
+        return Scene(request.id, **known, retry=partial(_retry, task))
+    stamp = request.get(DISPATCHED_AT) or (request.headers or {}).get(DISPATCHED_AT)
+    known["eager"] = _in_memory(app)
+    return Scene(request.id, **known, dispatched_at=stamp, on_worker=True, retry=partial(_retry, task))
+
+
+def _in_memory(app: Any) -> bool:
+    return str(app.conf.broker_url).startswith("memory://")
+
+
+def _eager(app: Any) -> bool:
+    """Not `request.is_eager`: production code calls `apply()` too, and its keys must be the fleet's."""
+    return bool(app.conf.task_always_eager) or _in_memory(app)
+
+
+def _retry(task: Any, policy: Policy, error: Exception) -> None:
+    retries = task.request.retries
+    if not isinstance(error, TaskPredicate) and policy.tries and retries + 1 < policy.tries:
+        raise task.retry(exc=error, countdown=policy.delay(retries), max_retries=policy.tries - 1)
