@@ -20,6 +20,10 @@ _NOT_THE_USERS = (
 )
 
 
+class LoadError(ConfigError):
+    """The user's code raised while it was imported or read."""
+
+
 def source_folders(config: Config) -> list[Path]:
     """Where the project's modules are, first choice first."""
     named = [config.folder / folder for settings in config.connections.values() for folder in settings.pythonpath]
@@ -28,7 +32,12 @@ def source_folders(config: Config) -> list[Path]:
 
 def prepare_path(config: Config) -> None:
     """Make the project's modules importable, as `celery` and `rq` do for the folder they run in."""
-    sys.path[:0] = [str(folder) for folder in source_folders(config) if folder.is_dir() and str(folder) not in sys.path]
+    folders = source_folders(config)
+    # Folders that we only guess at go last, where they cannot hide a library.
+    guessed = folders[folders.index(config.folder) + 1 :]
+    missing = [folder for folder in folders if folder.is_dir() and str(folder) not in sys.path]
+    sys.path[:0] = [str(folder) for folder in missing if folder not in guessed]
+    sys.path += [str(folder) for folder in missing if folder in guessed]
 
 
 def export_rq_prefix(config: Config, connection: str) -> None:
@@ -47,13 +56,11 @@ def where(config: Config, connection: str) -> str:
 def users_code(what: str) -> Iterator[None]:
     """Turn whatever the block raises, SystemExit too, into one line that says where it happened."""
     try:
-        # What an application prints on import must not end up in a command's JSON.
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
+        yield
     except (WatchbillError, KeyboardInterrupt):
         raise
     except BaseException as error:
-        raise ConfigError(f"Cannot load {what}: {_describe(error)}") from None
+        raise LoadError(f"Cannot load {what}: {_describe(error)}") from None
 
 
 def _describe(error: BaseException) -> str:

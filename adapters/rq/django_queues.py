@@ -42,11 +42,12 @@ def queues_by_database() -> list[tuple[Endpoint, list[str]]]:
 
 
 def endpoint_of(queue: str) -> Endpoint:
-    try:
-        with users_code(f'RQ_QUEUES["{queue}"]'):
-            endpoint = _endpoint(configured_queues()[queue])
-    except ConfigError as error:
-        raise ConfigError(f'RQ_QUEUES["{queue}"]: {error}' if "RQ_QUEUES" not in str(error) else str(error)) from None
+    entry, name = configured_queues()[queue], f'RQ_QUEUES["{queue}"]'
+    with users_code(name):
+        try:
+            endpoint = _endpoint(entry)
+        except ConfigError as error:
+            raise ConfigError(f"{name}: {error}") from None
     if isinstance(endpoint.options.get("credential_provider"), str | None):
         return endpoint
     provider = SettingsCredentials(os.environ.get(VARIABLE, ""), queue)

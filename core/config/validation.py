@@ -54,7 +54,8 @@ def _fault(details: ErrorDetails, tables: Any) -> Fault:
     """pydantic's locations also name the members of unions; keep only the parts that are in the file."""
     place: list[str | int] = []
     for part in details["loc"]:
-        if (isinstance(tables, dict) and part in tables) or (isinstance(tables, list) and isinstance(part, int)):
+        keys = range(len(tables)) if isinstance(tables, list) else tables
+        if isinstance(keys, dict | range) and part in keys:
             tables = tables[part]
             place.append(part)
     if details["type"] == "missing":

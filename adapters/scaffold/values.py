@@ -1,0 +1,85 @@
+"""Working out from source what a setting would be, in the config's own terms: text with ${VARIABLES}."""
+
+import ast
+from collections import defaultdict
+from urllib.parse import quote
+
+from watchbill.adapters.scaffold.sources import Source, argument, assignments
+
+MAX_STEPS = 8
+
+
+class Values:
+    """Follows names to what is assigned to them: in the same file if it can, else anywhere in the project."""
+
+    def __init__(self, sources: list[Source]) -> None:
+        self._assigned: dict[str, list[tuple[Source, ast.expr]]] = defaultdict(list)
+        for source in sources:
+            for name, value in assignments(source.tree, nested=True):
+                self._assigned[name].append((source, value))
+
+    def follow(self, source: Source, node: ast.expr | None) -> tuple[Source, ast.expr | None]:
+        for _ in range(MAX_STEPS):
+            match node:
+                case ast.Name() | ast.Attribute():
+                    name = source.last_name(node)
+                case ast.Subscript(slice=ast.Constant(str(key))) if source.last_name(node.value) != "environ":
+                    name = key  # Flask's app.config["REDIS_URL"]
+                case _:
+                    break
+            others = [found for found in self._assigned.get(name, ()) if found[1] is not node]
+            if not others:
+                return source, None
+            source, node = min(others, key=lambda found: found[0] != source)
+        return source, node
+
+    def text(self, source: Source, node: ast.expr | None, steps: int = MAX_STEPS) -> str | None:
+        """None where only running the code would tell."""
+        source, node = self.follow(source, node if steps else None)
+        match node:
+            case ast.Constant(str() | int() as value):
+                return str(value)
+            case ast.Subscript(slice=ast.Constant(str(name))):
+                return f"${{{name}}}"
+            case ast.FormattedValue(value=inner) | ast.Call(func=ast.Name("int" | "str"), args=[inner]):
+                return self.text(source, inner, steps - 1)
+            case ast.Call(args=[ast.Constant(str(name)), *_]) if _reads_environment(source.full_name(node.func)):
+                return _variable(name, self.text(source, argument(node, 1, "default"), steps - 1))
+            case ast.BoolOp(ast.Or(), [first, second]):
+                text, default = (self.text(source, side, steps - 1) for side in (first, second))
+                return _variable(text[2:-1], default) if text and text[2:-1].isidentifier() and "${" in text else text
+            case ast.JoinedStr(values=parts) if len(parts) <= 2 * MAX_STEPS:
+                texts = [self.text(source, part, steps // 2) for part in parts]
+                return None if None in texts else "".join(map(str, texts))
+        return None
+
+    def redis_url(self, source: Source, node: ast.expr | None) -> str | None:
+        """The URL of the client that an expression makes."""
+        source, call = self.follow(source, node)
+        if not isinstance(call, ast.Call):
+            return None
+        if source.last_name(call.func) == "from_url":
+            return self.text(source, argument(call, 0, "url"))
+        if source.last_name(call.func) not in ("Redis", "StrictRedis") or argument(call, None, "connection_pool"):
+            return None
+        host, port, db, password = (
+            self.text(source, argument(call, position, name))
+            for position, name in enumerate(["host", "port", "db", "password"])
+        )
+        user, path, tls = (
+            self.text(source, argument(call, None, key)) for key in ("username", "unix_socket_path", "ssl")
+        )
+        if password and "${" not in password:
+            password = quote(password, safe="")
+        auth = f"{user or ''}:{password}@" if password else ""
+        if path:
+            return f"unix://{auth}{path}?db={db or 0}"
+        return f"{'rediss' if tls == 'True' else 'redis'}://{auth}{host or 'localhost'}:{port or 6379}/{db or 0}"
+
+
+def _reads_environment(function: str) -> bool:
+    return function.endswith(("getenv", "environ.get", "decouple.config")) or function in ("env", "env.str")
+
+
+def _variable(name: str, default: str | None) -> str:
+    return f"${{{name}:-{default}}}" if default else f"${{{name}}}"

@@ -1,0 +1,57 @@
+"""`watchbill init`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from watchbill.cli.common import JsonOption, console, errors, leading, print_json, printable
+from watchbill.core.config.files import FILE_NAME, config_in
+from watchbill.core.errors import WatchbillError
+
+
+def init(
+    app: Annotated[str | None, typer.Option(help="The Celery app, as module:attribute.", show_default=False)] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
+    config: Annotated[Path | None, typer.Option("--config", "-c", help="The file to write.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a config for the project in this folder."""
+    from watchbill.adapters.scaffold import survey
+
+    named = config or leading.config or os.environ.get("WATCHBILL_CONFIG")
+    file = Path(named or FILE_NAME).absolute()
+    if file.name == "pyproject.toml":
+        raise WatchbillError("init writes a whole file. Write watchbill.toml, and move its tables to [tool.watchbill].")
+    if not force and (existing := file if file.exists() else not named and config_in(file.parent)):
+        raise WatchbillError(f"There is a config already, in {existing}. Pass --force to write {file.name} anyway.")
+    draft = survey(Path.cwd(), app)
+    draft.move(Path.cwd(), file.parent)
+    try:
+        file.write_text(draft.text(), "utf-8")
+    except OSError as error:
+        raise WatchbillError(f"Cannot write {file}: {error.strerror}.") from None
+
+    notes = [note for found in draft.connections.values() for note in found.notes]
+    notes += [f"Set {name} in the environment." for name in draft.needed_variables() if name not in os.environ]
+    if as_json:
+        connections = [
+            {"connection": name, "adapter": found.table["adapter"], "queues": found.queues}
+            for name, found in draft.connections.items()
+        ]
+        print_json({"path": str(file), "connections": connections, "notes": notes})
+        return
+    for found in draft.connections.values():
+        what = f"the Celery app {found.table['app']}" if "app" in found.table else "RQ"
+        console.print(printable(f"Found {what}, with the queues {', '.join(found.queues)}."), soft_wrap=True)
+    for note in notes:
+        errors.print(printable(note))
+    console.print(printable(f"Wrote {file}."), soft_wrap=True)
+    console.print(
+        "Next: set SLACK_WEBHOOK_URL, try `watchbill alerts test`, and start `watchbill run`.", soft_wrap=True
+    )
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)
