@@ -60,10 +60,11 @@ def _send_message(app: Any, send: Any, producer: Any, name: str, message: Any, /
 
 def _captured(body: Any, serializer: str) -> Any:
     """A copy made as eager mode makes it. Arguments that cannot be sent raise now, while a rollback is possible."""
-    from kombu.serialization import dumps, loads
+    from kombu import serialization
 
-    content_type, encoding, data = dumps(body, serializer)
-    copy = loads(data, content_type, encoding, accept=[content_type])
+    codec: Any = serialization
+    content_type, encoding, data = codec.dumps(body, serializer)
+    copy = codec.loads(data, content_type, encoding, accept=[content_type])
     return tuple(copy) if isinstance(body, tuple) else copy
 
 

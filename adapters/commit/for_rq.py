@@ -112,14 +112,14 @@ def _capture(job: Any) -> Any:
 
 
 def _defer(jobs: list[Any], send: Callable[[], object], transactions: list[Join]) -> None:
-    parents = [parent for job in jobs for job_id in job._dependency_ids if (parent := _unsent.get(job_id))]
+    parents: list[Any] = [parent for job in jobs for job_id in job._dependency_ids if (parent := _unsent.get(job_id))]
     for job in jobs:
         _capture(job).meta = deepcopy(job.meta)
         _unsent[job.id] = job
 
     def send_all() -> None:
         # RQ takes a dependency that does not exist for one that has finished.
-        if missing := [parent.id for parent in parents if _unsent.get(parent.id) is parent]:
+        if missing := [parent.id for parent in parents if parent.id in _unsent]:
             raise DispatchError(f"It depends on {', '.join(missing)}, which was not sent")
         send()
         for job in jobs:
