@@ -100,11 +100,8 @@ class _Decorator:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise ConfigError(f"{func.__qualname__} is a generator: it returns before it has done its work.")
         settings = self._settings
-        for template in [
-            settings.get("idempotency_key"),
-            settings.get("without_overlapping"),
-            *settings.get("tags", ()),
-        ]:
+        keys = settings.get("idempotency_key"), settings.get("without_overlapping")
+        for template in [*keys, *settings.get("tags", ())]:
             if isinstance(template, str) and (fault := template_fault(template, func)):
                 raise ConfigError(f"{func.__module__}.{func.__qualname__}: {template!r} {fault}.")
         wrapper: Any = functools.wraps(func)(_awaiting(func) if inspect.iscoroutinefunction(func) else _calling(func))

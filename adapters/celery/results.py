@@ -17,4 +17,5 @@ class ResultSerializer:
         head, _, body = data.partition(b"\n")
         # Only what the application accepts: Redis must not be a way to make it unpickle.
         accepted = [self._conf.result_serializer, *(self._conf.result_accept_content or self._conf.accept_content)]
-        return serialization.loads(body, *head.decode().split(), accept=serialization.prepare_accept_content(accepted))
+        content_type, encoding = head.decode().split()
+        return serialization.loads(body, content_type, encoding, accept=serialization.prepare_accept_content(accepted))

@@ -33,11 +33,8 @@ class once:
     def __enter__(self) -> Literal[True]:
         scene, job = find_scene(), current_call()
         id, name = (job.id, job.name) if job else (scene.id, scene.name or "a step")
-        guard = InPlace(
-            find_rules(scene).guards,
-            Call("", "", id, name, self._policy, lambda: None, (), {}, retries=1),
-            patience(scene),
-        )
+        call = Call("", "", id, name, self._policy, lambda: None, (), {}, retries=1)
+        guard = InPlace(find_rules(scene).guards, call, patience(scene))
         guard.wait()
         self.skipped = guard.duplicate is not None
         if not self.skipped:

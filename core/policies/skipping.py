@@ -25,7 +25,8 @@ class Skip:
         if error is not self._signal:
             return False
         # Python turns tracing off when a trace function raises. Give a debugger or coverage its own back.
-        frame, frame.f_trace, frame.f_trace_opcodes, tracer = self._before
+        frame, own_tracer, opcodes, tracer = self._before
+        frame.f_trace, frame.f_trace_opcodes = own_tracer, opcodes
         del self._before
         sys.settrace(tracer)
         return True
