@@ -3,9 +3,7 @@
 from typing import Any
 
 from watchbill.adapters.load import jobs
-
-RETRIES = 3
-RETRY_DELAY_S = 1
+from watchbill.core.capacity.traffic import OUTAGE_RETRIES, OUTAGE_RETRY_S
 
 
 def register(app: Any) -> None:
@@ -17,7 +15,7 @@ def register(app: Any) -> None:
         jobs.call,
         name=f"{jobs.__name__}.call",
         autoretry_for=(jobs.RehearsedOutageError,),
-        max_retries=RETRIES,
-        default_retry_delay=RETRY_DELAY_S,
+        max_retries=OUTAGE_RETRIES,
+        default_retry_delay=OUTAGE_RETRY_S,
         **options,
     )

@@ -59,9 +59,10 @@ def _runtime(reading: Reading) -> float:
 def _to_hold_target(reading: Reading, target: float, hosts: int) -> tuple[int, str]:
     runtime, rate = _runtime(reading), reading.arrival_rate or 0
     slack = max(AIM * target - reading.oldest_s, LEAST_SLACK * target)
-    needed = math.ceil((rate * runtime / UTILISATION + reading.depth * runtime / slack) / hosts)
+    # Enough for the arrivals, and for the backlog. Not the sum: later arrivals queue behind it with time of their own.
+    needed = math.ceil(max(rate / UTILISATION, reading.depth / slack) * runtime / hosts)
     # Whatever the estimates say, a job that is getting late or sits behind an overrun needs a free process.
-    blocked = reading.oldest_s > target / 2 or _stalled_s(reading) > target / 5
+    blocked = reading.oldest_s > AIM * target or _stalled_s(reading) > target / 5
     each = f"about {seconds(runtime)} each" if runtime else "runtime unknown"
     reason = f", the oldest for {seconds(reading.oldest_s)} of {seconds(target)}; {rate:.1f}/s arriving, {each}."
     return max(needed, reading.running + blocked, 1), reason

@@ -24,6 +24,7 @@ class Plateau:
     cap: int | None = None
     proven: int | None = None  # the fewest processes that have given `rate`
     rate: float = 0
+    confirmed: bool = False  # more processes have been tried again since, to no gain
     usual_runtime: float | None = None
     phase_at: float = 0
     backlog_at: float = 0
@@ -44,7 +45,11 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
     elapsed, done = now - state.window[0], reading.finished - state.window[1]
     if done >= WINDOW_JOBS and elapsed >= max(WINDOW_S, 3 * runtime):
         return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
-    if state.cap is not None and done < WINDOW_JOBS < state.rate * elapsed / 3:
+    expected = state.rate * elapsed
+    if state.phase == "halving" and elapsed >= max(1, runtime) and expected >= WINDOW_JOBS and done < 0.65 * expected:
+        # Every second of a failing trial lengthens the waits, so it ends as soon as that is plain.
+        return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
+    if state.cap is not None and done < WINDOW_JOBS < expected / 3:
         # The work has changed, and what was measured says nothing about it.
         return Plateau(usual_runtime=runtime)
     return state
@@ -52,26 +57,31 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
 
 def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int) -> Plateau:
     """The next phase, given a finished measurement of this one."""
-    if state.cap is None:
+    if (cap := state.cap) is None:
         slowed = (reading.runtime_s or 0) > SUSPECT * (state.usual_runtime or 0)
         if slowed and reading.running >= max(4, 2 * floor) and reading.depth > rate * WORTH_S:
             return replace(state, phase="halving", cap=reading.running // 2, rate=rate)
         return state
     if state.phase == "holding":
-        due = now - state.phase_at >= PROBE_S or rate < state.rate / 2
-        return replace(state, phase="doubling", cap=2 * state.cap, rate=rate) if due else state
+        # Jobs that sped up during the trial look just like a plateau, so the first probe comes at once.
+        due = not state.confirmed or now - state.phase_at >= PROBE_S or rate < state.rate / 2
+        return replace(state, phase="doubling", cap=2 * cap, rate=rate) if due else state
     if state.phase == "halving" and rate >= HOLDS * state.rate:
+        surprising = rate > SUSPECT * state.rate
         state = replace(state, proven=state.cap, rate=max(rate, state.rate))
-        if state.proven and state.proven // 2 >= floor:
-            return replace(state, cap=state.proven // 2)
+        if surprising:
+            return replace(state, phase="doubling", cap=2 * cap)
+        if cap // 2 >= floor:
+            return replace(state, cap=cap // 2)
     elif state.proven is None:
         return Plateau(usual_runtime=reading.runtime_s)  # slower in themselves: this is the usual runtime now
     elif state.phase == "doubling" and rate >= GAINS * state.rate:
         return Plateau(usual_runtime=state.usual_runtime)
-    return replace(state, phase="holding", cap=state.proven, phase_at=now)
+    return replace(state, phase="holding", cap=state.proven, phase_at=now, confirmed=state.phase == "doubling")
 
 
 def describe(state: Plateau) -> str:
-    if state.phase == "holding":
-        return f"{HELD} {state.cap}: more processes brought no more than {state.rate:.1f} jobs/s."
+    if state.confirmed:
+        probe = f" Trying {state.cap} again." if state.phase == "doubling" else ""
+        return f"{HELD} {state.proven}: more processes brought no more than {state.rate:.1f} jobs/s.{probe}"
     return f"Trying {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."

@@ -49,8 +49,12 @@ def saturated(case: Case) -> Diagnosis | None:
         evidence=f"Busy processes went from {busy(fewer):.1f} to {busy(now):.1f}, but completions only from "
         f"{per_minute(fewer.throughput or 0)} to {per_minute(now.throughput or 0)}: each job just takes longer.",
         fix=fix,
-        figures={"running_before": busy(fewer), "running": busy(now)}
-        | {"throughput_before": fewer.throughput, "throughput": now.throughput},
+        figures={
+            "running_before": busy(fewer),
+            "running": busy(now),
+            "throughput_before": fewer.throughput,
+            "throughput": now.throughput,
+        },
     )
 
 
@@ -60,9 +64,9 @@ def _same_work_on_fewer(case: Case) -> Point | None:
     if not now.throughput or ended(now) < 10:
         return None
     for point in case.points[onset(case.points) + 1 :]:
-        if ended(point) >= 10 and busy(now) >= MORE * busy(point) > 0:
-            if 0.85 <= now.throughput / (point.throughput or 1) <= 1.15:
-                return point
+        level = ended(point) >= 10 and 0.85 <= now.throughput / (point.throughput or 1) <= 1.15
+        if level and busy(now) >= MORE * busy(point) > 0:
+            return point
     # Jobs that slow down by themselves do so at any traffic. These slowed when more was asked of them.
     pushed = (now.arrivals or 0) > 1.3 * (before.arrivals or math.inf) or not now.arrivals
     kept_up = now.throughput >= 0.9 * (before.throughput or math.inf)

@@ -40,9 +40,9 @@ def slowdown(split: Split) -> float:
     return times if times > 1 + min(noise, 2) else 1
 
 
-def slowed_class(case: Case) -> tuple[str | None, Split] | None:
+def slowed_class(case: Case) -> tuple[str, Split] | None:
     """The class that has lost the most process time by slowing, if that is much of all the time spent."""
-    splits: dict[str | None, Split] = {**case.classes} or {None: case.whole}
+    splits = case.classes or {"": case.whole}
     lost = {job: busy(split.now) * (1 - 1 / slowdown(split)) for job, split in splits.items()}
     job = max(lost, key=lambda name: lost[name])
     if slowdown(splits[job]) < SLOWED or sum(lost.values()) < 0.3 * busy(case.whole.now):
@@ -74,8 +74,14 @@ def head_of_line(case: Case) -> Diagnosis | None:
             evidence=f"{fast} ({seconds(fast_ms / 1000)} each) is down from {per_minute(usual)} to {per_minute(done)}, "
             f"behind {slow} ({seconds(slow_ms / 1000)} each), which takes {share:.0%} of process time.",
             fix=f"Move {slow} to a queue of its own, or set fast_lane = true on the supervisor.",
-            figures={"fast_job": fast, "slow_job": slow, "fast_runtime_ms": fast_ms, "slow_runtime_ms": slow_ms}
-            | {"fast_throughput_before": usual, "fast_throughput": done},
+            figures={
+                "fast_job": fast,
+                "slow_job": slow,
+                "fast_runtime_ms": fast_ms,
+                "slow_runtime_ms": slow_ms,
+                "fast_throughput_before": usual,
+                "fast_throughput": done,
+            },
         )
     return None
 
@@ -93,12 +99,13 @@ def slower_jobs(case: Case) -> Diagnosis | None:
     )
     fix = f"Look at what changed for {job or 'these jobs'}: a deploy, its data, or a service that it calls."
     calls = next((calls for calls in case.slow_calls if calls.job == job), None)
+    host = calls.host if calls else None
     if calls:
         evidence += f" It made {count(calls.count, 'slow call')} to {calls.host}, of {seconds(calls.mean_s)} each."
         fix = f"Look at {calls.host}, and bound the calls to it with a timeout."
-    figures: Figures = {"job": job, "runtime_ms": now.runtime_ms, "runtime_ms_before": was_ms}
+    figures: Figures = {"job": job or None, "runtime_ms": now.runtime_ms, "runtime_ms_before": was_ms}
     figures |= {"throughput": now.throughput, "throughput_before": before.throughput}
-    return Diagnosis(cause="slower_jobs", evidence=evidence, fix=fix, figures=figures | {"host": calls and calls.host})
+    return Diagnosis(cause="slower_jobs", evidence=evidence, fix=fix, figures=figures | {"host": host})
 
 
 def _completions_fell(case: Case) -> Diagnosis | None:

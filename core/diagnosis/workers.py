@@ -82,7 +82,7 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     return Diagnosis(
         cause="stuck_workers",
         evidence=f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}.",
-        fix="Find what they wait for, and restart those workers. Set a `timeout`, so that a hung job frees its process.",
+        fix="Find what they wait for, then restart those workers. Set a `timeout`, so that hung jobs are stopped.",
         figures={"running": running, "longest_running_s": longest, "usual_runtime_s": usual},
     )
 

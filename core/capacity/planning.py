@@ -1,0 +1,139 @@
+"""Floors and ceilings for each supervisor, from measured traffic and the downstreams' limits."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import tomli_w
+from pydantic import BaseModel
+
+from watchbill.core.capacity.erlang import size
+from watchbill.core.config import Config
+from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
+from watchbill.core.diagnosis.stretches import busy
+from watchbill.core.figures import count
+from watchbill.core.metrics import Metrics, Point
+from watchbill.core.policies.policy import Policies
+from watchbill.core.project import Project
+
+HEADROOM = 1.25  # over the busiest minute
+
+
+class Measured(NamedTuple):
+    whole: Point
+    minutes: Sequence[Point]
+    jobs: Mapping[str, Point]
+
+
+class QueuePlan(BaseModel):
+    connection: str
+    queue: str
+    wait_target: float
+    rate: float | None = None  # per second
+    peak_rate: float | None = None
+    runtime_s: float | None = None
+    cv2: float | None = None
+    processes: int | None = None  # fleet-wide, for the mean rate
+    utilisation: float | None = None
+    peak_processes: int | None = None
+    useful_processes: int | None = None  # the most that the downstreams' limits can keep busy
+    limited_by: list[str] = []
+
+
+class SupervisorPlan(BaseModel):
+    name: str
+    hosts: int
+    min_processes: int
+    max_processes: int
+    fleet_max_processes: int | None
+    notes: list[str]
+
+
+def measure(project: Project, connection: str, queue: str, span: float) -> Measured:
+    metrics = Metrics(project)
+    return Measured(
+        metrics.summary(connection, queue, span=span),
+        metrics.series(connection, queue, span=span, step=max(60, span / 1440)),
+        metrics.jobs(connection, queue, span=span),
+    )
+
+
+def plan_queue(config: Config, connection: str, queue: str, measured: Measured, wait_s: float) -> QueuePlan:
+    plan = QueuePlan(connection=connection, queue=queue, wait_target=wait_s)
+    whole = measured.whole
+    # Over the time that has data, which is less than the span on a new install.
+    rates = [(rate / 60, point.seconds) for point in measured.minutes if (rate := _rate(point)) is not None]
+    if whole.runtime_ms is None or not rates:
+        return plan
+    plan.rate = sum(rate * seconds for rate, seconds in rates) / sum(seconds for _, seconds in rates)
+    plan.peak_rate = max([plan.rate, *(rate for rate, seconds in rates if seconds >= 10)])
+    plan.runtime_s, plan.cv2 = whole.runtime_ms / 1000, whole.runtime_cv2 or 0
+    usual = size(plan.rate, plan.runtime_s, wait_s, plan.cv2)
+    plan.processes, plan.utilisation = usual.processes, round(usual.utilisation, 4)
+    plan.peak_processes = size(plan.peak_rate * HEADROOM, plan.runtime_s, wait_s, plan.cv2).processes
+    plan.useful_processes, plan.limited_by = _useful(config, measured.jobs, plan.peak_processes)
+    return plan
+
+
+def _rate(point: Point) -> float | None:
+    return point.throughput if point.arrivals is None else point.arrivals
+
+
+def _useful(config: Config, jobs: Mapping[str, Point], peak: int) -> tuple[int | None, list[str]]:
+    """What each downstream lets its jobs keep busy, plus the other jobs' share of the peak."""
+    policies, total = Policies(config), sum(map(busy, jobs.values()))
+    limits: dict[str, int] = {}
+    free = 0.0
+    for job, point in jobs.items():
+        allowed = {}
+        for name in policies.resolve(job, None).uses:
+            if (downstream := config.downstreams.get(name)) and (downstream.concurrency or downstream.rate):
+                by_rate = downstream.rate.per_second * (point.runtime_ms or 0) / 1000 if downstream.rate else math.inf
+                allowed[name] = max(1, math.ceil(min(downstream.concurrency or math.inf, by_rate)))
+        if allowed:
+            tightest = min(allowed, key=allowed.__getitem__)
+            limits[tightest] = max(limits.get(tightest, 0), allowed[tightest])
+        elif total:
+            free += busy(point) / total
+    return (sum(limits.values()) + math.ceil(free * peak) if limits else None), sorted(limits)
+
+
+def plan_supervisor(name: str, settings: SupervisorSettings, queues: Sequence[QueuePlan], hosts: int) -> SupervisorPlan:
+    notes, usual, peaks = [], [], []
+    for queue in queues:
+        useful, peak = queue.useful_processes or MAX_PROCESSES * hosts, queue.peak_processes or 1
+        usual.append(min(queue.processes or 1, useful))
+        peaks.append(min(peak, useful))
+        if queue.processes is None:
+            notes.append(f"{queue.queue} has no recorded jobs, and is given one process.")
+        elif useful < peak:
+            notes.append(
+                f"{queue.queue} needs {count(peak, 'process')} at its peak, but the limit of "
+                f"{' and '.join(queue.limited_by)} keeps only {useful} busy."
+            )
+    # The floor is per queue, so the quietest sets it; the balancer raises the others.
+    floor = math.ceil((sum(usual) if settings.balance is False else min(usual)) / hosts)
+    if settings.balance is False:
+        ceiling = math.ceil(sum(peaks) / hosts)
+    elif settings.balance == "simple":
+        ceiling = math.ceil(max(peaks) / hosts) * len(queues)
+    else:
+        ceiling = sum(math.ceil(peak / hosts) for peak in peaks)
+    if ceiling > MAX_PROCESSES:
+        notes.append(f"Each host would need {ceiling} processes, and can run {MAX_PROCESSES}: add hosts.")
+        floor, ceiling = min(floor, MAX_PROCESSES // len(queues)), MAX_PROCESSES
+    limited = any(queue.limited_by for queue in queues) and settings.balance != "simple"
+    return SupervisorPlan(
+        name=name,
+        hosts=hosts,
+        min_processes=floor,
+        max_processes=ceiling,
+        fleet_max_processes=max(sum(peaks), ceiling) if limited else None,
+        notes=notes,
+    )
+
+
+def as_toml(plans: Sequence[SupervisorPlan]) -> str:
+    keys = {"min_processes", "max_processes", "fleet_max_processes"}
+    tables = {plan.name: plan.model_dump(include=keys, exclude_none=True) for plan in plans}
+    return tomli_w.dumps({"supervisors": tables}) if tables else ""
