@@ -1,9 +1,14 @@
 """What the core needs to know about one connection's Redis. Adapters supply it, without their framework."""
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+from redis import Redis
 
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.job import JobInfo
+
+if TYPE_CHECKING:
+    from watchbill.core.waits.reader import Reader
 
 
 class Broker(Protocol):
@@ -33,6 +38,9 @@ class Broker(Protocol):
 
     def lists(self, queue: str) -> list[str]:
         """The keys of the lists that make up a queue, highest priority first."""
+
+    def reader(self, redis: Redis, namespace: str) -> "Reader":
+        """What measures this connection's queues. `namespace` is where our own keys are."""
 
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
         """Read a list's element, and what the dialect loads beside it. Never raises, never unpickles."""

@@ -38,3 +38,4 @@ class Status(BaseModel):
     queues: list[QueueStatus] = []
     supervisors: list[SupervisorState] = []
     unreachable: dict[str, str] = {}  # connection name, or "store", to the error
+    warnings: list[str] = []  # what makes this status less than complete

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from redis import Redis
 
 from watchbill.adapters.celery import messages
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.job import JobInfo
 from watchbill.core.scripts import lua
+
+if TYPE_CHECKING:
+    from watchbill.core.waits.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,9 @@ class CeleryBroker:
     unacked_key: str = "unacked"
     unacked_index_key: str = "unacked_index"
     zone: tzinfo = UTC  # of an ETA that names none
+    acks_late: bool = False  # task_acks_late
+    acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
+    remote_control: bool = True  # worker_enable_remote_control
 
     @property
     def adapter(self) -> str:
@@ -35,6 +43,18 @@ class CeleryBroker:
     def lists(self, queue: str) -> list[str]:
         base = self.key_prefix + queue
         return [f"{base}{self.sep}{step}" if step else base for step in self.priority_steps]
+
+    def bindings_key(self, exchange: str) -> str:
+        return f"{self.key_prefix}_kombu.binding.{exchange}"
+
+    def is_acked_late(self, job: str) -> bool:
+        """Whether a stock worker keeps this job in `unacked` while it runs."""
+        return self.acks_late != (job in self.acks_otherwise)
+
+    def reader(self, redis: Redis, namespace: str) -> "Reader":
+        from watchbill.adapters.celery.reader import CeleryReader  # only the processes that watch need it
+
+        return CeleryReader(self, redis, namespace)
 
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
         return messages.describe(item, self.zone)

@@ -7,16 +7,22 @@ import zlib
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from redis import Redis
 
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.job import UNKNOWN_JOB, JobInfo, clean_name
 from watchbill.core.scripts import lua
 
+if TYPE_CHECKING:
+    from watchbill.core.waits.reader import Reader
+
 # Fields that our workers add to a job's hash. RQ ignores fields that it does not know.
 RETRIES = b"watchbill_retries"  # how many attempts came before this one
 TRIES = b"watchbill_tries"  # present if retries_left came from a `tries` setting
 CHARGED = b"watchbill_charged"  # present if this attempt follows an exception, and so draws on the retry budget
+DISPATCHED_AT = b"watchbill_dispatched_at"  # for a job that repeats, when this round was scheduled
 
 _MAX_SHOWN = 1 << 20
 
@@ -57,6 +63,11 @@ class RQBroker:
 
     def lists(self, queue: str) -> list[str]:
         return [f"{self.key_prefix}:queue:{queue}"]
+
+    def reader(self, redis: Redis, namespace: str) -> "Reader":
+        from watchbill.adapters.rq.reader import RQReader  # only the processes that watch need it
+
+        return RQReader(self, redis)
 
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
         retries = data.get(RETRIES) or data.get(b"number_of_retries") or b"0"

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from watchbill.adapters.commit import DispatchError as DispatchError
     from watchbill.adapters.decorators import idempotent as idempotent
     from watchbill.adapters.decorators import policy as policy
+    from watchbill.adapters.install import install as install
+    from watchbill.adapters.process import metrics as metrics
     from watchbill.adapters.unmanaged.once import once as once
     from watchbill.adapters.unmanaged.surroundings import decide as decide
     from watchbill.core.errors import ConfigError as ConfigError
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from watchbill.core.policies.verdicts import RefusedError as RefusedError
 
 _HOMES = {
+    "metrics": "adapters.process",
+    "install": "adapters.install",
     "ConfigError": "core.errors",
     "DispatchError": "adapters.commit",
     "WatchbillError": "core.errors",

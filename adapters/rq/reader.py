@@ -1,0 +1,105 @@
+"""Reading RQ's queues with plain Redis commands: RQ's own accessors clean up as they count."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from redis import Redis
+
+from watchbill.adapters.rq.broker import RQBroker, function_name, timestamp
+from watchbill.core.scripts import Script, lua
+from watchbill.core.waits.lists import Move, follow
+from watchbill.core.waits.marks import Mark, Since
+from watchbill.core.waits.reader import ConnectionMemory, Look, Reading, Stored
+
+_LOOK, _NEWEST, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "newest", "limited"))
+_QUEUES_PER_CALL = 50
+_CLASSES_READ = 100  # new jobs of a queue whose function is read in one sample
+_LIMIT_PAGES = 20
+
+
+def _time(text: str) -> float | None:
+    return timestamp(text.encode())
+
+
+def _parse(reply: bytes) -> Any:
+    return json.loads(reply.decode(errors="replace"))
+
+
+class RQReader:
+    def __init__(self, broker: RQBroker, redis: Redis) -> None:
+        self._broker, self._redis, self._prefix = broker, redis, broker.key_prefix
+
+    def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
+        start = f"{self._prefix}:queue:"
+        keys = (key.decode(errors="replace") for key in self._redis.sscan_iter(f"{self._prefix}:queues", count=1000))
+        return {key.removeprefix(start) for key in keys if key.startswith(start)}
+
+    def read(self, look: Look) -> dict[str, Reading]:
+        moves = follow(self._redis, self._broker, "right", look)
+        readings = {}
+        for queue, suspended, row in self._rows(look):
+            reading = readings[queue] = Reading(
+                depth=row["length"] - row["gone"],
+                suspended=suspended,
+                stock_processes=row["workers"],
+                running=row["running"],
+                running_since=min(filter(None, map(_time, row["started"])), default=None),
+                level=row["length"] + row["running"],
+            )
+            counters = look.memories[queue].counters
+            reading.ended = max(0, row["ended"] - int(counters.get("ended", 0)))
+            counters.update(ended=row["ended_next"], ended_from=row["ended_from"])
+            self._add_list(reading, row, moves[queue].get(0), look)
+            _add_scheduled(reading, row)
+        self._add_limited(readings, look)
+        return readings
+
+    def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
+        ids = self._redis.lrange(self._broker.lists(queue)[0], offset, offset + limit - 1)
+        with self._redis.pipeline(transaction=False) as pipe:
+            for id in ids:
+                pipe.hgetall(f"{self._prefix}:job:".encode() + id)
+            return [(id, data) for id, data in zip(ids, pipe.execute(), strict=True) if data]
+
+    def _rows(self, look: Look) -> Iterator[tuple[str, bool, dict[str, Any]]]:
+        queues, done = list(look.memories), 0
+        # Of a queue that is new to us, only what has yet to expire can have ended since the last sample.
+        default = int(look.now)
+        while batch := queues[done : done + _QUEUES_PER_CALL]:
+            asked = (part for q in batch for part in (q, int(look.memories[q].counters.get("ended_from", default))))
+            suspended, rows = _parse(_LOOK(self._redis, self._prefix, *asked))
+            yield from ((queue, suspended, row) for queue, row in zip(batch, rows, strict=False))
+            done += len(rows)
+
+    def _add_list(self, reading: Reading, row: dict[str, Any], move: Move | None, look: Look) -> None:
+        for index, stamp in filter(None, row["jobs"]):
+            # A job that came since the lists were followed has hardly waited.
+            mark = move.track.mark(move.track.start + index) if move and move.length else Mark(0, look.now, look.now)
+            reading.waits_since(mark.since(_time(stamp)))
+        if move and move.arrived and look.previous is not None:
+            reading.arrived = move.arrived
+            if (at_back := min(_CLASSES_READ, move.track.end - move.before.end)) > 0:
+                reading.classes.update(map(function_name, _NEWEST(self._redis, self._prefix, move.key, at_back)))
+
+    def _add_limited(self, readings: dict[str, Reading], look: Look) -> None:
+        cursor, limits = "0", {}
+        for _ in range(_LIMIT_PAGES):
+            cursor, page = _parse(_LIMITED(self._redis, self._prefix, cursor))
+            limits.update(page)
+            if cursor == "0":
+                break
+        for queue, jobs, since in (row for rows in limits.values() for row in rows):
+            if queue in readings:
+                readings[queue].held_by["rate_limit"] += jobs
+                readings[queue].waits_since(Since(min(since, look.now), exact=True))
+
+
+def _add_scheduled(reading: Reading, row: dict[str, Any]) -> None:
+    if later := row["scheduled"] - row["due"]:
+        reading.held_by["countdown"] = later
+    reading.depth += row["due"]
+    # A job that was scheduled for the past has waited only since it was made.
+    if overdue := [max(due, _time(created) or 0) for due, created in row.get("overdue", ())]:
+        reading.overdue_since = min(overdue)
+        reading.waits_since(Since(reading.overdue_since, exact=True))

@@ -1,0 +1,170 @@
+"""The workers' side of the repository: gather in memory, and send in batches."""
+
+import json
+import logging
+import os
+import threading
+import time
+from collections import deque
+from typing import Any
+from urllib.parse import quote
+
+from watchbill.core.config import Config
+from watchbill.core.job import UNKNOWN_JOB, JobRun, clean_name
+from watchbill.core.metrics import cells
+from watchbill.core.metrics.buckets import MERGE, Buckets
+from watchbill.core.metrics.cells import Cell
+from watchbill.core.metrics.history import MAX_LISTED
+from watchbill.core.scripts import Script, lua
+from watchbill.core.store import Store
+
+log = logging.getLogger("watchbill.metrics")
+
+MAX_BACKLOG_BYTES = 8 << 20
+_BATCH_RUNS, _BATCH_CELLS = 500, 100  # so that no batch holds Redis for long
+_MAX_TAGS = 20
+_RECORD = Script(MERGE, lua(__package__, "record"))
+
+
+def _add(cell: Cell, name: str, amount: float = 1) -> None:
+    cell[name] = cell.get(name, 0) + amount
+
+
+def _raise_to(cell: Cell, name: str, value: float) -> None:
+    cell[name] = max(cell.get(name, value), value)
+
+
+def _add_runtime(cell: Cell, seconds: float) -> None:
+    _add(cell, cells.bin_of(cells.RUNTIME_BINS, seconds))
+    _add(cell, cells.RUNTIME, seconds)
+    _add(cell, cells.RUNTIME_SQUARES, seconds**2)
+    _raise_to(cell, cells.RUNTIME_MAX, seconds)
+    _raise_to(cell, cells.RUNTIME_MIN_NEGATED, -seconds)
+
+
+def _add_run(cell: Cell, run: JobRun) -> None:
+    _add(cell, cells.ENDED)
+    if run.outcome in ("failed", "retried"):
+        _add(cell, cells.FAILED if run.outcome == "failed" else cells.RETRIED)
+    if run.runtime_s is not None:
+        _add_runtime(cell, max(0, run.runtime_s))
+    if run.wait_s is not None:
+        _add(cell, cells.bin_of(cells.WAIT_BINS, run.wait_s))
+        _raise_to(cell, cells.WAIT_MAX, max(0, run.wait_s))
+
+
+def _listings(runs: list[JobRun]) -> dict[str, Any]:
+    recent: list[str] = []
+    tagged: dict[str, list[str]] = {}
+    groups: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        job, tags = clean_name(run.job), [clean_name(tag) for tag in run.tags[:_MAX_TAGS]]
+        row = {"connection": run.connection, "queue": run.queue, "job": job, "id": clean_name(run.id), "tags": tags}
+        figures = {"outcome": run.outcome, "runtime_s": run.runtime_s, "wait_s": run.wait_s, "attempt": run.attempt}
+        text = json.dumps(row | figures)[1:]
+        if not run.silenced:
+            recent.append(text)
+        for tag in set(tags):
+            tagged.setdefault(tag, []).append(text)
+        if run.group and run.outcome != "retried":
+            group = groups.setdefault(clean_name(run.group), {"connection": run.connection, "done": 0, "failed": 0})
+            group["job"] = job
+            group["failed" if run.outcome == "failed" else "done"] += 1
+    return {"recent": recent, "tagged": tagged, "groups": groups}
+
+
+class Recorder:
+    """Safe to share between threads. After a fork the child starts empty."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._buckets = Buckets(store, config)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._gathering, self._sending = threading.Lock(), threading.Lock()
+        self._runs: list[JobRun] = []
+        self._cells: dict[tuple[str, str, str], Cell] = {}
+        self._slow: dict[str, Cell] = {}
+        self._backlog: deque[tuple[float, str]] = deque()
+        self._backlog_bytes = 0
+        self._resume_at = 0.0
+        self._failing = False
+
+    def add(self, run: JobRun) -> None:
+        self._notice_fork()
+        with self._gathering:
+            _add_run(self._cells.setdefault((run.connection, run.queue, run.job), {}), run)
+            self._runs.append(run)
+            self._close_if_full()
+
+    def add_slow_call(self, connection: str, queue: str, job: str, host: str, path: str, seconds: float) -> None:
+        """Calls are summed by job class and host. The path is not stored: it can hold ids and secrets."""
+        self._notice_fork()
+        with self._gathering:
+            cell = self._slow.setdefault(json.dumps([clean_name(job), clean_name(host)]), {})
+            _add(cell, cells.ENDED)
+            _add_runtime(cell, seconds)
+            self._close_if_full()
+
+    def flush(self) -> None:
+        """Never raises. What could not be sent goes with a later flush, under the time at which it happened."""
+        self._notice_fork()
+        began = time.monotonic()
+        try:
+            with self._gathering:
+                self._close()
+            if began >= self._resume_at:
+                with self._sending:
+                    self._send()
+        except Exception as error:
+            # A Redis that hangs may have a tenth of a worker's time, and no more.
+            lost = time.monotonic() - began
+            self._resume_at = began + 10 * lost if lost > 0.5 else 0
+            if not self._failing:
+                log.warning("Metrics cannot be stored for now: %s", error)
+            self._failing = True
+
+    def _notice_fork(self) -> None:
+        if self._pid != os.getpid():
+            self._reset()
+
+    def _close_if_full(self) -> None:
+        if len(self._runs) >= _BATCH_RUNS or len(self._cells) + len(self._slow) >= _BATCH_CELLS:
+            self._close()
+
+    def _close(self) -> None:
+        """Turn what has been gathered into a batch at the end of the backlog."""
+        if not (self._runs or self._slow):
+            return
+        runs, gathered, slow = self._runs, self._cells, self._slow
+        self._runs, self._cells, self._slow = [], {}, {}
+        by_queue: dict[tuple[str, str], dict[str, Cell]] = {}
+        for (connection, queue, job), cell in gathered.items():
+            classes = by_queue.setdefault((connection, clean_name(queue)), {})
+            for name in (clean_name(job) or UNKNOWN_JOB, cells.TOTAL):
+                classes[name] = cells.combine([classes.get(name, {}), cell])
+        entries: list[dict[str, Any]] = [
+            {"series": self._buckets.series(connection, queue), "cells": classes, "ago": 0, "exact": True}
+            | {"connection": quote(connection, safe=""), "queue": queue}
+            for (connection, queue), classes in by_queue.items()
+        ]
+        if slow:
+            entries.append({"series": self._buckets.slow_calls, "cells": slow, "ago": 0, "exact": True})
+        limits = {"retention": self._buckets.retention, "listed": MAX_LISTED}
+        text = json.dumps({"id": os.urandom(8).hex(), "entries": entries, **limits, **_listings(runs)})
+        self._backlog.append((time.monotonic(), text))
+        self._backlog_bytes += len(text)
+        while self._backlog_bytes > MAX_BACKLOG_BYTES:
+            self._backlog_bytes -= len(self._backlog.popleft()[1])
+
+    def _send(self) -> None:
+        buckets = self._buckets
+        with self._gathering:
+            batches = list(self._backlog)
+        for batch in batches:
+            _RECORD(buckets.store.redis, buckets.layout, buckets.prefix, time.monotonic() - batch[0], batch[1])
+            self._failing = False
+            with self._gathering:
+                if self._backlog and self._backlog[0] is batch:
+                    self._backlog_bytes -= len(self._backlog.popleft()[1])

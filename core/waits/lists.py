@@ -1,0 +1,100 @@
+"""Following lists from one sample to the next: how many elements left each, and how many came."""
+
+import json
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from redis import Redis
+
+from watchbill.core.broker import Broker
+from watchbill.core.scripts import Script, lua
+from watchbill.core.waits.marks import Track
+from watchbill.core.waits.reader import Look
+
+_LOCATE = Script(lua(__package__, "locate"))
+_LISTS_PER_CALL = 200
+MAX_SEARCH = 50_000  # arrivals in one list between two samples, while workers that are not ours take from it
+
+
+class _Found(NamedTuple):
+    length: int
+    head: str
+    newest: str
+    size: int
+    distance: int
+    searched: int
+
+
+@dataclass(slots=True)
+class Move:
+    """One list that has elements, or had some at the last sample."""
+
+    key: str
+    before: Track
+    track: Track
+    arrived: int = 0
+    lasted: bool = False  # something from the last sample is still there, so nothing passed through unseen
+    size: int = 0  # of a typical element
+
+    @property
+    def length(self) -> int:
+        return self.track.end - self.track.start
+
+
+def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look: Look) -> dict[str, dict[int, Move]]:
+    """Each queue's moves by the index of the list. Brings the tracks in the memories up to date."""
+    moves: dict[str, dict[int, Move]] = {queue: {} for queue in look.memories}
+    todo: deque[tuple[str, Move, int]] = deque()
+    for queue, memory in look.memories.items():
+        listed = look.summaries[queue].listed
+        for index, key in enumerate(broker.lists(queue) if listed or memory.lists else ()):
+            before = memory.lists.get(index) or _EMPTY
+            move = moves[queue][index] = Move(key, before, Track(start=before.end) if before.marks else _EMPTY)
+            if listed:
+                todo.append((queue, move, 0))
+    while todo:
+        batch = [todo.popleft() for _ in range(min(len(todo), _LISTS_PER_CALL))]
+        asked = (part for queue, move, start in batch for part in _question(look, queue, move, start))
+        seen, rows = json.loads(_LOCATE(redis, pushed, *asked))
+        todo.extend(batch[len(rows) :])
+        for (queue, move, _), found in zip(batch, map(_Found._make, rows), strict=False):
+            lost = found.distance < 0 and found.head != move.before.head
+            if lost and found.searched < min(found.length, MAX_SEARCH):
+                todo.append((queue, move, found.searched))
+            elif found.length:
+                _advance(move, found, look.previous, look.memories[queue].oldest, seen)
+    for queue, found_moves in moves.items():
+        moves[queue] = {index: move for index, move in found_moves.items() if move.length or move.before.marks}
+        if found_moves:
+            look.memories[queue].lists = {index: move.track for index, move in found_moves.items() if move.length}
+    return moves
+
+
+_EMPTY = Track()
+
+
+def _question(look: Look, queue: str, move: Move, start: int) -> tuple[str, str, int, int]:
+    pulled = look.summaries[queue].pulled
+    taken = pulled - int(look.memories[queue].counters.get("pulled", pulled))
+    return move.key, move.before.newest, taken - (move.before.end - move.before.start), start
+
+
+def _advance(move: Move, found: _Found, after: float | None, oldest: float | None, seen: float) -> None:
+    before = move.before
+    if found.head == before.head and (found.distance < 0 or found.length - found.distance < before.end - before.start):
+        # Nothing was taken from the front, so what is missing was cancelled further back.
+        start = before.start
+        kept = found.length - max(0, found.distance)
+        before = before.moved(start, min(before.end, start + kept), after, seen)
+    elif found.distance >= 0:
+        start = before.end + found.distance - found.length
+    else:
+        start = before.end
+        if after and oldest:
+            after = min(after, oldest)  # they may have come back from a worker or a hold
+    move.lasted = start < before.end
+    move.track = before.moved(start, start + found.length, after, seen)
+    move.track.head, move.track.newest = found.head, found.newest
+    move.arrived = max(0, move.track.end - before.end) + max(0, before.start - start)
+    move.size = found.size

@@ -1,0 +1,87 @@
+"""When the elements of a list arrived, whatever their producers say.
+
+Every element has a position that it keeps while the list moves. A mark says that the positions before its
+`end` were in the list at `seen`. So the age of any element has a lower bound that is tight to one sample.
+"""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+MAX_MARKS = 300
+_SKEW_ALLOWED = 2.0  # a stamp is made a moment before its push, and clocks differ a little
+
+
+class Since(NamedTuple):
+    """When a job began to wait, by the Redis clock. If not exact, it began no later than this."""
+
+    at: float
+    exact: bool
+
+
+class Mark(NamedTuple):
+    end: int
+    after: float | None  # its elements arrived later than this; None if nobody was looking
+    seen: float
+
+    def since(self, stamp: float | None) -> Since:
+        """Believe a producer's stamp only if it fits what we saw."""
+        too_early = stamp is not None and self.after is not None and stamp < self.after - _SKEW_ALLOWED
+        if stamp is None or too_early or stamp > self.seen + _SKEW_ALLOWED:
+            return Since(self.seen, exact=False)
+        return Since(min(stamp, self.seen), exact=True)
+
+    def since_due(self, stamp: float | None, due: float) -> float:
+        """A job with an ETA waits from then, unless it was sent later than that."""
+        if stamp is None and (self.after is None or due >= self.after):
+            return due
+        return max(due, self.since(stamp).at)
+
+
+class Run(NamedTuple):
+    """`jobs` elements between two positions that have a due time."""
+
+    start: int
+    end: int
+    jobs: int
+    first_due: float
+    last_due: float
+
+
+class Track(BaseModel):
+    """One list, as it is remembered between samples."""
+
+    start: int = 0  # the position of the next element to be taken
+    marks: list[Mark] = []
+    head: str = ""  # digests of the elements at the two ends
+    newest: str = ""
+    # For lists whose elements never change, so that each is read once:
+    read_to: int = 0
+    runs: list[Run] = []
+    oldest: Since | None = None  # of the elements with no due time
+    newest_id: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.marks[-1].end if self.marks else self.start
+
+    def mark(self, position: int) -> Mark:
+        return self.marks[min(bisect_right(self.marks, position, key=lambda mark: mark.end), len(self.marks) - 1)]
+
+    def moved(self, start: int, end: int, after: float | None, seen: float) -> "Track":
+        """The list now spans these positions. Those beyond its old end are new."""
+        old_end = min(self.end, end)
+        marks = [mark for mark in self.marks if start < mark.end < old_end]
+        if start < old_end and self.marks:
+            marks.append(self.mark(old_end - 1)._replace(end=old_end))
+        if end > old_end or not marks:
+            marks.append(Mark(end, after, round(seen, 3)))
+        if len(marks) > MAX_MARKS:
+            # Give up the precision that is the smallest part of an age.
+            index = min(
+                range(len(marks) - 1),
+                key=lambda i: (marks[i + 1].seen - (marks[i].after or 0)) / max(1e-3, seen - marks[i].seen),
+            )
+            marks[index : index + 2] = [marks[index + 1]._replace(after=marks[index].after)]
+        return self.model_copy(update={"start": start, "marks": marks})

@@ -1,0 +1,113 @@
+"""One sample of the whole project: every queue's wait, depth and rates, and the supervisors."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from redis import RedisError, ResponseError
+
+from watchbill.core.controls import Controls, Pause
+from watchbill.core.fleet import Fleet
+from watchbill.core.metrics.buckets import Buckets
+from watchbill.core.metrics.point import point
+from watchbill.core.project import Project
+from watchbill.core.status import QueueStatus, Status
+from watchbill.core.waits.connection import MAX_QUEUES, ConnectionSampler
+from watchbill.core.waits.memory import Change
+from watchbill.core.waits.rows import staffing
+
+_FROM_THE_MINUTE = (
+    *("arrivals", "throughput", "failures", "retries", "utilisation"),
+    *("runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms"),
+)
+
+
+class Sampler:
+    """Any number may sample one project, from any hosts: they build on each other through the store."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._connections = [ConnectionSampler(project, name) for name in project.brokers]
+        self._lock = threading.Lock()
+        self._buckets: Buckets | None = None
+        self._first = True
+
+    def sample(self, *, thorough: bool = False) -> Status:
+        """Redis errors go to `unreachable`. The first sample, and a thorough one, search further for queues."""
+        with self._lock:
+            status = Status(at=time.time(), environment=self._project.config.environment)
+            pauses: list[Pause] = []
+            with _store_errors(status):
+                store = self._project.store
+                self._buckets = self._buckets or Buckets(store, self._project.config)
+                status.supervisors, pauses = Fleet(store).supervisors(), Controls(store).pauses()
+            for connection in self._connections:
+                status.queues += self._sample(connection, status, pauses, thorough or self._first)
+            self._first = False
+            return status
+
+    def _reachable(self, status: Status) -> Buckets | None:
+        return None if "store" in status.unreachable else self._buckets
+
+    def _sample(
+        self, connection: ConnectionSampler, status: Status, pauses: list[Pause], thorough: bool
+    ) -> list[QueueStatus]:
+        recorded = None
+        if buckets := self._reachable(status):
+            with _store_errors(status):
+                recorded = connection.memories.load(buckets)
+        staff = staffing(self._project.config, connection.name, status.supervisors, pauses)
+        for member in staff.values():
+            member.known = recorded is not None
+        try:
+            rows, changes = connection.sample(staff, recorded, self._reachable(status), thorough)
+        except RedisError as error:
+            endpoint = self._project.brokers[connection.name].endpoint
+            status.unreachable[connection.name] = f"Cannot read Redis at {endpoint}: {error}"
+            return connection.blank_rows(staff)
+        if connection.crowded:
+            status.warnings.append(f"{connection.name} has more than {MAX_QUEUES:,} queues; the rest are not watched.")
+        if buckets := self._reachable(status):
+            with _store_errors(status):
+                _save(connection, buckets, changes, status)
+                _add_rates(connection.name, buckets, rows, status)
+        return rows
+
+
+@contextmanager
+def _store_errors(status: Status) -> Iterator[None]:
+    try:
+        yield
+    except RedisError as error:
+        status.unreachable["store"] = f"Cannot read the store: {error}"
+
+
+def _save(connection: ConnectionSampler, buckets: Buckets, changes: dict[str, Change], status: Status) -> None:
+    try:
+        connection.memories.save(buckets, changes)
+    except ResponseError as error:
+        # A Redis that is full or read-only is when the alarm is needed most.
+        reason = str(error).partition(" script: ")[0]
+        status.warnings.append(f"Samples of {connection.name} cannot be saved, so rates are missing: {reason}")
+
+
+def _add_rates(connection: str, buckets: Buckets, rows: list[QueueStatus], status: Status) -> None:
+    window = buckets.window(60)
+    status.at = window.now
+    for row, timeline in zip(rows, buckets.read_queues(connection, [row.queue for row in rows], window), strict=True):
+        minute = point(window.now - 60, 60, window.total(timeline))
+        for name in _FROM_THE_MINUTE:
+            if (value := getattr(minute, name)) is not None:
+                setattr(row, name, value)
+
+
+@lru_cache(maxsize=4)
+def _sampler(project: Project) -> Sampler:
+    return Sampler(project)
+
+
+def read_status(project: Project) -> Status:
+    """A sample for callers that come now and then: `status`, `check` and the dashboard."""
+    return _sampler(project).sample(thorough=True)

@@ -1,0 +1,31 @@
+"""Listing the jobs that wait in a queue, for a person to look through."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from watchbill.core.errors import WatchbillError
+from watchbill.core.project import Project
+
+MAX_PAGE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingJob:
+    id: str
+    job: str
+    enqueued_at: float | None  # by the producer's clock
+    due: float | None
+    payload: dict[str, Any]
+
+
+def waiting_jobs(project: Project, connection: str, queue: str, offset: int = 0, limit: int = 50) -> list[WaitingJob]:
+    """A page of the jobs in the framework's own keys, next to start first. `Holds.page` lists held ones."""
+    if offset < 0 or not 1 <= limit <= MAX_PAGE:
+        raise WatchbillError(f"A page starts at 0 or later and has 1 to {MAX_PAGE:,} jobs.")
+    broker = project.brokers[connection]
+    reader = broker.reader(project.redis(connection), project.config.store.namespace)
+    found = []
+    for item, data in reader.waiting(queue, offset, limit):
+        info = broker.describe(item, data)
+        found.append(WaitingJob(info.id, info.name, info.enqueued_at, info.due, broker.payload(item, data)))
+    return found
