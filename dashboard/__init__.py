@@ -1,1 +1,5 @@
-"""The web pages, the JSON API and the Prometheus endpoint."""
+"""The web pages, and the routes for Prometheus and autoscalers."""
+
+from watchbill.dashboard.access import Access
+
+__all__ = ["Access"]

@@ -1,0 +1,54 @@
+"""`watchbill dashboard`."""
+
+import os
+import signal
+from typing import Annotated
+
+import typer
+
+from watchbill.adapters.connect import open_project
+from watchbill.cli.common import ConfigOption, EnvOption, read_config
+from watchbill.core.errors import ConfigError
+
+PASSWORD_VARIABLE = "WATCHBILL_DASHBOARD_PASSWORD"
+
+
+def dashboard(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8377,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a password.")] = "127.0.0.1",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every change.")] = False,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+) -> None:
+    """Serve the web pages, /api/status, /metrics and /healthz."""
+    from watchbill.dashboard.extra import require_extra
+
+    require_extra("The dashboard")
+    from watchbill.dashboard import Access
+    from watchbill.dashboard.gate import Gate, is_loopback
+    from watchbill.dashboard.handler import Dashboard
+    from watchbill.dashboard.server import Server
+    from watchbill.dashboard.web import Request, Response
+
+    settings = read_config(config, env)
+    password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
+    if not is_loopback(host) and not password:
+        raise ConfigError(
+            f"Refusing to serve on {host} without a password: whoever reaches it could read and retry jobs. "
+            f"Set {PASSWORD_VARIABLE} or [dashboard] password."
+        )
+    gate = Gate(password, settings.dashboard.url, check_host=is_loopback(host))
+    # Redis is not asked here: during an outage the page that says so is the one that is wanted.
+    pages = Dashboard(open_project(settings))
+
+    def handle(request: Request) -> Response:
+        return pages.handle(request, Access(user=gate.admit(request), read_only=read_only))
+
+    server = Server(handle, host, port)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(f"The dashboard is at {server.url}/", flush=True)
+    server.run()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(dashboard)

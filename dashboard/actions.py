@@ -1,0 +1,193 @@
+"""Everything that a visitor can change. The handler has checked the method, the origin and the visitor's rights."""
+
+import glob
+import re
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
+
+from watchbill.alerts.mutes import MAX_SECONDS, Mutes
+from watchbill.core import failures
+from watchbill.core.audit import Audit
+from watchbill.core.config.supervisors import MAX_PROCESSES
+from watchbill.core.controls import Controls, Order, Pause
+from watchbill.core.fleet import Fleet
+from watchbill.core.ledger import FailedJob
+from watchbill.core.metrics import Metrics
+from watchbill.dashboard.formats import duration, scope
+from watchbill.dashboard.pages.failed import chosen
+from watchbill.dashboard.visit import Visit
+from watchbill.dashboard.web import Fields, Refusal, Response
+
+# Shorter than Redis's timeout, since it is a blocking read.
+ANSWER_WAIT = 1.5
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class Done(NamedTuple):
+    notice: str
+    number: int | None = None
+
+
+Action = Callable[[Visit], Done]
+
+# The address carries only a key of this table, so that no link can put words of its own on the page.
+_NOTICES = {
+    "paused": "Paused. Running jobs finish, and Watchbill's workers start no more.",
+    "continued": "Continued.",
+    "still-paused": "Still paused: a wider pause covers it. The overview lists every pause.",
+    "scaled": "Scaled on {n} host{s}.",
+    "unconfirmed": "The order was sent, but {n} host{s} did not confirm it.",
+    "muted": "Muted.",
+    "unmuted": "Unmuted.",
+    "retried": "Queued {n} job{s} again.",
+    "forgotten": "Forgot {n} job{s}.",
+    "monitored": "Jobs with this tag are listed from now on.",
+    "unmonitored": "The tag is no longer monitored.",
+}
+
+
+def notice(query: Fields) -> str | None:
+    count = query.get("n", "")[:12]
+    text = _NOTICES.get(query.get("done", ""))
+    return text and text.format(n=f"{int(count):,}" if count.isdecimal() else 0, s="" if count == "1" else "s")
+
+
+def perform(action: Action, visit: Visit) -> Response:
+    back = visit.fields.get("back", "")
+    if not (_OWN_PAGE.fullmatch(back) and back.startswith(visit.link("/"))):
+        back = visit.link("/")
+    done = action(visit)
+    count = "" if done.number is None else f"&n={done.number}"
+    return Response.redirect(f"{back}{'&' if '?' in back else '?'}done={done.notice}{count}")
+
+
+def _log(visit: Visit, action: str, target: str) -> None:
+    Audit(visit.project.store).record(visit.access.user or "anonymous", action, target)
+
+
+def _supervisor(visit: Visit) -> str:
+    name = visit.fields["supervisor"]
+    running = (state.name for state in Fleet(visit.project.store).supervisors())
+    if name not in visit.project.config.supervisors and name not in running:
+        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such supervisor.")
+    return name
+
+
+def _pause(visit: Visit) -> Done:
+    what = Pause(
+        _supervisor(visit) if "supervisor" in visit.fields else None,
+        visit.connection() if "connection" in visit.fields else None,
+        visit.fields.get("queue"),
+    )
+    Controls(visit.project.store).pause(what)
+    _log(visit, "pause", scope(what))
+    return Done("paused")
+
+
+def _continue(visit: Visit) -> Done:
+    # Not checked against the config: a pause can outlive what it names.
+    what = Pause(*(visit.fields.get(name) for name in Pause._fields))
+    controls = Controls(visit.project.store)
+    controls.resume(what)
+    _log(visit, "continue", scope(what))
+    return Done("still-paused" if any(pause.covers(*what) for pause in controls.pauses()) else "continued")
+
+
+def _scale(visit: Visit) -> Done:
+    name, store = _supervisor(visit), visit.project.store
+    processes = visit.fields.count("processes", MAX_PROCESSES) if "processes" in visit.fields else None
+    masters = {state.master for state in Fleet(store).supervisors() if state.name == name and not state.silent}
+    if not masters:
+        raise Refusal(HTTPStatus.CONFLICT, "No host runs this supervisor, so there is nothing to scale.")
+    controls = Controls(store)
+    order = controls.send(masters, Order(action="scale", supervisor=name, processes=processes))
+    _log(visit, "scale", f"supervisor {name} to {'automatic' if processes is None else processes}")
+    for answered in range(len(masters)):
+        answer = controls.next_answer(order, ANSWER_WAIT)
+        if answer is None:
+            return Done("unconfirmed", len(masters) - answered)
+        if answer.error:
+            raise Refusal(HTTPStatus.CONFLICT, f"A host refused: {answer.error}")
+    return Done("scaled", len(masters))
+
+
+def _mute(visit: Visit) -> Done:
+    fields = visit.fields
+    seconds = fields.number("seconds", MAX_SECONDS) or 0
+    mute = Mutes(visit.project.store).add(
+        seconds,
+        connection=visit.connection() if "connection" in fields else None,
+        queue=glob.escape(fields["queue"]) if "queue" in fields else None,
+        kind=fields.get("kind"),
+        reason=fields.get("reason", ""),
+    )
+    _log(visit, "mute", f"{scope(mute)} for {duration(seconds)}")
+    return Done("muted")
+
+
+def _unmute(visit: Visit) -> Done:
+    mutes = Mutes(visit.project.store)
+    for mute in mutes.list():
+        if mute.id == visit.fields["id"] and mutes.remove(mute.id):
+            _log(visit, "unmute", scope(mute))
+    return Done("unmuted")
+
+
+def _failed_jobs(visit: Visit, action: str) -> list[FailedJob]:
+    """One job by id, or all that match. Logged beforehand, so that a long run that is cut short is on record."""
+    fields = visit.fields
+    connection, where = chosen(visit)
+    if "id" in fields:
+        job = failures.find(visit.project, fields["id"], connection)
+        if job is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. Someone may have dealt with it already.")
+        _log(visit, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
+        return [job]
+    # Only what had failed when the page was drawn, and no job in doubt unless those were asked for by name.
+    until = fields.number("until")
+    if until is None:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
+    jobs = [
+        job
+        for job in failures.matching(visit.project, where, connection)
+        if job.failed_at <= until and (job.reason != "in_doubt" or where.reason == "in_doubt")
+    ]
+    terms = ", ".join(
+        f"{name} {value}" for name, value in {"connection": connection, **where._asdict()}.items() if value
+    )
+    _log(visit, action, f"{len(jobs):,} failed: {terms or 'all'}")
+    return jobs
+
+
+def _retry(visit: Visit) -> Done:
+    return Done("retried", failures.retry(visit.project, _failed_jobs(visit, "retry")))
+
+
+def _forget(visit: Visit) -> Done:
+    return Done("forgotten", failures.forget(visit.project, _failed_jobs(visit, "forget")))
+
+
+def _monitor(visit: Visit) -> Done:
+    Metrics(visit.project).monitor_tag(visit.fields["tag"])
+    _log(visit, "monitor", f"tag {visit.fields['tag']}")
+    return Done("monitored")
+
+
+def _unmonitor(visit: Visit) -> Done:
+    Metrics(visit.project).unmonitor_tag(visit.fields["tag"])
+    _log(visit, "unmonitor", f"tag {visit.fields['tag']}")
+    return Done("unmonitored")
+
+
+ROUTES: dict[str, Action] = {
+    "/actions/pause": _pause,
+    "/actions/continue": _continue,
+    "/actions/scale": _scale,
+    "/actions/mute": _mute,
+    "/actions/unmute": _unmute,
+    "/actions/retry": _retry,
+    "/actions/forget": _forget,
+    "/actions/monitor": _monitor,
+    "/actions/unmonitor": _unmonitor,
+}

@@ -1,0 +1,61 @@
+"""Figures and names as the pages write them. What is unknown is a dash, never 0."""
+
+from datetime import UTC, datetime
+
+from watchbill.alerts.mutes import Mute
+from watchbill.core.controls import Pause
+
+UNKNOWN = "\N{EN DASH}"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.2g}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds <= 0:
+        return "0s"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms" if seconds >= 0.001 else "<1ms"
+    if seconds < 9.95:
+        return f"{seconds:.2g}s"
+    whole = round(seconds)
+    for size, unit, part, part_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= size:
+            rest = whole % size // part
+            return f"{whole // size}{unit}" + (f" {rest}{part_unit}" if rest else "")
+    return f"{whole}s"
+
+
+def milliseconds(value: float | None) -> str:
+    return duration(None if value is None else value / 1000)
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def stamp(at: float) -> str:
+    # Producers write these times, and the calendar ends with the year 9999.
+    return datetime.fromtimestamp(min(max(at, 0), 2.5e11), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def words(code: str) -> str:
+    """A code such as `no_workers`, for a heading."""
+    return code.replace("_", " ").capitalize()
+
+
+def scope(what: Pause | Mute) -> str:
+    """What a pause or a mute applies to."""
+    place = "/".join(filter(None, [what.connection, what.queue]))
+    named = [f"{'queue' if what.queue else 'connection'} {place}"] if place else []
+    if isinstance(what, Mute):
+        return " on ".join([f"{words(what.kind).lower()} alerts" if what.kind else "all alerts", *named])
+    return ", ".join([f"supervisor {what.supervisor}", *named] if what.supervisor else named) or "everything"
+
+
+FILTERS = {each.__name__: each for each in (number, duration, milliseconds, percent, scope, stamp, words)}

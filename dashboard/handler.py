@@ -1,0 +1,103 @@
+"""The dashboard: one synchronous handler, which the server and the three mounts wrap."""
+
+from dataclasses import replace
+from http import HTTPStatus
+
+from redis import RedisError
+
+from watchbill.core import failures
+from watchbill.core.errors import UnreachableError, WatchbillError
+from watchbill.core.ledger import Filter
+from watchbill.core.project import Project
+from watchbill.dashboard import actions, pages
+from watchbill.dashboard.access import Access, is_cross_site
+from watchbill.dashboard.endpoints import Endpoints
+from watchbill.dashboard.links import Links
+from watchbill.dashboard.masking import Masker
+from watchbill.dashboard.readings import Readings
+from watchbill.dashboard.render import render, static
+from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.web import Fields, Refusal, Request, Response
+
+# Someone is looking at a blank tab for this long when Redis hangs.
+REDIS_TIMEOUT = 2
+
+
+class Dashboard:
+    def __init__(self, project: Project) -> None:
+        self.project = Project(project.config, project.brokers, REDIS_TIMEOUT)
+        self.settings = project.config.dashboard
+        self.readings = Readings(self.project)
+        self.endpoints = Endpoints(self.readings)
+        self.masker = Masker(self.settings.secret_names)
+
+    def handle(self, request: Request, access: Access) -> Response:
+        """Answer a visitor who has been let in."""
+        if self.settings.read_only:
+            access = replace(access, read_only=True)
+        access = replace(access, user=access.user or request.client or "anonymous")
+        visit = Visit(self.project, self.readings, self.masker, access, Links(request.prefix), request.path, Fields())
+        try:
+            return self._route(request, visit)
+        except Refusal as refusal:
+            return self._problem(visit, refusal)
+        except (RedisError, UnreachableError) as error:
+            page = Page("down.html", {"error": str(error), "acting": request.method == "POST"})
+            return render(page, self._frame(visit), HTTPStatus.SERVICE_UNAVAILABLE)
+        except WatchbillError as error:
+            return self._problem(visit, Refusal(HTTPStatus.BAD_REQUEST, str(error)))
+
+    def _route(self, request: Request, visit: Visit) -> Response:
+        if request.path in self.endpoints.routes:
+            return self.endpoints.answer(request)
+        if action := actions.ROUTES.get(request.path):
+            self._check_change(request, visit.access)
+            visit.fields.update(Fields.parse(request.form))
+            try:
+                return actions.perform(action, visit)
+            finally:
+                self.readings.discard()
+        if request.method not in ("GET", "HEAD"):
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Pages are read with GET.", {"Allow": "GET, HEAD"})
+        if request.path.startswith("/static/"):
+            return static(request.path.removeprefix("/static/"))
+        view = pages.find(request.path)
+        visit.fields.update(Fields.parse(request.query))
+        # First, so that a Redis that hangs costs one timeout.
+        now = self.project.store.now()
+        page = view(visit)
+        return render(page, {**self._frame(visit), "now": now, "counts": self._counts()})
+
+    def _check_change(self, request: Request, access: Access) -> None:
+        if request.method != "POST":
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Changes need POST.", {"Allow": "POST"})
+        if is_cross_site(request, self.settings.url):
+            raise Refusal(HTTPStatus.FORBIDDEN, "The request came from another site, so nothing was changed.")
+        if access.read_only:
+            raise Refusal(HTTPStatus.FORBIDDEN, "You may look, but not change anything.")
+
+    def _counts(self) -> dict[str, int]:
+        """The figures in the menu. One broker that is down must not take away the pages about the others."""
+        try:
+            lists = [self.project.failed(name) for name in failures.ledgers(self.project)]
+            filters = {"/failed": Filter(), "/in-doubt": Filter(reason="in_doubt")}
+            return {path: sum(each.count(where) for each in lists) for path, where in filters.items()}
+        except RedisError:
+            return {}
+
+    def _frame(self, visit: Visit) -> dict[str, object]:
+        return {
+            "visit": visit,
+            "link": visit.link,
+            "mask": self.masker.text,
+            "config": self.project.config,
+            "notice": actions.notice(visit.fields),
+            "now": None,
+            "counts": {},
+        }
+
+    def _problem(self, visit: Visit, refusal: Refusal) -> Response:
+        page = Page("problem.html", {"status": refusal.status, "message": str(refusal)})
+        response = render(page, self._frame(visit), refusal.status)
+        response.headers.update(refusal.headers)
+        return response

@@ -1,0 +1,47 @@
+"""What the Django, Flask and FastAPI mounts share."""
+
+import logging
+import threading
+from dataclasses import replace
+from http import HTTPStatus
+from pathlib import Path
+
+from watchbill.adapters.connect import open_project
+from watchbill.core.config import load_config
+from watchbill.core.errors import WatchbillError
+from watchbill.dashboard.access import granted
+from watchbill.dashboard.handler import Dashboard
+from watchbill.dashboard.web import MAX_FORM_BYTES, Refusal, Request, Response
+
+log = logging.getLogger("watchbill.dashboard")
+
+
+class Mount:
+    """Opens the project at the first visit: while URLs are being set up, the application is only half imported."""
+
+    def __init__(self, authorize: object, config: str | Path | None, env: str | None) -> None:
+        if not callable(authorize):
+            raise TypeError("authorize must be a function that takes the request and says who may come in")
+        self._config, self._env = Path(config) if config else None, env
+        self._lock = threading.Lock()
+        self._dashboard: Dashboard | None = None
+
+    def handle(self, request: Request, verdict: object, user: str | None = None) -> Response:
+        """`verdict` is what `authorize` said; `user` is the framework's own name for the visitor."""
+        access = granted(verdict)
+        if access is None:
+            return Refusal(HTTPStatus.FORBIDDEN, "You may not see this dashboard.").response()
+        if len(request.form) > MAX_FORM_BYTES:
+            return Refusal(HTTPStatus(413), f"A form may have at most {MAX_FORM_BYTES:,} bytes.").response()
+        try:
+            dashboard = self._open()
+        except WatchbillError as error:
+            log.error("The dashboard cannot start: %s", error)
+            return Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, f"The dashboard cannot start: {error}").response()
+        return dashboard.handle(request, replace(access, user=access.user or user))
+
+    def _open(self) -> Dashboard:
+        with self._lock:
+            if self._dashboard is None:
+                self._dashboard = Dashboard(open_project(load_config(self._config, self._env)))
+            return self._dashboard

@@ -1,0 +1,35 @@
+"""The pages. Each is a function from a visit to a template and its values."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from watchbill.dashboard.pages import activity, doctor, downstreams, failed, groups, jobs, overview, queue, tags
+from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.web import Refusal
+
+View = Callable[[Visit], Page]
+
+_ROUTES: dict[str, View] = {
+    "/": overview.overview,
+    "/incidents": overview.incidents,
+    "/supervisors": overview.supervisors,
+    "/queue": queue.queue,
+    "/class": queue.job_class,
+    "/jobs": jobs.jobs,
+    "/failed": failed.failed,
+    "/failed/job": failed.failed_job,
+    "/in-doubt": failed.in_doubt,
+    "/tags": tags.tags,
+    "/groups": groups.groups,
+    "/downstreams": downstreams.downstreams,
+    "/doctor": doctor.doctor,
+    "/activity": activity.activity,
+}
+
+
+def find(path: str) -> View:
+    if path.startswith("/queues/"):
+        return queue.queue
+    if path not in _ROUTES:
+        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+    return _ROUTES[path]

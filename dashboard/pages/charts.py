@@ -1,0 +1,112 @@
+"""A queue's history, as the data that static/charts.js draws."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+from watchbill.alerts import history
+from watchbill.core.fleet import Fleet
+from watchbill.core.metrics import Metrics, Point
+from watchbill.dashboard.visit import Visit
+from watchbill.dashboard.web import Refusal
+
+SPANS = {"1h": 3600, "6h": 6 * 3600, "1d": 86400, "7d": 7 * 86400}
+MAX_CLASSES = 7
+MAX_MARKS = 100
+# A history that has just begun is drawn wide enough to read.
+LEAST_SHOWN = 300
+
+Chart = dict[str, Any]
+
+
+def chosen_span(visit: Visit) -> int:
+    name = visit.fields.get("span", "1h")
+    if name not in SPANS:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The span must be one of {', '.join(SPANS)}.")
+    return SPANS[name]
+
+
+def _seconds(field: str) -> Callable[[Point], float | None]:
+    return lambda point: None if (ms := getattr(point, field)) is None else ms / 1000
+
+
+class Charts:
+    """All on one time axis."""
+
+    def __init__(self, visit: Visit, connection: str, queue: str, job: str | None = None) -> None:
+        self._project, self._place, self._span = visit.project, (connection, queue), chosen_span(visit)
+        self._metrics = Metrics(visit.project)
+        self._whole = self._metrics.series(connection, queue, span=self._span)
+        self._own = self._series(job) if job else self._whole
+        self._job = job
+        self._times = [point.at for point in self._whole]
+        self._end = visit.project.store.now()
+        self._start = min(self._times[0], self._end - LEAST_SHOWN) if self._times else self._end - self._span
+        self._marks = self._read_marks()
+
+    @property
+    def empty(self) -> bool:
+        return not self._times
+
+    def flow(self, threshold: float, classes: list[str]) -> Chart:
+        """With `classes`, a pair of lines for each of them takes the place of the queue's own."""
+        lines = []
+        for index, job in enumerate(classes[:MAX_CLASSES]):
+            points, colour = self._series(job), f"s{index + 1}"
+            lines.append(self._line(f"{job} completed", colour, "count", points, lambda point: point.throughput))
+            lines.append(self._line("dispatched", colour, "count", points, lambda point: point.arrivals, dashed=True))
+        if not classes:
+            lines = [
+                self._line("Dispatched", "s1", "count", self._own, lambda point: point.arrivals),
+                self._line("Completed", "s2", "count", self._own, lambda point: point.throughput),
+                self._line("Failed", "bad", "count", self._own, lambda point: point.failures),
+            ]
+        label = "Oldest age in the queue" if self._job else "Oldest age"
+        lines.append(self._line(label, "ink", "seconds", self._whole, lambda point: point.wait_s))
+        # Far below it, the threshold would flatten the line that it is there to explain.
+        if threshold and any((point.wait_s or 0) > threshold / 4 for point in self._whole):
+            lines.append(self._line("Threshold", "soft", "seconds", self._whole, lambda point: threshold, dashed=True))
+        return self._chart(lines)
+
+    def runtime(self) -> Chart:
+        ranks = {"p50": "s1", "p95": "s3", "p99": "s5"}
+        return self._chart(
+            [self._line(rank, ranks[rank], "seconds", self._own, _seconds(f"runtime_{rank}_ms")) for rank in ranks]
+        )
+
+    def processes(self) -> Chart:
+        return self._chart(
+            [
+                self._line("Processes", "s1", "count", self._whole, lambda point: point.processes),
+                self._line("Busy", "s2", "count", self._whole, lambda point: point.running),
+            ]
+        )
+
+    def _series(self, job: str) -> list[Point]:
+        return self._metrics.series(*self._place, job, span=self._span)
+
+    def _line(
+        self,
+        label: str,
+        colour: str,
+        unit: str,
+        points: list[Point],
+        read: Callable[[Point], float | None],
+        dashed: bool = False,
+    ) -> Chart:
+        known = {point.at: read(point) for point in points}
+        values = [known.get(at) for at in self._times]
+        return {"label": label, "colour": colour, "unit": unit, "dashed": dashed, "values": values}
+
+    def _chart(self, lines: list[Chart]) -> Chart:
+        return {"start": self._start, "end": self._end, "times": self._times, "lines": lines, "marks": self._marks}
+
+    def _read_marks(self) -> list[Chart]:
+        store = self._project.store
+        marks = [(at, "deploy", "soft") for at, _ in Fleet(store).deploys(self._start)]
+        marks += [
+            (mark.at, *(("alert", "bad") if mark.event == "firing" else ("resolved", "good")))
+            for mark in history(store, self._start)
+            if (mark.connection, mark.queue) == self._place
+        ]
+        return [{"at": at, "label": label, "colour": colour} for at, label, colour in sorted(marks)[-MAX_MARKS:]]

@@ -1,0 +1,21 @@
+"""What protects the services that jobs call: limits, retry budgets, and the record of slow calls."""
+
+from watchbill.core import failures
+from watchbill.core.ledger import Holds
+from watchbill.core.metrics import Metrics
+from watchbill.core.policies.guards import Guards
+from watchbill.dashboard.visit import Page, Visit
+
+
+def downstreams(visit: Visit) -> Page:
+    project = visit.project
+    guards = Guards(project.store, project.config)
+    holds = [Holds(project.ledger(name)) for name in failures.ledgers(project)]
+    limits = []
+    for use in guards.downstreams():
+        lines = [each.waiting_at(use.gate) for each in holds]
+        since = min((since for _, since in lines if since is not None), default=None)
+        limits.append((use, sum(count for count, _ in lines), since))
+    slow_calls, pager = visit.paged(Metrics(project).slow_calls())
+    values = {"limits": limits, "budgets": guards.budgets(), "slow_calls": slow_calls, "pager": pager}
+    return Page("downstreams.html", values)

@@ -1,0 +1,87 @@
+"""Failed jobs: the list with its groups, one job, and the jobs in doubt."""
+
+from collections import Counter
+from http import HTTPStatus
+from typing import get_args
+
+from watchbill.core import failures
+from watchbill.core.job import FailReason
+from watchbill.core.ledger import FailedJob, FailedJobs, Filter
+from watchbill.dashboard.visit import PAGE_SIZE, Page, Pager, Visit
+from watchbill.dashboard.web import Refusal
+
+GROUPS = 12
+# Only whole ledgers keep counts by exception. Under a filter, this many of the newest failures are counted.
+SAMPLE = 500
+FILTER_FIELDS = ("connection", "queue", "job", "reason", "exception", "tag", "q")
+
+
+def chosen(visit: Visit) -> tuple[str | None, Filter]:
+    """The connection and the filter that a query or a form names."""
+    fields = visit.fields
+    connection = visit.connection() if "connection" in fields else None
+    return connection, Filter(text=fields.get("q"), **{name: fields.get(name) for name in FILTER_FIELDS[1:-1]})
+
+
+def failed(visit: Visit) -> Page:
+    connection, where = chosen(visit)
+    lists = [visit.project.failed(name) for name in failures.ledgers(visit.project, connection)]
+    # An id is found at once, however old the failure is.
+    exact = [job for each in lists if where.text and (job := each.get(where.text)) and where.accepts(job)]
+    jobs, pager = (exact, Pager()) if exact else _page(visit, lists, where)
+    total: int | None = None
+    if where.text is None and len(where.indexes()) == 1:
+        total = sum(each.count(where) for each in lists)
+    elif not pager.previous and not pager.next:
+        total = len(jobs)
+    groups, sampled = _groups(lists, where._replace(exception=None))
+    values = {
+        "jobs": jobs,
+        "pager": pager,
+        "total": total,
+        "groups": groups,
+        "sampled": sampled,
+        "reasons": get_args(FailReason),
+        "filters": {name: visit.fields[name] for name in FILTER_FIELDS if name in visit.fields},
+    }
+    return Page("failed.html", values)
+
+
+def in_doubt(visit: Visit) -> Page:
+    lists = [visit.project.failed(name) for name in failures.ledgers(visit.project)]
+    jobs, pager = _page(visit, lists, Filter(reason="in_doubt"))
+    return Page("in_doubt.html", {"jobs": jobs, "pager": pager})
+
+
+def failed_job(visit: Visit) -> Page:
+    listed, id = visit.project.failed(visit.connection()), visit.fields["id"]
+    job, details = listed.get(id), listed.details(id)
+    if not job or not details:
+        raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. It was retried, forgotten, or has expired.")
+    return Page("failed_job.html", {"job": job, "traceback": details[0], "payload": details[1]})
+
+
+def _page(visit: Visit, lists: list[FailedJobs], where: Filter) -> tuple[list[FailedJob], Pager]:
+    before = visit.fields.number("before")
+    parts = [each.page(where, before, PAGE_SIZE) for each in lists]
+    # Beyond the point where any one list stopped, the merged order is not known yet.
+    horizon = max((stopped for _, stopped in parts if stopped is not None), default=None)
+    jobs = [job for found, _ in parts for job in found if job.failed_at >= (horizon or 0)]
+    jobs.sort(key=lambda job: -job.failed_at)
+    if len(jobs) > PAGE_SIZE:
+        horizon = jobs[PAGE_SIZE - 1].failed_at
+    first = visit.here(before=None) if before else None
+    return jobs[:PAGE_SIZE], Pager(first, visit.here(before=f"{horizon:.6f}") if horizon else None)
+
+
+def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[tuple[str, int]], bool]:
+    """The commonest exceptions, and whether their counts are of a sample."""
+    counts, sampled = Counter[str](), False
+    for each in lists:
+        if where == Filter():
+            counts.update(dict(each.exceptions()))
+        else:
+            jobs, more = each.page(where, None, SAMPLE, scan=SAMPLE)
+            counts.update(job.exception for job in jobs)
+            sampled |= more is not None
+    return counts.most_common(GROUPS), sampled

@@ -1,0 +1,17 @@
+"""The progress of Celery groups and chords, and of RQ groups."""
+
+from watchbill.adapters.groups import group_size
+from watchbill.core.metrics import GroupProgress, Metrics
+from watchbill.dashboard.visit import PAGE_SIZE, Page, Visit
+
+
+def groups(visit: Visit) -> Page:
+    project = visit.project
+    found, pager = visit.window(Metrics(project).groups(PAGE_SIZE + 1, visit.fields.count("offset")))
+
+    def size(group: GroupProgress) -> int | None:
+        known = group_size(project, group.connection, group.id) if group.connection in project.brokers else None
+        # RQ drops a job from its group when the result expires.
+        return known and max(known, group.done + group.failed)
+
+    return Page("groups.html", {"groups": [(group, size(group)) for group in found], "pager": pager})

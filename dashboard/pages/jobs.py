@@ -1,0 +1,91 @@
+"""Waiting, running, held and finished jobs. A request looks at a bounded number, and links to where it stopped."""
+
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from watchbill.core.ledger import Holds
+from watchbill.core.metrics import Metrics
+from watchbill.core.project import Project
+from watchbill.core.status import QueueStatus
+from watchbill.core.waits import waiting_jobs
+from watchbill.dashboard.pages.overview import reading
+from watchbill.dashboard.visit import PAGE_SIZE, Page, Pager, Visit
+from watchbill.dashboard.web import Refusal
+
+SCAN = 2000  # jobs that one search looks at
+BATCH = 200  # and how many of them one Redis call fetches
+
+
+class _State(NamedTuple):
+    count: Callable[[QueueStatus], int | None]
+    fetch: Callable[[Project, str, str, int, int], Sequence[Any]]
+
+
+_STATES = {
+    "waiting": _State(lambda queue: queue.depth, waiting_jobs),
+    "running": _State(
+        lambda queue: queue.running,
+        lambda project, connection, queue, offset, limit: project.ledger(connection).running(queue, offset, limit),
+    ),
+    "held": _State(
+        lambda queue: queue.held or sum(queue.held_by.values()),
+        lambda project, connection, queue, offset, limit: Holds(project.ledger(connection)).page(queue, offset, limit),
+    ),
+}
+
+
+def jobs(visit: Visit) -> Page:
+    fields = visit.fields
+    state = fields.get("state", "waiting")
+    connection = visit.connection() if "connection" in fields else None
+    values: dict[str, Any] = {"state": state, "states": [*_STATES, "finished"], "total": None}
+    if state == "finished":
+        offset = fields.count("offset")
+        where = {name: fields.get(name) for name in ("queue", "job", "tag")}
+        runs = Metrics(visit.project).recent(
+            PAGE_SIZE + 1, offset, connection=connection, text=fields.get("q"), **where
+        )
+        values["rows"], values["pager"] = visit.window(runs)
+    elif state in _STATES:
+        count = _STATES[state].count
+        queues = [
+            queue
+            for queue in sorted(reading(visit).queues, key=lambda queue: (queue.connection, queue.queue))
+            if connection in (None, queue.connection) and fields.get("queue") in (None, queue.queue) and count(queue)
+        ]
+        values["rows"], values["pager"] = _search(visit, _STATES[state], queues)
+        values["total"] = sum(count(queue) or 0 for queue in queues)
+    else:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The state must be one of {', '.join(values['states'])}.")
+    return Page("jobs.html", values)
+
+
+def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[list[tuple[QueueStatus, Any]], Pager]:
+    """Walk the queues in order of name, from the place in the query."""
+    text = visit.fields.get("q", "").casefold()
+    resume = visit.fields.get("at_connection", ""), visit.fields.get("at_queue", "")
+    first = visit.here(at_connection=None, at_queue=None, offset=None) if any(resume) else None
+    size, budget = BATCH if text else PAGE_SIZE + 1, SCAN
+    rows: list[tuple[QueueStatus, Any]] = []
+
+    def stop(queue: QueueStatus, offset: int) -> tuple[list[tuple[QueueStatus, Any]], Pager]:
+        return rows, Pager(first, visit.here(at_connection=queue.connection, at_queue=queue.queue, offset=offset))
+
+    for queue in queues:
+        place = queue.connection, queue.queue
+        offset = visit.fields.count("offset") if place == resume else 0
+        while place >= resume:
+            if budget <= 0:
+                return stop(queue, offset)
+            batch = state.fetch(visit.project, *place, offset, size)
+            for index, job in enumerate(batch):
+                if any(text in part.casefold() for part in (job.job, job.id, *getattr(job, "tags", ()))):
+                    if len(rows) == PAGE_SIZE:
+                        return stop(queue, offset + index)
+                    rows.append((queue, job))
+            offset, budget = offset + size, budget - max(len(batch), PAGE_SIZE)
+            # A batch is short at the end, but also where jobs have expired.
+            if len(batch) < size and offset >= (state.count(queue) or 0):
+                break
+    return rows, Pager(first)

@@ -1,0 +1,75 @@
+"""One queue, and one job class in it."""
+
+from http import HTTPStatus
+
+from watchbill.core.errors import UnreachableError
+from watchbill.core.fleet import Fleet
+from watchbill.core.ledger import Filter
+from watchbill.core.metrics import Metrics
+from watchbill.core.status import QueueStatus
+from watchbill.dashboard.pages.charts import SPANS, Charts, chosen_span
+from watchbill.dashboard.pages.overview import reading
+from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.web import Refusal
+
+SHORT_LIST = 8
+
+
+def _place(visit: Visit) -> tuple[str, str]:
+    if not visit.path.startswith("/queues/"):
+        return visit.connection(), visit.fields["queue"]
+    # Servers decode %2F, and either name may hold a slash. The config tells where the first one ends.
+    rest = visit.path.removeprefix("/queues/")
+    for connection in sorted(visit.project.brokers, key=len, reverse=True):
+        if rest.startswith(f"{connection}/"):
+            return connection, rest.removeprefix(f"{connection}/")
+    raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")
+
+
+def queue(visit: Visit) -> Page:
+    project, (connection, name) = visit.project, _place(visit)
+    found = reading(visit)
+    if connection in found.unreachable:
+        raise UnreachableError(found.unreachable[connection])
+    status = next((each for each in found.queues if (each.connection, each.queue) == (connection, name)), None)
+    charts, failed = Charts(visit, connection, name), project.failed(connection).count(Filter(queue=name))
+    if status is None and charts.empty and not failed:
+        raise Refusal(HTTPStatus.NOT_FOUND, "No queue of this name has jobs, workers or a history.")
+    threshold = project.config.threshold(connection, name)
+    classes = Metrics(project).jobs(connection, name, chosen_span(visit))
+    shown, pager = visit.paged(list(classes.items()))
+    values = {
+        "queue": status or QueueStatus(connection=connection, queue=name, threshold_s=threshold),
+        "found": found,
+        "incidents": [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)],
+        "failed": failed,
+        "spans": SPANS,
+        "charts": charts,
+        "flow": charts.flow(threshold, list(classes) if "split" in visit.fields else []),
+        "classes": shown,
+        "pager": pager,
+        "shares": [
+            (state, state.queues[name])
+            for state in found.supervisors
+            if state.connection == connection and name in state.queues and not state.silent
+        ],
+        "decisions": Fleet(project.store).decisions(connection, name, SHORT_LIST),
+    }
+    return Page("queue.html", values)
+
+
+def job_class(visit: Visit) -> Page:
+    (connection, name), job = _place(visit), visit.fields["job"]
+    metrics, span = Metrics(visit.project), chosen_span(visit)
+    charts = Charts(visit, connection, name, job)
+    values = {
+        "connection": connection,
+        "queue": name,
+        "job": job,
+        "summary": metrics.summary(connection, name, job, span),
+        "spans": SPANS,
+        "charts": charts,
+        "flow": charts.flow(visit.project.config.threshold(connection, name), []),
+        "slow_calls": metrics.slow_calls(job, span)[:SHORT_LIST],
+    }
+    return Page("class.html", values)

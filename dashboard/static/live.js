@@ -1,0 +1,81 @@
+// Keeps live pages fresh by fetching them again. Every page and form also works without it.
+"use strict";
+(() => {
+  const EVERY_MS = 3000;
+  const GIVE_UP_MS = 20000;
+  const FOCUSABLE = "a, button, input, select";
+  const byId = (id) => document.getElementById(id);
+  let live = true;
+
+  // Replacing the page would throw away what the visitor is typing, selecting, pointing at or confirming.
+  const busy = () =>
+    !live ||
+    document.querySelector(":popover-open, main :is(input, select):focus, main button:hover, .u-over:hover") ||
+    !getSelection().isCollapsed;
+
+  const identity = (element) =>
+    [element.id, element.href, element.form?.action, element.getAttribute("popovertarget"), element.textContent].join();
+
+  function settle() {
+    for (const time of document.querySelectorAll("[data-clock]")) {
+      time.textContent = new Date(time.dataset.clock * 1000).toLocaleTimeString();
+    }
+    const toggle = byId("live");
+    if (toggle) {
+      toggle.parentElement.hidden = false;
+      toggle.onchange = () => (live = toggle.checked);
+    }
+    document.dispatchEvent(new Event("watchbill:drawn"));
+  }
+
+  function replace(next) {
+    const focused = identity(document.activeElement);
+    const href = document.activeElement.href;
+    const scrolled = document.querySelector(".side nav").scrollLeft;
+    const notice = byId("notice");
+    if (notice) next.querySelector("main").prepend(notice.cloneNode(true));
+    const { scrollX, scrollY } = window;
+    document.title = next.title;
+    byId("frame").replaceWith(next.getElementById("frame"));
+    settle();
+    scrollTo(scrollX, scrollY);
+    document.querySelector(".side nav").scrollLeft = scrolled;
+    const controls = [...document.querySelectorAll(FOCUSABLE)];
+    const same = controls.find((each) => identity(each) === focused) ?? controls.find((each) => href && each.href === href);
+    same?.focus({ preventScroll: true });
+  }
+
+  async function refresh() {
+    const address = byId("frame").dataset.live;
+    if (!address) return;
+    if (!document.hidden && !busy()) {
+      try {
+        const response = await fetch(new URL(address, location.origin), { signal: AbortSignal.timeout(GIVE_UP_MS) });
+        const next = new DOMParser().parseFromString(await response.text(), "text/html");
+        const ours = next.getElementById("frame") !== null;
+        if (ours && !busy()) replace(next);
+        byId("stale").hidden = ours;
+      } catch {
+        byId("stale").hidden = false;
+      }
+    }
+    setTimeout(refresh, EVERY_MS);
+  }
+
+  document.addEventListener("keydown", (event) => {
+    const search = document.querySelector("input[type=search]");
+    if (event.key === "/" && search && !event.target.matches("input, select")) {
+      event.preventDefault();
+      search.focus();
+    }
+  });
+
+  // The notice of an action is not for a reload or a copied address to repeat.
+  if (byId("notice")) history.replaceState(null, "", new URL(byId("notice").dataset.here, location.origin));
+  // One request searches a bounded stretch of a list. This goes on to the next until something is found.
+  if (byId("search-on")) location.replace(new URL(byId("search-on").getAttribute("href"), location.origin));
+  const section = document.querySelector(".side [aria-current]");
+  section?.parentElement.scrollTo({ left: section.offsetLeft - 100 });
+  settle();
+  setTimeout(refresh, EVERY_MS);
+})();
