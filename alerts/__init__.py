@@ -1,1 +1,5 @@
-"""The checker, its rules, incident state and Slack."""
+"""Alerts: what is wrong now, the incidents that it adds up to, and their delivery."""
+
+from watchbill.alerts.marks import Mark, history
+
+__all__ = ["Mark", "history"]

@@ -1,0 +1,104 @@
+"""The fleet's incidents and outboxes, in the store. A letter is queued in the same step as the change it tells of."""
+
+import uuid
+from collections.abc import Callable
+from typing import Protocol
+
+from pydantic import BaseModel
+from redis.client import Pipeline
+
+from watchbill.alerts import marks
+from watchbill.alerts.state import Letter, Outcome, State, Thread
+from watchbill.core.scripts import Script, lua
+from watchbill.core.store import Store
+
+RETENTION = 7 * 86400
+MAX_LETTERS = 2000  # for each destination; past it the oldest go
+CLAIM_SECONDS = 15  # longer than one attempt to send
+
+_CLAIM = Script(lua("watchbill.alerts", "claim"))
+_SETTLE = Script(lua("watchbill.alerts", "settle"))
+
+
+class Outbox(Protocol):
+    """Letters in order, for each destination. One sender at a time has the first of them."""
+
+    def claim(self, destination: str) -> Letter | float | None:
+        """The next letter; or how long until it may be tried; or None if there is none."""
+
+    def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
+        """End the claim, and let nobody send for `pause` seconds. With an `error` the letter stays first."""
+
+    def thread(self, letter_id: str) -> Thread | None: ...
+
+    def keep_thread(self, thread: Thread) -> None: ...
+
+
+class Backlog(BaseModel):
+    """A destination that is not taking its messages."""
+
+    destination: str
+    waiting: int
+    error: str
+
+
+class Book:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._state, self._errors = store.key("alerts", "incidents"), store.key("alerts", "errors")
+        self._sender = uuid.uuid4().hex
+        self._remembered = State().model_dump_json()
+
+    def state(self) -> State:
+        return self._parse(self.store.redis.get(self._state))
+
+    def update(self, change: Callable[[State], Outcome]) -> Outcome:
+        """Apply `change` atomically. It is called again if another checker got in first."""
+
+        def attempt(pipe: Pipeline) -> tuple[Outcome, str]:
+            state = self._parse(pipe.get(self._state))
+            outcome = change(state)
+            text = state.model_dump_json()
+            pipe.multi()
+            pipe.set(self._state, text, ex=RETENTION)
+            for letter in outcome.letters:
+                outbox = self._outbox(letter.destination)
+                pipe.rpush(outbox, letter.model_dump_json()).ltrim(outbox, -MAX_LETTERS, -1).expire(outbox, RETENTION)
+            marks.record(pipe, self.store, outcome.marks)
+            return outcome, text
+
+        outcome: Outcome
+        outcome, self._remembered = self.store.redis.transaction(attempt, self._state, value_from_callable=True)
+        return outcome
+
+    def claim(self, destination: str) -> Letter | float | None:
+        found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, CLAIM_SECONDS * 1000)
+        if isinstance(found, int):
+            return found / 1000
+        return Letter.model_validate_json(found) if found else None
+
+    def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
+        ending = letter.id, round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
+        _SETTLE(self.store.redis, self._outbox(letter.destination), self._sender, *ending)
+
+    def thread(self, letter_id: str) -> Thread | None:
+        text = self.store.redis.getex(self.store.key("alerts", "thread", letter_id), ex=RETENTION)
+        return Thread.model_validate_json(text) if text else None
+
+    def keep_thread(self, thread: Thread) -> None:
+        key = self.store.key("alerts", "thread", thread.letter.id)
+        self.store.redis.set(key, thread.model_dump_json(), ex=RETENTION)
+
+    def backlogs(self) -> list[Backlog]:
+        return [
+            Backlog(destination=name.decode(), waiting=waiting, error=error.decode())
+            for name, error in sorted(self.store.redis.hgetall(self._errors).items())
+            if (waiting := self.store.redis.llen(self._outbox(name.decode())))
+        ]
+
+    def _outbox(self, destination: str) -> str:
+        return self.store.key("alerts", "outbox", destination)
+
+    def _parse(self, text: bytes | None) -> State:
+        # A Redis that restarts empty must not cost an open incident its all-clear, or announce it twice.
+        return State.model_validate_json(text or self._remembered)

@@ -1,0 +1,1 @@
+"""Getting letters to Slack and to apprise: wording, transport, and retries in order."""

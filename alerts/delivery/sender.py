@@ -1,0 +1,32 @@
+"""What every way of sending has in common."""
+
+from typing import Protocol
+
+from watchbill.alerts.state import Letter, Thread
+from watchbill.core.errors import WatchbillError
+
+TIMEOUT = 10
+
+
+class DeliveryError(WatchbillError):
+    """The letter did not arrive, and may if it is tried again. The message holds no address or token."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class DeadDestinationError(DeliveryError):
+    """Nothing will arrive until someone mends the webhook, token or channel."""
+
+
+class RefusedLetterError(DeliveryError):
+    """This letter will never be accepted, though others may."""
+
+
+class Sender(Protocol):
+    def send(self, letter: Letter, thread: Thread | None) -> Thread | None:
+        """Deliver the letter, in `thread` if there is one. Returns the thread that it began, if it began one."""
+
+    def illustrate(self, thread: Thread) -> None:
+        """Add a chart to a thread that has just begun."""

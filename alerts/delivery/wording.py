@@ -1,0 +1,70 @@
+"""What a letter says, as plain text. Only an all-clear has the word "resolved", so that filters can rely on it."""
+
+import html
+from typing import NamedTuple
+
+from watchbill.alerts.alert import Alert
+from watchbill.alerts.state import Letter
+from watchbill.alerts.words import moment, one_line
+from watchbill.core.figures import seconds
+
+MAX_DETAILED = 5  # with more alerts than this, each gets one line
+MAX_BRIEF = 800
+LATE = 120
+
+_LEADS = {"reminder": "Still firing: ", "resolved": "Resolved: "}
+
+
+class Paragraph(NamedTuple):
+    text: str
+    url: str | None = None
+
+
+def headline(letter: Letter) -> str:
+    alerts, first = letter.alerts, letter.alerts[0]
+    if len(alerts) == 1:
+        what = f"{first.title}: {first.subject}"
+    elif all(alert.title == first.title for alert in alerts):
+        what = f"{first.title}: {len(alerts)} alerts"
+    else:
+        what = f"{len(alerts)} alerts"
+    where = f"[{letter.environment}] " if letter.environment else ""
+    return one_line(f"{where}{_LEADS.get(letter.event, '')}{what}")
+
+
+def paragraphs(letter: Letter, now: float) -> list[Paragraph]:
+    if letter.event == "resolved":
+        found = [Paragraph(_over(alert, letter.at)) for alert in letter.alerts]
+    elif len(letter.alerts) > MAX_DETAILED:
+        found = [Paragraph(_brief(alert)) for alert in letter.alerts]
+    else:
+        found = [Paragraph(_detailed(alert), alert.url) for alert in letter.alerts]
+    if now - letter.at > LATE:
+        found.append(Paragraph(f"This message was delayed; it dates from {moment(letter.at)}."))
+    return found
+
+
+def brief_size(alert: Alert) -> int:
+    """The most room that one line about this alert can take, escaped, once it has its diagnosis."""
+    return len(html.escape(_brief(alert), quote=False)) + 40
+
+
+def _brief(alert: Alert) -> str:
+    details = "; ".join(filter(None, [alert.figures, alert.diagnosis]))
+    return one_line(f"{alert.subject}: {alert.title}. {alert.message} {details}")[:MAX_BRIEF].rstrip()
+
+
+def _detailed(alert: Alert) -> str:
+    lines = [
+        f"{alert.subject}: {alert.title} ({alert.severity}, since {moment(alert.since)})",
+        alert.message,
+        alert.figures and f"Now: {alert.figures}.",
+        alert.diagnosis and f"Diagnosis: {alert.diagnosis}. {alert.evidence or ''}".rstrip(),
+        alert.fix and f"Fix: {alert.fix}",
+    ]
+    return "\n".join(one_line(line) for line in lines if line)
+
+
+def _over(alert: Alert, at: float) -> str:
+    lasted = seconds(max(at - alert.since, 0))
+    return one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved after {lasted}."

@@ -1,0 +1,40 @@
+"""The detectors. Each adds the faults of one kind to a survey, and keeps no state."""
+
+import logging
+from collections.abc import Callable
+
+from watchbill.alerts import words
+from watchbill.alerts.alert import STORE
+from watchbill.alerts.detect import failures, fleet, rules, traffic, waits
+from watchbill.alerts.survey import Survey
+from watchbill.core.project import Project
+from watchbill.core.status import Status
+
+log = logging.getLogger("watchbill.alerts")
+
+_DETECTORS: dict[str, Callable[[Project, Survey], None]] = {
+    "supervisor_silent": fleet.silent,
+    "supervisor_failing": fleet.failing,
+    "long_wait": waits.long,
+    "overdue": waits.overdue,
+    "predicted_wait": waits.predicted,
+    "rule": rules.broken,
+    "failure_jump": failures.jump,
+    "budget_spent": failures.budget_spent,
+    "in_doubt": failures.in_doubt,
+    "no_traffic": traffic.missing,
+}
+
+
+def detect(project: Project, status: Status, open_keys: frozenset[str] = frozenset()) -> Survey:
+    survey = Survey(project.config, status, open_keys)
+    fleet.unreachable(survey)
+    if STORE in status.unreachable:
+        return survey
+    for kind, detector in _DETECTORS.items():
+        try:
+            detector(project, survey)
+        except Exception as error:  # One detector's fault must not silence the others.
+            survey.blind_kinds.add(kind)
+            log.warning("Could not check for %s: %s: %s", kind, type(error).__name__, words.error_line(error))
+    return survey

@@ -1,0 +1,65 @@
+"""Jobs that have waited too long, or soon will."""
+
+from watchbill.alerts.survey import Survey
+from watchbill.core.figures import seconds
+from watchbill.core.project import Project
+from watchbill.core.status import QueueStatus
+
+# Queues that cross within this many seconds of each other share a message.
+TOGETHER = 1.5
+
+
+def breached(queue: QueueStatus) -> bool:
+    return 0 < queue.threshold_s < (queue.wait_s or 0)
+
+
+def long(_: Project, survey: Survey) -> None:
+    for queue in survey.queues():
+        where, wait, threshold = (queue.connection, queue.queue), queue.wait_s or 0, queue.threshold_s
+        if not threshold:
+            survey.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
+        elif breached(queue):
+            waited = seconds(wait) if queue.wait_exact else f"at least {seconds(wait)}"
+            message = f"The oldest job has waited {waited}; the threshold is {seconds(threshold)}."
+            survey.add(survey.alert("long_wait", message, queue, since=survey.status.at - wait + threshold))
+            survey.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
+        elif queue.wait_s is None and queue.depth != 0:
+            survey.unknown.add(("long_wait", *where))
+        else:
+            if wait > threshold / 2:
+                survey.near.add(("long_wait", *where))
+            survey.more_coming |= wait > max(threshold - TOGETHER, 0)
+
+
+def overdue(_: Project, survey: Survey) -> None:
+    limit = survey.config.alerts.overdue
+    for queue in survey.queues():
+        late = queue.overdue_s or 0
+        if 0 < limit < late and queue.threshold_s and not breached(queue):
+            message = f"A held or scheduled job was due {seconds(late)} ago, and nothing has released it."
+            fix = "Start a worker that releases holds, or RQ's scheduler. `watchbill release` hands holds back."
+            survey.add(survey.alert("overdue", message, queue, fix=fix, since=survey.status.at - late + limit))
+
+
+def seconds_to_breach(queue: QueueStatus) -> float | None:
+    """Each second the head of the line ages by a second, and moves on by throughput / arrivals of one."""
+    if not (queue.depth and queue.wait_s and queue.arrivals) or queue.throughput is None:
+        return None
+    growth = 1 - queue.throughput / queue.arrivals
+    # Every burst starts with a small wait that is rising, so that alone is no evidence.
+    if growth <= 0 or not queue.threshold_s / 5 <= queue.wait_s <= queue.threshold_s:
+        return None
+    return (queue.threshold_s - queue.wait_s) / growth
+
+
+def predicted(_: Project, survey: Survey) -> None:
+    if not (horizon := survey.config.alerts.predict):
+        return
+    for queue in survey.queues():
+        left = seconds_to_breach(queue)
+        if left is not None and left <= horizon:
+            message = (
+                f"The oldest job has waited {seconds(queue.wait_s or 0)}. At the present rates "
+                f"the wait will cross its threshold of {seconds(queue.threshold_s)} in about {seconds(left)}."
+            )
+            survey.add(survey.alert("predicted_wait", message, queue))

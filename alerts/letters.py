@@ -1,0 +1,64 @@
+"""From changes in incidents to letters: who is told what, in which thread, in how many messages."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from watchbill.alerts.delivery.wording import brief_size
+from watchbill.alerts.incidents import Changes
+from watchbill.alerts.routes import Routes
+from watchbill.alerts.state import Incident, Letter, State
+
+# Slack refuses blocks of about 12,000 characters in all, though it documents no such limit.
+PAGE_SIZE = 9000
+
+_Batch = tuple[str, str, str | None]  # destination, event, thread
+
+
+def compose(state: State, changes: Changes, routes: Routes, environment: str | None) -> list[Letter]:
+    """Also notes on each incident who has now been told."""
+    batches: dict[_Batch, list[Incident]] = defaultdict(list)
+    for event, incidents in (("resolved", changes.resolved), ("reminder", changes.reminders)):
+        for incident in incidents:
+            for name, first in incident.told.items():
+                if (found := routes.destinations.get(name)) and not incident.alert.muted:
+                    batches[name, event, first if found.way == "bot" else None].append(incident)
+    # Going by who has not been told also covers a mute that has ended and a channel that is new.
+    for incident in changes.firing:
+        for destination in routes.of(incident.alert):
+            if destination.name not in incident.told:
+                batches[destination.name, "firing", None].append(incident)
+
+    letters = []
+    for (name, event, thread), incidents in batches.items():
+        for page in _pages(incidents):
+            alerts = [incident.alert for incident in page]
+            letter = Letter(
+                destination=name, event=event, at=state.at, environment=environment, alerts=alerts, thread=thread
+            )
+            letters.append(letter)
+            for incident in page:
+                incident.told.setdefault(name, letter.id)
+                incident.told_at, incident.told_count = state.at, incident.alert.count or 0
+    return letters + _edits(state, letters)
+
+
+def _pages(incidents: list[Incident]) -> Iterator[list[Incident]]:
+    page, size = list[Incident](), 0
+    for incident in sorted(incidents, key=lambda each: (each.alert.severity != "critical", each.alert.since)):
+        needed = brief_size(incident.alert)
+        if page and size + needed > PAGE_SIZE:
+            yield page
+            page, size = [], 0
+        page.append(incident)
+        size += needed
+    yield page
+
+
+def _edits(state: State, letters: list[Letter]) -> list[Letter]:
+    """A first message is rewritten once everything in it is over."""
+    going_on = {thread for each in state.incidents.values() if each.is_open for thread in each.told.values()}
+    return [
+        Letter(destination=letter.destination, event="edit", at=state.at, thread=letter.thread)
+        for letter in letters
+        if letter.event == "resolved" and letter.thread and letter.thread not in going_on
+    ]

@@ -1,0 +1,73 @@
+"""What `check` and `alerts test` do: one round, with no checker of their own left running."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from redis import RedisError
+
+from watchbill.alerts.alert import STORE, Alert
+from watchbill.alerts.book import Book, Outbox
+from watchbill.alerts.check import check
+from watchbill.alerts.delivery.courier import Courier, sender_for
+from watchbill.alerts.delivery.heartbeat import Heartbeat
+from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError
+from watchbill.alerts.election import leader
+from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.outage import Outage
+from watchbill.alerts.overview import Overview, overview, without_store
+from watchbill.alerts.routes import Destination, Routes
+from watchbill.alerts.state import Letter
+from watchbill.core.project import Project
+from watchbill.core.waits import read_status
+
+PATIENCE = 15  # seconds of retries; what is still unsent waits in its outbox for the next check
+
+
+def check_once(project: Project) -> Overview:
+    """Sample, check and deliver, through the same incidents and outboxes as a running checker."""
+    routes = Routes(project.config.alerts)
+    couriers = [Courier(destination, project) for destination in routes.destinations.values()]
+    outage = Outage(project, routes)
+    outboxes: list[Outbox] = [outage.book]
+    status, led = read_status(project), False
+    if STORE not in status.unreachable:
+        try:
+            book, led = Book(project.store), leader(project.store) is not None
+            check(project, book, routes, status, Mutes(project.store).list(), patient=led)
+            outboxes.append(book)
+        except RedisError as error:
+            status = without_store(status, error)
+    outage.observe(status.unreachable.get(STORE), [], patient=False)
+    with ThreadPoolExecutor(len(couriers) or 1) as threads:
+        list(threads.map(lambda courier: _drain(courier, outboxes, 0 if led else PATIENCE), couriers))
+    if project.config.alerts.heartbeat_url and STORE not in status.unreachable:
+        Heartbeat(project.config.alerts.heartbeat_url).beat()
+    return overview(project, status)
+
+
+def _drain(courier: Courier, outboxes: list[Outbox], patience: float) -> None:
+    """Tries at least once. A leader, if there is one, sees to the rest."""
+    deadline = time.monotonic() + patience
+    while (rest := courier.deliver_next(outboxes)) is not None and time.monotonic() + rest < deadline:
+        time.sleep(rest)
+
+
+def send_trial(project: Project, destination: Destination) -> str | None:
+    """Send a trial message directly, without Redis. Returns why it did not arrive, or None."""
+    now, sender = time.time(), sender_for(destination, project)
+    alert = Alert(kind="test", severity="info", since=now, message="Watchbill's alerts reach this channel.")
+    letter = Letter(
+        destination=destination.name, event="firing", at=now, environment=project.config.environment, alerts=[alert]
+    )
+    pause = 1.0
+    while True:
+        try:
+            sender.send(letter, None)
+        except DeliveryError as error:
+            pause = error.retry_after or pause
+            if isinstance(error, DeadDestinationError | RefusedLetterError) or time.time() + pause > now + PATIENCE / 2:
+                return str(error)
+            time.sleep(pause)
+            pause *= 2
+        else:
+            return None

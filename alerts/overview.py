@@ -1,0 +1,52 @@
+"""The status with the alerts that fire now, whether or not a checker runs. It changes no incident."""
+
+from redis import RedisError
+
+from watchbill.alerts.alert import STORE, Alert
+from watchbill.alerts.book import Backlog, Book
+from watchbill.alerts.causes import add_diagnoses
+from watchbill.alerts.detect import detect
+from watchbill.alerts.election import leader
+from watchbill.alerts.incidents import active
+from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.state import State
+from watchbill.alerts.words import error_line
+from watchbill.core.project import Project
+from watchbill.core.status import Status
+from watchbill.core.waits import read_status
+
+DIAGNOSIS_BUDGET = 3
+_RANK = {"critical": 0, "warning": 1}
+
+
+class Overview(Status):
+    alerts: list[Alert] = []  # noqa: RUF012 - pydantic copies defaults
+    checker: str | None = None  # host and pid of the leading checker; None if none runs
+    undelivered: list[Backlog] = []  # noqa: RUF012
+
+
+def overview(project: Project, status: Status | None = None) -> Overview:
+    status = status or read_status(project)
+    if STORE not in status.unreachable:
+        try:
+            return _with_store(project, status)
+        except RedisError as error:
+            status = without_store(status, error)
+    return Overview(**dict(status), alerts=active(State(), detect(project, status)))
+
+
+def without_store(status: Status, error: Exception) -> Status:
+    return status.model_copy(update={"unreachable": {**status.unreachable, STORE: error_line(error)}})
+
+
+def _with_store(project: Project, status: Status) -> Overview:
+    book = Book(project.store)
+    state = book.state()
+    alerts = active(state, detect(project, status, state.open_keys()))
+    alerts.sort(key=lambda alert: (_RANK.get(alert.severity, 2), alert.since))
+    if alerts:
+        mutes = Mutes(project.store).list()
+        for alert in alerts:
+            alert.muted = any(mute.covers(alert) for mute in mutes)
+    add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
+    return Overview(**dict(status), alerts=alerts, checker=leader(project.store), undelivered=book.backlogs())

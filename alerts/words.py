@@ -1,0 +1,37 @@
+"""Figures and users' text, put into words that are safe to show anywhere."""
+
+from datetime import UTC, datetime
+
+from redis import RedisError
+
+from watchbill.core.outage import cause
+from watchbill.core.redaction import redact
+from watchbill.core.status import QueueStatus
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def number(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}".rstrip("0").rstrip(".")
+    return "unknown" if value is None else str(value)
+
+
+def figures(queue: QueueStatus) -> str:
+    return (
+        f"depth {number(queue.depth)}, arrivals/min {number(queue.arrivals)}, "
+        f"throughput/min {number(queue.throughput)}, processes {number(queue.processes)}"
+    )
+
+
+def one_line(text: str) -> str:
+    """Control characters spelled out, so that a name cannot forge a line of a message or a log."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def error_line(error: object) -> str:
+    """The last line of an error, short, and without secrets."""
+    text = cause(error) if isinstance(error, RedisError) else str(error)
+    return one_line(redact(text.strip().rpartition("\n")[2])[:300]) or type(error).__name__

@@ -1,0 +1,95 @@
+"""`watch` and `check`: alerts without Watchbill's workers."""
+
+import logging
+import signal
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.adapters.connect import open_project
+from watchbill.cli.common import (
+    ConfigOption,
+    EnvOption,
+    Exit,
+    JsonOption,
+    connect,
+    errors,
+    print_json,
+    printable,
+    read_config,
+)
+from watchbill.core.errors import UnreachableError
+
+if TYPE_CHECKING:
+    from watchbill.alerts.overview import Overview
+
+
+def watch(
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
+    metrics_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /metrics on this port.")] = None,
+    metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
+) -> None:
+    """Watch the queues and send alerts, until stopped. Starts no workers."""
+    from watchbill.alerts.checker import Checker
+    from watchbill.core import logs
+
+    log = logging.getLogger("watchbill.alerts")
+    with ExitStack() as running:
+        try:
+            for stop in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(stop, signal.default_int_handler)
+            project = connect(config, env)
+            logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
+            checker = Checker(project)
+            if metrics_port is not None:
+                from watchbill.dashboard.exporter import serve
+
+                server = serve(project, metrics_host, metrics_port)
+                running.callback(server.stop)
+                log.info("Serving metrics at %s", server.url)
+            running.callback(checker.stop)
+            checker.start()
+            log.info("Watching %s.", ", ".join(project.brokers))
+            while True:
+                signal.pause()
+        except KeyboardInterrupt:
+            for stop in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(stop, signal.SIG_IGN)  # Stopping takes a second at most.
+    log.info("Stopped.")
+
+
+def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+    """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
+    from watchbill.alerts.once import check_once
+
+    project = open_project(read_config(config, env))
+    # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
+    with suppress(UnreachableError):
+        project.check()
+    found = check_once(project)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _report(found)
+    for name, error in found.unreachable.items():
+        errors.print(printable(f"watchbill: could not check, as Redis is unreachable ({name}): {error}"))
+    if found.unreachable:
+        raise typer.Exit(Exit.UNUSABLE)
+    raise typer.Exit(Exit.UNHEALTHY if any(not alert.muted for alert in found.alerts) else Exit.OK)
+
+
+def _report(found: "Overview") -> None:
+    for alert in found.alerts:
+        print(alert.line)
+    if not found.alerts:
+        print(f"OK: no alert fires. Queues checked: {len(found.queues)}.")
+    for backlog in found.undelivered:
+        errors.print(printable(f"Not yet delivered to {backlog.destination} ({backlog.waiting}): {backlog.error}"))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(watch)
+    app.command()(check)
