@@ -4,6 +4,8 @@ import contextlib
 import json
 from typing import Any, Protocol
 
+from watchbill.core.attempt import Codec
+
 _JSON, _FRAMEWORK = b"j", b"f"
 
 
@@ -34,3 +36,7 @@ def loads(data: bytes | None, serializer: Serializer | None = None) -> Any:
     if data and data.startswith(_JSON):
         return json.loads(data[1:])
     return serializer.loads(data[1:]) if data and serializer else None
+
+
+def codec(serializer: Any) -> Codec:
+    return Codec(lambda value: dumps(value, serializer), lambda data: loads(data, serializer))

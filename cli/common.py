@@ -1,16 +1,22 @@
 """What every command shares: options, exit codes, opening the project, and printing."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any
 
+import psutil
 import typer
 from rich.console import Console
 
 from watchbill.adapters.connect import open_project
+from watchbill.core.audit import Audit
 from watchbill.core.config import Config, load_config
+from watchbill.core.config.problems import choices
+from watchbill.core.errors import WatchbillError
+from watchbill.core.fleet import this_host
 from watchbill.core.project import Project
 
 
@@ -23,6 +29,8 @@ class Exit(IntEnum):
 ConfigOption = Annotated[Path | None, typer.Option("--config", "-c", help="The config file.", show_default=False)]
 EnvOption = Annotated[str | None, typer.Option("--env", help="The environment to apply.", show_default=False)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+ConnectionOption = Annotated[str | None, typer.Option(help="Only this connection.", show_default=False)]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", "--force", help="Do not ask.")]
 
 # Names come from users and their producers, so nothing printed is read as markup or emoji codes.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -58,3 +66,18 @@ def print_json(value: Any) -> None:
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+def audit(project: Project, action: str, target: str) -> None:
+    Audit(project.store).record(f"{psutil.Process().username()}@{this_host()}", action, target)
+
+
+def pick(word: str | None, names: Iterable[str], what: str) -> None:
+    """Refuse a name that the config does not have."""
+    if word is not None and word not in names:
+        raise WatchbillError(f'There is no {what} "{word}". {choices(word, names)}')
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes and not typer.confirm(printable(question), err=True):
+        raise typer.Exit(Exit.UNHEALTHY)

@@ -23,7 +23,7 @@ def retry(project: Project, jobs: Iterable[FailedJob]) -> int:
     guards, count = Guards(project.store, project.config), 0
     for job in sorted(jobs, key=lambda job: job.failed_at):
         if job.key:
-            guards.decide(job.key, happened=False)
+            guards.decide(job.key, False, job.id)
         count += project.failed(job.connection).retry(job.id)
     return count
 
@@ -32,7 +32,7 @@ def forget(project: Project, jobs: Iterable[FailedJob]) -> int:
     guards, count = Guards(project.store, project.config), 0
     for job in jobs:
         if job.key:
-            guards.decide(job.key, happened=True)
+            guards.decide(job.key, True, job.id)
         count += project.failed(job.connection).forget(job.id)
     return count
 

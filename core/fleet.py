@@ -1,5 +1,7 @@
 """The roster of running supervisors, which each of them refreshes about once a second."""
 
+import os
+import socket
 import time
 from typing import Literal
 
@@ -9,6 +11,10 @@ from watchbill.core.store import Store
 
 # A supervisor that was killed stays listed as silent for this long, unless its host starts it again.
 FORGET_AFTER = 86400
+
+
+def this_host() -> str:
+    return os.environ.get("WATCHBILL_HOST") or socket.gethostname()
 
 
 class QueueShare(BaseModel):

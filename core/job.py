@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 UNKNOWN_JOB = "unknown"
 
 FailReason = Literal["error", "timeout", "crashed", "budget_spent", "in_doubt"]
-HoldReason = Literal["countdown", "backoff", "fast_lane", "retry_budget", "downstream", "overlap", "idempotency"]
+HoldReason = Literal[
+    "countdown", "backoff", "rate_limit", "fast_lane", "retry_budget", "downstream", "overlap", "idempotency"
+]
 # "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
 Outcome = Literal["done", "retried", "failed", "dropped"]
 

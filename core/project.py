@@ -15,15 +15,18 @@ from watchbill.core.store import Store, check_format
 class Project:
     """Opens no connection until one is used."""
 
-    def __init__(self, config: Config, brokers: dict[str, Broker], timeout: float = 5) -> None:
+    def __init__(
+        self, config: Config, brokers: dict[str, Broker], timeout: float = 5, store_of: "Project | None" = None
+    ) -> None:
         self.config = config
         self.brokers = brokers
         self.timeout = timeout
+        self._store_of = store_of or self
         self._ledgers: dict[str, Ledger] = {}
 
     @cached_property
     def store(self) -> Store:
-        return Store(self._store_endpoint(), self.config.store.namespace, self.timeout)
+        return Store(self._store_of._store_endpoint(), self.config.store.namespace, self.timeout)
 
     def ledger(self, connection: str) -> Ledger:
         if connection not in self._ledgers:

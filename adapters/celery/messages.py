@@ -13,6 +13,8 @@ from watchbill.core.job import UNKNOWN_JOB, JobInfo, clean_name
 # Headers that `watchbill.install` adds, as Unix times. Retries copy headers, so the second one survives them.
 ENQUEUED_AT = "watchbill_enqueued_at"
 DISPATCHED_AT = "watchbill_dispatched_at"
+POLLING = "watchbill_polling"  # true on a retry that follows no exception
+REVIVED = "watchbill_revived"  # true on a failed job that a person has retried
 
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError)
 
@@ -73,7 +75,7 @@ def afresh(item: bytes) -> bytes:
     try:
         envelope = json.loads(item)
         headers = envelope["headers"]
-        headers[ENQUEUED_AT] = time.time()
+        headers.update({ENQUEUED_AT: time.time(), REVIVED: True})
     except _MALFORMED:
         return item
     if "task" in headers:

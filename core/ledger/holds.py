@@ -40,9 +40,9 @@ class Holds:
         self.ledger = ledger
         self._redis, self._prefix = ledger.redis, ledger.prefix
 
-    def add(self, queue: str, key: str, item: bytes, terms: Terms) -> None:
-        """Hold a job that one of the framework's own workers has taken."""
-        self.ledger.run("hold", "", "", terms.json(), queue, key, item)
+    def add(self, queue: str, key: str, item: bytes, terms: Terms, once: str = "") -> None:
+        """Hold a job that one of the framework's own workers has taken. A repeat with the same `once` does nothing."""
+        self.ledger.run("hold", once, "", terms.json(), queue, key, item)
 
     def divert(self, queue: str, key: str, jobs: list[tuple[bytes, Terms]]) -> int:
         """Hold the jobs at the head of a list, as `peek` showed them. Returns how many were still there."""
@@ -96,7 +96,7 @@ class Holds:
         return [
             HeldJob(id.decode(), name.decode(), queue, reason.decode(), float(since), due, gate.decode() or None)
             for (id, due), (name, reason, since, gate) in zip(found, records, strict=True)
-            if reason
+            if reason and not (reason == b"rate_limit" and due is None)  # those are in two lines
         ]
 
     def hand_back(self) -> int:
@@ -109,14 +109,22 @@ class Holds:
     def close_lanes(self, queue: str) -> int:
         return sum(self._empty(line) for line in self._lanes(queue))
 
+    def size(self, queue: str) -> int:
+        """How many jobs `clear` would drop."""
+        summary = self.ledger.summaries([queue])[queue]
+        return summary.listed + sum(summary.held_by.values()) + int(self.ledger.run("clear_scheduled", queue, 0))
+
     def clear(self, queue: str) -> int:
-        """Drop a queue's waiting and held jobs. Running ones are left alone."""
+        """Drop a queue's waiting, held and scheduled jobs. Running ones are left alone."""
         dropped = sum(self._empty(line, "drop") for line in [*self._lanes(queue), f"blocked:{queue}", f"due:{queue}"])
         for key in self.ledger.broker.lists(queue):
             # Bounded by the length now, so that a busy producer cannot keep us here.
             for _ in range(0, self._redis.llen(key), 500):
                 dropped += self.ledger.run("clear", queue, key)
-        return dropped
+        scheduled = int(self.ledger.run("clear_scheduled", queue, 0))
+        for _ in range(0, scheduled, 500):
+            self.ledger.run("clear_scheduled", queue, 500)
+        return dropped + scheduled
 
     def _lanes(self, queue: str) -> list[str]:
         return [f"lane:{key}" for key in self.ledger.broker.lists(queue)]

@@ -30,6 +30,7 @@ class Claim(NamedTuple):
     at: float  # when it was claimed, by the Redis clock
     since: float | None = None  # when it began to wait, if that is known
     gate: str | None = None  # the gate that it was let through
+    held_for: str | None = None  # the reason of the hold that it came from
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +65,12 @@ class Lease:
         plan = json.dumps([[*offer, broker.lists(offer.queue)] for offer in offers])
         clock, soonest, rows = self.ledger.run("claim", self.id, self.seconds, f"{self.id}-{self._calls}-", most, plan)
         now, claims = float(clock), []
-        for token, queue, key, item, flat, held_since, gate in rows:
+        for token, queue, key, item, flat, held_since, gate, reason in rows:
             data = pairs(flat)
             info = broker.describe(item, data)
             since = float(held_since) if held_since else max(info.enqueued_at or 0, info.due or 0) or None
             names = token.decode(), queue.decode(), key.decode()
-            claims.append(Claim(*names, item, data, info, now, since, gate.decode() or None))
+            claims.append(Claim(*names, item, data, info, now, since, gate.decode() or None, reason.decode() or None))
         return claims, None if soonest is None else float(soonest)
 
     def start(

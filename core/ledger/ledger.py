@@ -32,6 +32,7 @@ class Summary:
     longest_running_s: float | None
     served: bool  # whether a supervisor serves the queue
     held_by: dict[str, int]  # every hold by reason, due and lane ones included
+    started: int = 0  # like `pulled`, a counter of the jobs that supervisors have started
 
     @property
     def held(self) -> int:
@@ -93,7 +94,17 @@ class Ledger:
                 held_by = {reason: int(count) for reason, count in zip(REASONS, row[9], strict=True) if count}
                 listed, due, lane, running, pulled = (int(count or 0) for count in row[:5])
                 found[queue] = Summary(
-                    listed, due, lane, running, pulled, oldest, oldest_due, longest, bool(row[8]), held_by
+                    listed,
+                    due,
+                    lane,
+                    running,
+                    pulled,
+                    oldest,
+                    oldest_due,
+                    longest,
+                    bool(row[8]),
+                    held_by,
+                    int(row[10] or 0),
                 )
         return found
 

@@ -6,7 +6,7 @@ local function yes() return true end
 local framework = {
   pop = 'RPOP', front = 'RPUSH', back = 'LPUSH',
   started = yes, unsettled = yes, revive = yes,
-  suspended = nothing, renewed = nothing, closed = nothing,
+  suspended = nothing, scheduled = nothing, renewed = nothing, closed = nothing,
   queued = nothing, held = nothing, failed = nothing, discard = nothing,
 }
 

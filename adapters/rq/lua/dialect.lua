@@ -86,7 +86,9 @@ function framework.queued(_, id) set_status(id, 'queued') end
 
 function framework.held(_, id, reason) set_status(id, reason == 'fast_lane' and 'queued' or 'scheduled') end
 
-function framework.schedule(queue, _, id, due) call('ZADD', R .. 'scheduled:' .. queue, math.ceil(due), id) end
+function framework.scheduled(queue) return R .. 'scheduled:' .. queue end
+
+function framework.schedule(queue, _, id, due) call('ZADD', framework.scheduled(queue), math.ceil(due), id) end
 
 -- A worker has usually recorded the failure by now. This covers a job that no worker could.
 function framework.failed(queue, id)

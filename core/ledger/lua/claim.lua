@@ -7,7 +7,7 @@ local claims, soonest, skipped = {}, false, 0
 writes()
 if framework.suspended() then return {stamp(now), '1', claims} end
 
-local function take(offer, queue, list, item, since, gate)
+local function take(offer, queue, list, item, since, record)
   local data = framework.load(item)
   if not data then
     skipped = skipped + 1
@@ -17,7 +17,8 @@ local function take(offer, queue, list, item, since, gate)
   call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
   call('SADD', P .. 'claims:' .. lease, token)
   call('ZADD', P .. 'running:' .. queue, stamp(now), token)
-  claims[#claims + 1] = {token, queue, list, item, data, since or '', gate or ''}
+  claims[#claims + 1] = {token, queue, list, item, data, since or '', record and record.gate or '',
+    record and record.reason or ''}
   offer[2], room = offer[2] - 1, room - 1
 end
 
@@ -32,7 +33,7 @@ local function take_holds(offer, line, limit)
     if tonumber(first[2]) > limit then return tonumber(first[2]) end
     local record = unhold(first[1])
     if record then
-      take(offer, record.queue, record.list, record.item, first[2], record.gate)
+      take(offer, record.queue, record.list, record.item, first[2], record)
     else
       call('ZREM', line, first[1])
     end

@@ -20,6 +20,14 @@ if claim.started then
     end
     call('EXPIRE', crashes, 7 * 86400)
   end
+elseif ARGV[5] == 'crash' then
+  -- It has not started, so it is safe to run. But a message that kills whoever decodes it must not loop for ever.
+  local crashes = P .. 'crashes:' .. redis.sha1hex(item_of(claim))
+  if call('INCR', crashes) >= 10 then
+    call('DEL', crashes)
+    return 'failed'
+  end
+  call('EXPIRE', crashes, 600)
 end
 push(framework.front, claim.queue, claim.list, item_of(claim))
 close(claim)

@@ -5,7 +5,7 @@ local lease, ttl = ARGV[3], tonumber(ARGV[4])
 keep_lease(lease, ttl)
 call('HSET', P .. 'lease_lengths', lease, ARGV[4])
 for i = 5, #ARGV do call('SET', P .. 'served:' .. ARGV[i], 1, 'PX', math.ceil(ttl * 1000)) end
-call('EXPIRE', P .. 'pulled', 30 * 86400)
+for _, counter in ipairs({'pulled', 'started'}) do call('EXPIRE', P .. counter, 30 * 86400) end
 
 local tokens = call('SMEMBERS', P .. 'claims:' .. lease)
 for _, token in ipairs(tokens) do

@@ -7,14 +7,17 @@
 --   claim:TOKEN      hash: lease, queue, list, item, and from its start id, name, crash_limit, guarded, pid
 --   running:QUEUE    sorted set: token -> time claimed
 --   pulled           hash: queue -> how many jobs have left the framework's lists through us
+--   started          hash: queue -> how many jobs supervisors have started
 --   hold:ID          hash: queue, list, item, name, reason, since, gate
 --   due:QUEUE        sorted set: hold -> due time. Claims take from it before the lists.
 --   lane:LIST        sorted set: slow jobs that stepped aside for the fast lane, in order
 --   gate:GATE        sorted set: holds that wait for a limit, a lock or the budget, oldest first
---   blocked:QUEUE    the same holds, by queue
+--   blocked:QUEUE    the same holds by queue, and rate-limited ones: they count as waiting
 --   gates            sorted set: gate -> when to look at it next
 --   woken:GATE       sorted set: holds let through a gate and not claimed yet
 --   held             hash: "REASON:QUEUE" -> count
+--   served:QUEUE     present while a supervisor serves the queue
+--   lease_lengths    hash: lease -> seconds
 --   revoked          sorted set: job id -> when the revocation lapses
 --   crashes:ID       how often a job has taken its process down
 --
@@ -26,6 +29,7 @@
 --   started, renewed, closed             (claim, ...) keep the framework's own record of a running job
 --   unsettled(claim)                     false if the framework has already recorded how the run ended
 --   queued, held, failed, discard        (queue, item, ...) the job's status, as the framework shows it
+--   scheduled(queue)                     the key of the framework's own sorted set of later jobs, if it has one
 --   schedule(queue, list, item, due)     hand a job that is not due yet back to the framework
 --   revive(queue, item, data, attempts)  make a failed job ready to run; false if it is no longer failed
 
@@ -75,7 +79,9 @@ local function hold(queue, list, item, terms)
     call('ZADD', P .. 'blocked:' .. queue, stamp(since), id)
     call('ZADD', P .. 'gates', 'LT', stamp(now + (terms.check_in or 0)), terms.gate)
   elseif terms.due then
-    call('ZADD', P .. 'due:' .. queue, stamp(terms.due), id)
+    -- A revoked job goes to a worker at once, to be dropped before the revocation lapses.
+    call('ZADD', P .. 'due:' .. queue, stamp(call('ZSCORE', P .. 'revoked', terms.id) and now or terms.due), id)
+    if terms.reason == 'rate_limit' then call('ZADD', P .. 'blocked:' .. queue, stamp(since), id) end
   else
     local last = call('ZRANGE', P .. 'lane:' .. list, -1, -1, 'WITHSCORES')[2]
     call('ZADD', P .. 'lane:' .. list, stamp(last and math.max(since, last + 2e-6) or since), id)
@@ -96,8 +102,8 @@ local function unhold(id)
   if record.gate ~= '' then
     call('ZREM', P .. 'gate:' .. record.gate, id)
     call('ZREM', P .. 'woken:' .. record.gate, id)
-    call('ZREM', P .. 'blocked:' .. record.queue, id)
   end
+  call('ZREM', P .. 'blocked:' .. record.queue, id)
   count_held(record.reason, record.queue, -1)
   return record
 end

@@ -22,6 +22,7 @@ for _, entry in ipairs(cjson.decode(ARGV[3])) do
   end
   local running = call('ZCARD', P .. 'running:' .. queue)
   rows[#rows + 1] = {listed, due, lane, running, call('HGET', P .. 'pulled', queue), age(oldest), age(due_since),
-    running > 0 and age(first(P .. 'running:' .. queue)), call('EXISTS', P .. 'served:' .. queue), counts}
+    running > 0 and age(first(P .. 'running:' .. queue)), call('EXISTS', P .. 'served:' .. queue), counts,
+    call('HGET', P .. 'started', queue)}
 end
 return rows

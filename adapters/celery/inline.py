@@ -1,0 +1,136 @@
+"""Stand-ins for Celery's consumer, pool and channel, with which its own strategy and Request run in one process.
+
+This is the only place that leans on how those three are called. tests/celery/test_upstream.py fails when that moves.
+"""
+
+import base64
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from billiard.einfo import ExceptionInfo, ExceptionWithTraceback
+from celery.app.trace import build_tracer
+from celery.exceptions import NotRegistered, Reject
+from celery.utils.imports import symbol_by_name
+from celery.worker import state
+from celery.worker.request import create_request_cls
+from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
+from kombu.serialization import prepare_accept_content
+from kombu.transport.virtual import Message
+
+
+class _Channel:
+    @staticmethod
+    def decode_body(body: Any, encoding: str | None) -> Any:
+        return base64.b64decode(body) if encoding == "base64" else body
+
+
+@dataclass
+class Delivery:
+    """One message, and what Celery's code decided about it."""
+
+    message: Any
+    task: Any
+    payload: Any  # the decoded body of protocol 1, else None
+    requests: list[Any] = field(default_factory=list)
+    acknowledged: bool = False
+    requeue: bool = False
+    error: BaseException | None = None
+
+    def ack(self, *_: Any) -> None:
+        self.acknowledged = True
+
+    def reject(self, logger: Any, errors: Any, requeue: bool = False) -> None:
+        self.requeue = requeue
+
+
+class Inline:
+    """Passes for the consumer and for the pool."""
+
+    connection_errors = ()
+    disable_rate_limits = True  # the supervisor applies them, as holds
+    task_buckets: dict[str, None] = {}  # noqa: RUF012 - never written to
+    body_can_be_buffer = False
+    _limit_task = _limit_post_eta = None
+
+    def __init__(self, app: Any, hostname: str) -> None:
+        self.app, self.hostname, self.pool = app, hostname, self
+        self.controller = SimpleNamespace(state=state)
+        self.qos = SimpleNamespace(increment_eventually=lambda *_: None)
+        # A job with an ETA reaches a worker only once it is due.
+        self.timer = SimpleNamespace(call_at=lambda eta, call, args, **_: call(*args))
+        self.event_dispatcher: Any = None
+        self._accept = prepare_accept_content(app.conf.accept_content)
+        self._strategies: dict[str, Callable[..., Any]] = {}
+
+    def forget_strategies(self) -> None:
+        """They copy the event switch and the time limits when they are built."""
+        self._strategies = {}
+
+    def open(self, item: bytes) -> Delivery:
+        """Raises NotRegistered for an unknown task, and anything else for a message that cannot be decoded."""
+        message = Message(json.loads(item), channel=_Channel)
+        message.accept = self._accept
+        payload = None if "task" in message.headers else message.decode()
+        name = (payload or message.headers)["task"]
+        if name not in self.app.tasks:
+            raise NotRegistered(name)
+        return Delivery(message, self.app.tasks[name], payload)
+
+    def receive(self, delivery: Delivery) -> Any:
+        """Log, signal and announce the task as a worker does. Returns its Request, or None if it has expired."""
+        task = delivery.task
+        if task.name not in self._strategies:
+            task.__trace__ = build_tracer(task.name, task, self.app.loader, self.hostname, app=self.app)
+            self._strategies[task.name] = task.start_strategy(self.app, self)
+        delivery.message.delivery = delivery
+        self._strategies[task.name](delivery.message, delivery.payload, delivery.ack, delivery.reject, ())
+        return delivery.requests.pop() if delivery.requests else None
+
+    def request(self, delivery: Delivery) -> Any:
+        """The Request of a task that has been received already, by another process."""
+        message, task = delivery.message, delivery.task
+        body, headers, decoded, utc = message.body, message.headers, False, self.app.uses_utc_timezone()
+        if "args" in message.payload:
+            body, headers, decoded, utc = hybrid_to_proto2(message, message.payload)
+        elif delivery.payload:
+            body, headers, decoded, utc = proto1_to_proto2(message, delivery.payload)
+        kind = create_request_cls(
+            symbol_by_name(task.Request), task, self, self.hostname, self.event_dispatcher, app=self.app
+        )
+        worker = {"app": self.app, "hostname": self.hostname, "eventer": self.event_dispatcher, "task": task}
+        return kind(
+            message,
+            delivery.ack,
+            on_reject=delivery.reject,
+            body=body,
+            headers=headers,
+            decoded=decoded,
+            utc=utc,
+            **worker,
+        )
+
+    def on_task_request(self, request: Any) -> None:
+        request.message.delivery.requests.append(request)
+
+    apply_eta_task = on_task_request
+
+    def apply_async(
+        self, trace: Any, args: Any, accept_callback: Any, callback: Any, error_callback: Any, **_: Any
+    ) -> None:
+        delivery = accept_callback.__self__.message.delivery
+        accept_callback(os.getpid(), time.monotonic())
+        try:
+            failed, value, _runtime = answer = trace(*args)
+        except Reject as error:
+            delivery.error = error
+            error_callback(ExceptionInfo())
+            return
+        if failed:
+            raised = value.exception
+            delivery.error = raised.exc if isinstance(raised, ExceptionWithTraceback) else raised
+        callback(answer)

@@ -1,0 +1,23 @@
+"""Which time limits apply to a task under a supervisor."""
+
+from typing import Any, NamedTuple
+
+from watchbill.core.policies.policy import Policy
+
+
+class Limits(NamedTuple):
+    soft: float | None  # when an exception is raised in the job
+    hard: float | None  # when its process is killed
+    named: float  # the limit to name in a failure
+
+
+def time_limits(request: Any, policy: Policy, node: Any, grace: float) -> Limits:
+    """The job's policy beats the call's and the task's own limits, those the supervisor's, and that the app's."""
+    hard, soft = request.time_limits
+    hard, soft = hard or request.task.time_limit, soft or request.task.soft_time_limit
+    if policy.timeout and ("timeout" in policy.own or not (hard or soft)):
+        return Limits(policy.timeout, policy.timeout + grace, policy.timeout)
+    if policy.timeout and not hard:
+        return Limits(soft, max(soft, policy.timeout) + grace, soft)
+    hard, soft = hard or node.time_limit, soft or node.soft_time_limit
+    return Limits(soft, hard, hard or 0)

@@ -1,0 +1,133 @@
+"""Metrics, policies and failed jobs on a stock Celery worker, through its signals."""
+
+import contextlib
+import os
+import threading
+import uuid
+from bisect import bisect
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import psutil
+from celery import signals
+from celery.exceptions import Ignore, Reject, TimeLimitExceeded, WorkerLostError
+from kombu.utils.json import dumps
+from redis import RedisError
+
+from watchbill.adapters.celery.application import broker_of
+from watchbill.adapters.celery.job import TaskRun, current_job
+from watchbill.adapters.celery.messages import describe_envelope
+from watchbill.adapters.celery.revoking import remember_revocations
+from watchbill.adapters.celery.wrapping import wrap
+from watchbill.adapters.own import own_services, report_problems
+from watchbill.core.custody import OwnCustody
+from watchbill.core.heartbeat import beat, start_heartbeat
+from watchbill.core.job import JobInfo, JobRun
+from watchbill.core.ledger import Failure, Holds
+from watchbill.core.releaser import Releaser
+
+# The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
+_ENVELOPE = "watchbill_envelope"
+_WAS_HELD = "watchbill_held"
+
+
+class OwnHooks:
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self._broker = broker_of(app, "main")
+        self._services = own_services(self._broker)
+        self._id, self._main = uuid.uuid4().hex[:16], os.getpid()
+        self._announced: int | None = None
+        self._requests: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._stop = threading.Event()
+
+    def connect(self) -> None:
+        tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
+        report_problems(self._services, {name: task.run for name, task in tasks.items()})
+        for task in tasks.values():
+            wrap(task, self._run)
+        remember_revocations(Holds(self._services.ledger))
+        releaser = Releaser(self._services)
+        signals.task_received.connect(self._received, weak=False)
+        signals.task_failure.connect(self._lost, weak=False)
+        signals.worker_ready.connect(lambda **_: self._start(releaser), weak=False)
+        signals.worker_shutdown.connect(lambda **_: (releaser.stop(), self._stop.set()), weak=False)
+
+    def _start(self, releaser: Releaser) -> None:
+        releaser.start()
+        # From the main process, so that a job which holds the GIL keeps its key, and one that is killed does not.
+        start_heartbeat(self._services, lambda: [self._owner(pid) for pid in self._pids()], self._stop)
+
+    def _pids(self) -> list[int]:
+        return [self._main, *(child.pid for child in psutil.Process(self._main).children())]
+
+    def _owner(self, pid: int) -> str:
+        return f"{self._id}-{pid}"
+
+    def _received(self, request: Any, **_: Any) -> None:
+        self._requests[request.id] = request
+        request.request_dict["properties"] = {**request.message.properties, _ENVELOPE: request.message._raw}
+
+    def _custody(self, envelope: dict[str, Any], info: JobInfo) -> OwnCustody:
+        properties = envelope["properties"]
+        queue = self._queue(properties["delivery_info"])
+        step = max(0, bisect(self._broker.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
+
+        def item() -> bytes:
+            return str(dumps({**envelope, "properties": {**properties, _WAS_HELD: True}})).encode()
+
+        return OwnCustody(self._services, self._owner(os.getpid()), queue, self._broker.lists(queue)[step], item, info)
+
+    def _queue(self, delivery: dict[str, str]) -> str:
+        exchange, key = delivery.get("exchange"), delivery.get("routing_key", "")
+        if not exchange:
+            return key
+        served = list(self._app.amqp.queues.consume_from.values())
+        bound = [queue for queue in served if queue.exchange and queue.exchange.name == exchange]
+        return str(([queue for queue in bound if queue.routing_key == key] or bound or served)[0].name)
+
+    def _run(self, task: Any, body: Callable[[], Any], args: Any, kwargs: Any) -> Any:
+        request = task.request
+        envelope = (request.properties or {}).get(_ENVELOPE)
+        if envelope is None:  # a custom strategy has delivered it; the decorators then guard by themselves
+            return body()
+        custody = self._custody(envelope, describe_envelope(envelope, self._broker.zone)._replace(name=task.name))
+        if self._announced != os.getpid():
+            self._announced = os.getpid()
+            beat(self._services, [custody.owner])
+        if envelope["properties"].get(_WAS_HELD) and self._was_revoked(task):
+            raise Ignore
+        job = TaskRun(self._services, custody, task, request, args, kwargs)
+        job.soft_limit = job.policy.timeout
+        if not job.attempt.admit():
+            raise Ignore
+        mark, failed = current_job.set(job), None
+        try:
+            return job.call(body)
+        except BaseException as error:
+            failed = error
+            raise
+        finally:
+            current_job.reset(mark)
+            requeued = isinstance(failed, Reject) and failed.requeue and task.acks_late
+            job.attempt.close(*(("retried", None) if requeued else job.outcome(failed)))
+
+    def _was_revoked(self, task: Any) -> bool:
+        with contextlib.suppress(RedisError):
+            if Holds(self._services.ledger).is_revoked(task.request.id):
+                task.backend.mark_as_revoked(task.request.id, "revoked", request=task.request)
+                return True
+        return False
+
+    def _lost(self, task_id: str, exception: BaseException, **_: Any) -> None:
+        """In the main process, which is the only one to see a job whose process was killed."""
+        request = self._requests.get(task_id) if os.getpid() == self._main else None
+        if request is None or not isinstance(exception, WorkerLostError | TimeLimitExceeded):
+            return
+        custody = self._custody(request.message._raw, describe_envelope(request.message._raw, self._broker.zone))
+        timed_out = isinstance(exception, TimeLimitExceeded)
+        custody.fail(Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception)))
+        custody.record(
+            JobRun(self._services.connection, custody.queue, custody.info.name, task_id, "failed", None, None)
+        )

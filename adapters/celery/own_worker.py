@@ -1,0 +1,30 @@
+"""What `watchbill.install(app)` adds to the user's own `celery worker`."""
+
+from typing import Any
+from weakref import WeakSet
+
+from celery import signals
+
+from watchbill.adapters.celery.stamps import stamp_messages
+from watchbill.core.errors import WatchbillError
+
+_installed: WeakSet[Any] = WeakSet()
+
+
+def install_on(app: Any) -> None:
+    stamp_messages()
+    _installed.add(app)
+    signals.worker_init.connect(_on_worker_init, weak=False, dispatch_uid="watchbill.worker")
+
+
+def _on_worker_init(sender: Any, **_: Any) -> None:
+    if sender.app not in _installed or sender.options.get("watchbill_supervised"):
+        return
+    # Producers never get here, and so never pay for these imports.
+    from watchbill.adapters.celery.own_hooks import OwnHooks
+
+    try:
+        OwnHooks(sender.app).connect()
+    except WatchbillError as error:
+        # Celery swallows a receiver's exceptions, and the worker would then run its jobs without their policies.
+        raise SystemExit(f"watchbill: {error}") from None

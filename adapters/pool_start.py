@@ -1,0 +1,95 @@
+"""Starting a pool: import the application, report to the master, and run once it says so."""
+
+import io
+import os
+import signal
+import socket
+import sys
+
+from redis import RedisError
+from setproctitle import setproctitle
+
+from watchbill.adapters import commit
+from watchbill.adapters.connect import resolve
+from watchbill.adapters.own import services_for
+from watchbill.core import logs
+from watchbill.core.errors import ConfigError, WatchbillError
+from watchbill.core.ledger import Lease
+from watchbill.core.outage import patiently
+from watchbill.core.project import Project
+from watchbill.core.redaction import redact
+from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.forking import leave
+from watchbill.core.supervisor.messages import Assignment, Go, Loaded, Trouble
+from watchbill.core.supervisor.pool import Pool
+from watchbill.core.supervisor.runner import Runner
+from watchbill.core.supervisor.worker import Kit
+
+# Short, since the pool's loop also enforces timeouts and must not hang on a Redis that does.
+REDIS_TIMEOUT = 2
+
+
+def start(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    master = Channel(socket.socket(fileno=descriptor), blocking=True)
+    assignment: Assignment | None = master.receive()
+    try:
+        pool = assignment and _load(assignment, master)
+    except (WatchbillError, RedisError) as error:
+        master.send(Trouble(redact(str(error))))
+        leave(2)
+    if pool:
+        pool.run()
+    # Threads that the application started on import must not keep us alive.
+    leave(0)
+
+
+def _load(assignment: Assignment, master: Channel) -> Pool | None:
+    config, connection, name = assignment.config, assignment.connection, assignment.supervisor
+    logs.setup(assignment.json_logs)
+    setproctitle(f"watchbill: {name or connection}: loading")
+    runner = _runner(assignment, name) if name else None
+    master.send(Loaded(resolve(config, connection)))
+    go = master.receive() if runner else None
+    if not (runner and name and isinstance(go, Go)):
+        return None
+    settings = config.supervisors[name]
+    try:
+        os.nice(settings.nice)
+    except PermissionError:
+        raise ConfigError(
+            f"[supervisors.{name}] nice = {settings.nice} needs privileges that this user lacks."
+        ) from None
+    services = services_for(Project(config, go.brokers, REDIS_TIMEOUT), connection, settings)
+    logs.setup(assignment.json_logs)
+    patiently(services.ledger.register)
+    runner.prepare(services)
+    setproctitle(f"watchbill: {name}: pool")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    lease = Lease(services.ledger, config.connections[connection].lease)
+    master.stop_blocking()
+    return Pool(Kit(name, runner, lease, services, settings.pool != "prefork"), settings, master, assignment.master)
+
+
+def _runner(assignment: Assignment, name: str) -> Runner:
+    config, connection = assignment.config, assignment.connection
+    if config.connections[connection].adapter == "celery":
+        from watchbill.adapters.celery.application import load_app
+
+        app = load_app(config, connection)
+        from watchbill.adapters.celery.runner import CeleryRunner
+
+        if config.connections[connection].after_commit:
+            commit.defer_celery(app)
+        return CeleryRunner(app, name, config.supervisors[name])
+    from watchbill.adapters.rq import application
+
+    # First, since it sets the key prefix that RQ reads when it is imported.
+    loaded = application.load_app(config, connection)
+    from watchbill.adapters.rq.runner import RQRunner
+
+    if config.connections[connection].after_commit:
+        commit.defer_rq(None)
+    return RQRunner(loaded, config.supervisors[name])

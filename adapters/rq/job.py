@@ -1,0 +1,147 @@
+"""One attempt at an RQ job: its timeout, and our retries on the same counter as RQ's own."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rq import Retry
+from rq.timeouts import JobTimeoutException
+
+from watchbill.adapters.results import codec
+from watchbill.adapters.rq.broker import CHARGED, DISPATCHED_AT, RETRIES, TRIES
+from watchbill.core.alarm import signal_alarm
+from watchbill.core.attempt import Attempt, SupersededError, failure_of
+from watchbill.core.custody import Custody
+from watchbill.core.job import Outcome
+from watchbill.core.ledger import Failure
+from watchbill.core.policies.verdicts import Ending
+from watchbill.core.services import Services
+from watchbill.core.supervisor.forking import leave
+
+FIELDS = (RETRIES, TRIES, CHARGED, DISPATCHED_AT)
+
+
+def _unloadable(*args: Any, **kwargs: Any) -> None:
+    """Stands for a function that cannot be imported, or arguments that cannot be decoded."""
+
+
+class JobAttempt:
+    def __init__(
+        self,
+        services: Services,
+        custody: Custody,
+        job: Any,
+        queue: Any,
+        fields: dict[bytes, bytes],
+        *,
+        load: bool = True,
+    ) -> None:
+        """`fields` has our fields of the job's hash. Loading imports the job's module, and unpickles its arguments."""
+        func, args, kwargs = _unloadable, (), {}
+        try:
+            if load:
+                custody.info = custody.info._replace(name=job.func_name)
+                func, args, kwargs = job.func, job.args, job.kwargs
+        except Exception:
+            pass  # RQ meets the same error when it performs the job, and fails it
+        self.job, self._queue = job, queue
+        self.attempt = Attempt(
+            *(services, custody, func, args, kwargs),
+            dispatched_at=max(job.created_at.timestamp(), float(fields.get(DISPATCHED_AT) or 0)),
+            charged=bool(fields.get(CHARGED)),
+            group=job.group_id,
+        )
+        if func is _unloadable:
+            self.attempt.waive_guards()
+        self.policy, self._retries = self.attempt.policy, custody.info.retries
+        self._has_retry = job.retries_left is not None and not fields.get(TRIES)
+        self._has_fields = any(fields.get(name) for name in FIELDS)
+        self._due: float | None = None
+        self.outcome: Outcome = "done"
+        self.failure: Failure | None = None
+        self._tries = self.policy.tries if "tries" in self.policy.own or not self._has_retry else None
+        if self._tries:
+            job.retries_left = max(0, self._tries - 1 - self._retries)
+
+    @property
+    def repeatable(self) -> bool:
+        return self._tries > 1 if self._tries else self._has_retry
+
+    @property
+    def policy_timeout(self) -> float | None:
+        """RQ writes its default on every job, so only another value counts as the job's own."""
+        unset = self.job.timeout in (None, self._queue.DEFAULT_TIMEOUT, self._queue._default_timeout)
+        return self.policy.timeout if unset or "timeout" in self.policy.own else None
+
+    def perform(self, stock: Callable[[], Any]) -> Any:
+        def timed() -> Any:
+            if not (seconds := self.policy_timeout):
+                return stock()
+            message = f"Task exceeded maximum timeout value ({seconds:g} seconds)"
+            with signal_alarm(seconds, lambda: JobTimeoutException(message)):
+                return stock()
+
+        try:
+            return self.attempt.run(timed, self._ending, codec(self.job.serializer))
+        except SupersededError:
+            leave(1)  # RQ would take any exception for the job's failure, and write that over the new owner's run
+        except Exception as error:
+            self.failed(error)  # now, so that a failure callback sees whether there will be a retry
+            raise
+
+    def failed(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.failure = failure_of(error, timed_out=self.attempt.timed_out)
+            if not self.attempt.may_retry(error):
+                self.forbid_retry()
+
+    def forbid_retry(self) -> None:
+        if self.job.retries_left:
+            self.job.retries_left = 0
+
+    def before_failure_is_saved(self, stopped: bool) -> None:
+        job = self.job
+        self.outcome = "retried" if job.retries_left and not stopped else "failed"
+        paced = self._has_retry and any(job.retry_intervals or ())
+        ours = "backoff" in self.policy.own or (not paced and (self.policy.backoff is not None or not self._has_retry))
+        if self.outcome == "retried" and ours:
+            delay = self.policy.delay(self._retries)
+            job.retry_intervals, self._due = [delay], time.time() + delay
+        elif self.outcome == "failed" and not self._has_retry:
+            job.retries_left = job.retry_intervals = None
+
+    def after_failure_is_saved(self) -> None:
+        if self._due:
+            # RQ rounds due times down to the second, which would undo the jitter and start retries early.
+            self.job.connection.zadd(self._queue.scheduled_job_registry.key, {self.job.id: self._due}, xx=True)
+
+    def returned(self, retry: Any) -> None:
+        """The job has returned a `Retry`."""
+        job = self.job
+        if "tries" in self.policy.own and self._retries + 1 >= (self._tries or 1):
+            retry.max = job.number_of_retries = max(1, job.number_of_retries or 0)
+        spent = bool(job.number_of_retries and job.number_of_retries >= retry.max)
+        self.outcome = "failed" if spent else "retried"
+        self.failure = Failure("error", "MaxRetriesExceeded", "It asked for a retry, and has none left.")
+
+    def save_fields(self, pipeline: Any) -> None:
+        """In the transaction in which RQ records how the attempt ended."""
+        key = self.job.key
+        if self.outcome == "retried":
+            ours = {} if self._has_retry or not self._tries else {TRIES: 1}
+            pipeline.hset(key, mapping={RETRIES: self._retries + 1, CHARGED: 1, **ours})
+        elif self._has_fields or self._tries:
+            pipeline.hdel(
+                key, RETRIES, TRIES, CHARGED, *([] if self._has_retry else ["retries_left", "retry_intervals"])
+            )
+        if self.outcome == "done" and getattr(self.job, "repeats_left", None) is not None and self.job.result_ttl != 0:
+            pipeline.hset(key, DISPATCHED_AT, time.time())
+
+    def close(self) -> None:
+        self.attempt.close(self.outcome, self.failure)
+
+    def _ending(self, result: Any, error: BaseException | None) -> Ending:
+        self.attempt.timed_out = isinstance(error, JobTimeoutException)
+        if self.attempt.timed_out:
+            return "cut_off"
+        return "error" if error or isinstance(result, Retry) else "success"

@@ -1,0 +1,125 @@
+"""Worker classes for the user's own `rq worker -w`: metrics, policies, holds and failed jobs."""
+
+import contextlib
+import math
+import threading
+import uuid
+from typing import Any
+
+import rq
+from redis import RedisError
+from rq import defaults
+
+from watchbill.adapters.own import own_services, report_problems
+from watchbill.adapters.rq.broker import RQBroker
+from watchbill.adapters.rq.clients import endpoint_of
+from watchbill.adapters.rq.job import FIELDS, JobAttempt
+from watchbill.adapters.rq.known_jobs import known_jobs
+from watchbill.adapters.rq.managed import Managed
+from watchbill.adapters.rq.scheduler import Scheduler
+from watchbill.core.custody import OwnCustody
+from watchbill.core.errors import WatchbillError
+from watchbill.core.heartbeat import beat, start_heartbeat
+from watchbill.core.ledger import Failure
+from watchbill.core.releaser import Releaser
+from watchbill.core.services import Services
+
+
+class Own(Managed):
+    connection: Any
+    queues: list[Any]
+    _services: Services | None = None
+    _token: str | None = None
+
+    @property
+    def services(self) -> Services:
+        if self._services is None:
+            prefix = getattr(defaults, "RQ_KEY_PREFIX", "rq")
+            self._services = own_services(RQBroker("main", endpoint_of(self.connection), prefix))
+            self._owner = uuid.uuid4().hex[:16]
+        return self._services
+
+    def work(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            services = self.services
+            report_problems(services, known_jobs(services.project.config, services.connection))
+        except WatchbillError as error:
+            raise SystemExit(f"watchbill: {error}") from None
+        stop, releaser = threading.Event(), Releaser(services)
+        beat(services, [self._owner])
+        start_heartbeat(services, lambda: [self._owner], stop)
+        releaser.start()
+        # Our backoff is in RQ's scheduled registry, so it must not depend on --with-scheduler.
+        if not (kwargs.get("with_scheduler") or kwargs.get("burst") or any(args[:1])):
+            threading.Thread(target=Scheduler(services.ledger, self.queues).run, args=[stop], daemon=True).start()
+        try:
+            return self.stock("work")(*args, **kwargs)
+        finally:
+            stop.set()
+            releaser.stop()
+
+    def execute_job(self, job: Any, queue: Any) -> Any:
+        self._token = uuid.uuid4().hex  # before the fork, so that we can clear up after a work horse that dies
+        try:
+            return self.stock("execute_job")(job, queue)
+        finally:
+            self._token = None
+
+    def perform_job(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> bool:
+        attempt = self._begin(job, queue, load=True)
+        if not attempt.attempt.admit():
+            with self.connection.pipeline() as pipeline:
+                self.stock("cleanup_execution")(job, pipeline, *args, **kwargs)
+                pipeline.lrem(queue.intermediate_queue_key, 1, job.id).execute()
+            return True
+        if (seconds := attempt.policy_timeout) and job.timeout != math.ceil(seconds):
+            job.timeout = math.ceil(seconds)
+            self.connection.hset(job.key, "timeout", job.timeout)
+        return self.perform_attempt(attempt, job, queue, *args, **kwargs)
+
+    def maintain_heartbeats(self, job: Any, *args: Any, **kwargs: Any) -> None:
+        # The work horse may have found a longer timeout in the job's policy, and we must not kill it before that.
+        with contextlib.suppress(RedisError, TypeError, ValueError):
+            job.timeout = int(self.connection.hget(job.key, "timeout"))
+        self.stock("maintain_heartbeats")(job, *args, **kwargs)
+
+    def handle_job_failure(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
+        if self._attempt or not self._token:
+            super().handle_job_failure(job, queue, *args, **kwargs)
+            return
+        # The work horse is gone. RQ's own Retry still applies, unless the job's effect is in doubt.
+        attempt = self._attempt = self._begin(job, queue, load=False)
+        stopped = self._stopped_job_id == job.id
+        attempt.failure = (
+            Failure("error", "Stopped", "A user stopped it.")
+            if stopped
+            else Failure("crashed", "WorkerLost", kwargs.get("exc_string", ""))
+        )
+        with contextlib.suppress(RedisError):
+            attempt.attempt.doubt = self.services.guards.abandon(self._token)
+        if attempt.attempt.doubt:
+            attempt.forbid_retry()
+        try:
+            super().handle_job_failure(job, queue, *args, **kwargs)
+        finally:
+            self._attempt = None
+        attempt.close()
+
+    def _begin(self, job: Any, queue: Any, *, load: bool) -> JobAttempt:
+        services = self.services
+        names = (*FIELDS, b"data", b"enqueued_at", b"number_of_retries")
+        fields = {
+            name: value for name, value in zip(names, self.connection.hmget(job.key, names), strict=True) if value
+        }
+        info = services.ledger.broker.describe(job.id.encode(), fields)
+        custody = OwnCustody(services, self._owner, queue.name, queue.key, job.id.encode, info)
+        custody.token = self._token or custody.token
+        return JobAttempt(services, custody, job, queue, fields, load=load)
+
+
+class Worker(Own, rq.Worker):
+    """RQ's forking worker."""
+
+
+class SimpleWorker(Own, rq.SimpleWorker):
+    """RQ's worker without a fork for each job."""

@@ -1,0 +1,62 @@
+"""An RQ worker reduced to performing jobs and recording their end. The pool does the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+from redis import ConnectionError as RedisConnectionError
+from rq.executions import Execution
+from rq.job import JobStatus
+from rq.utils import now
+
+from watchbill.adapters.rq.managed import Managed
+from watchbill.core.supervisor.ticket import Ticket
+
+_COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
+
+
+class Supervised(Managed):
+    ticket: Ticket
+    connection: Any
+    name: str
+
+    def prepare_job_execution(self, job: Any, *args: Any, **kwargs: Any) -> None:
+        """The ledger has written this, in the step that checked the claim."""
+        job.worker_name, job._status = self.name, JobStatus.STARTED
+        job.last_heartbeat = job.started_at = now()
+
+    def handle_execution_ended(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
+        job.ended_at = job.last_heartbeat = now()
+        if self.ticket.deadline.read()[0]:
+            # Callbacks have time limits of their own.
+            limit = max(job.success_callback_timeout, job.failure_callback_timeout)
+            self.ticket.deadline.set(limit + 30, limit)
+
+    def save(self, write: Callable[[], None], *, swallows_errors: bool = False) -> None:
+        """Repeat the write until Redis has it, and never after that."""
+        assert self._attempt
+        job, ticket = self._attempt.job, self.ticket
+        counters, stopped = {name: getattr(job, name) for name in _COUNTERS if hasattr(job, name)}, self._stopped_job_id
+        tried = False
+
+        def unsaved() -> bool:
+            # RQ ends the execution in the same transaction as it records the outcome.
+            return self.connection.zscore(job.started_job_registry.key, f"{job.id}:{ticket.token}") is not None
+
+        def attempt() -> None:
+            nonlocal tried
+            if tried and not (unsaved() and ticket.confirm(ask=True)):
+                return
+            tried, self._stopped_job_id = True, stopped
+            vars(job).update(counters)
+            self.begin_execution(job)
+            write()
+            if swallows_errors and unsaved():
+                raise RedisConnectionError("RQ could not record the job's failure")
+
+        ticket.patiently(attempt)
+
+    def begin_execution(self, job: Any) -> Any:
+        execution = Execution(self.ticket.token, job.id, self.connection)
+        execution.worker_name, execution._job = self.name, job
+        self.execution = execution
+        return execution

@@ -1,0 +1,159 @@
+"""`watchbill failed list`, `show`, `retry` and `forget`."""
+
+import json as json_text
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated, get_args
+
+import typer
+
+from watchbill.cli.common import (
+    ConfigOption,
+    ConnectionOption,
+    EnvOption,
+    JsonOption,
+    audit,
+    connect,
+    console,
+    errors,
+    pick,
+    print_json,
+    printable,
+)
+from watchbill.core import failures
+from watchbill.core.errors import WatchbillError
+from watchbill.core.figures import count
+from watchbill.core.job import FailReason
+from watchbill.core.ledger import FailedJob, Filter
+from watchbill.core.project import Project
+
+Ids = Annotated[list[str] | None, typer.Argument(help="Job ids.", show_default=False)]
+All = Annotated[bool, typer.Option("--all", help="Every job that matches the filters.")]
+Queue = Annotated[str | None, typer.Option(help="Only this queue.")]
+Job = Annotated[str | None, typer.Option(help="Only this job name.")]
+Reason = Annotated[str | None, typer.Option(help=f"Only this reason: {', '.join(get_args(FailReason))}.")]
+Tag = Annotated[str | None, typer.Option(help="Only jobs with this tag.")]
+Text = Annotated[str | None, typer.Option("--text", "--search", help="Only with this in the id, name, tags or error.")]
+
+TABLE_ROWS = 50
+
+
+def _open(config: ConfigOption, env: EnvOption, connection: str | None, reason: str | None = None) -> Project:
+    pick(reason, get_args(FailReason), "reason")
+    project = connect(config, env, alerts=False)
+    pick(connection, project.config.connections, "connection")
+    return project
+
+
+def _when(job: FailedJob) -> str:
+    return f"{datetime.fromtimestamp(job.failed_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def list_failed(
+    queue: Queue = None,
+    job: Job = None,
+    reason: Reason = None,
+    tag: Tag = None,
+    text: Text = None,
+    limit: Annotated[int | None, typer.Option(min=1, help=f"At most this many; {TABLE_ROWS} in a table.")] = None,
+    connection: ConnectionOption = None,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """List failed jobs, newest first."""
+    found = failures.matching(
+        _open(config, env, connection, reason), Filter(queue, job, reason, None, tag, text), connection
+    )
+    jobs = list(islice(found, limit or (None if json else TABLE_ROWS)))
+    if json:
+        print_json([asdict(each) for each in jobs])
+        return
+    for each in jobs:
+        console.print(printable(f"{each.id}  {each.reason}  {_when(each)}"), style="bold", soft_wrap=True)
+        error = f"{each.exception}: {each.error}".partition("\n")[0]
+        console.print(printable(f"  {each.job} on {each.queue}: {error}"), no_wrap=True, overflow="ellipsis")
+    if not jobs or next(found, None):
+        console.print("There are more: use --limit or a filter." if jobs else "No failed jobs.")
+
+
+def _find(project: Project, id: str, connection: str | None) -> FailedJob:
+    if found := failures.find(project, id, connection):
+        return found
+    raise WatchbillError(f'No failed job has the id "{id}". `watchbill failed list` shows them.')
+
+
+def show(
+    id: str,
+    connection: ConnectionOption = None,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show one failed job, with its traceback and its arguments."""
+    project = _open(config, env, connection)
+    job = _find(project, id, connection)
+    traceback, payload = project.failed(job.connection).details(job.id) or ("", {})
+    if json:
+        print_json({**asdict(job), "traceback": traceback, "payload": payload})
+        return
+    shown = {
+        **asdict(job),
+        "failed_at": _when(job),
+        "tags": ", ".join(job.tags),
+        "payload": json_text.dumps(payload, ensure_ascii=False),
+    }
+    lines = [f"{name:10}  {value}" for name, value in shown.items() if value]
+    console.print(printable("\n".join([*lines, "", traceback]).rstrip()), soft_wrap=True)
+
+
+def _decider(action: str, done: str, summary: str) -> Callable[..., None]:
+    def decide(
+        ids: Ids = None,
+        every: All = False,
+        queue: Queue = None,
+        job: Job = None,
+        reason: Reason = None,
+        tag: Tag = None,
+        text: Text = None,
+        connection: ConnectionOption = None,
+        config: ConfigOption = None,
+        env: EnvOption = None,
+        json: JsonOption = False,
+    ) -> None:
+        where = Filter(queue, job, reason, None, tag, text)
+        if bool(ids) == (every or any(where)):
+            raise WatchbillError("Give job ids, or else --all or filters.")
+        project = _open(config, env, connection, reason)
+        jobs = (
+            [_find(project, id, connection) for id in dict.fromkeys(ids)]
+            if ids
+            else list(failures.matching(project, where, connection))
+        )
+        # Deciding about a charge that may have gone through is never a side effect of a sweep.
+        doubted = [] if ids or reason else [each for each in jobs if each.reason == "in_doubt"]
+        chosen = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
+        changed = (failures.retry if action == "retry" else failures.forget)(project, chosen)
+        audit(project, action, chosen[0].id if len(chosen) == 1 else count(changed, "failed job"))
+        if doubted:
+            errors.print(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
+        if changed < len(chosen):
+            errors.print(f"{count(len(chosen) - changed, 'job')} had been dealt with some other way.")
+        if json:
+            print_json({done: changed, "left_in_doubt": len(doubted)})
+        else:
+            console.print(f"{done.capitalize()}: {count(changed, 'job')}.")
+
+    decide.__doc__ = summary
+    return decide
+
+
+def register(app: typer.Typer) -> None:
+    failed = typer.Typer(no_args_is_help=True, help="List, show, retry and forget failed jobs.")
+    failed.command("list")(list_failed)
+    failed.command()(show)
+    failed.command("retry")(_decider("retry", "retried", "Queue failed jobs again, with all their attempts."))
+    failed.command("forget")(_decider("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done."))
+    app.add_typer(failed, name="failed")

@@ -1,0 +1,91 @@
+"""`watchbill clear` and `watchbill release`."""
+
+from typing import Annotated
+
+import typer
+
+from watchbill.cli.common import (
+    ConfigOption,
+    ConnectionOption,
+    EnvOption,
+    JsonOption,
+    YesOption,
+    audit,
+    confirm,
+    connect,
+    console,
+    errors,
+    pick,
+    print_json,
+    printable,
+)
+from watchbill.core.errors import WatchbillError
+from watchbill.core.figures import count
+from watchbill.core.ledger import Holds
+
+
+def clear(
+    queue: str,
+    yes: YesOption = False,
+    connection: ConnectionOption = None,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Delete a queue's waiting and held jobs, after asking. Running and failed ones stay."""
+    project = connect(config, env, alerts=False)
+    pick(connection, project.config.connections, "connection")
+    sizes = {
+        name: Holds(project.ledger(name)).size(queue) for name in ([connection] if connection else project.brokers)
+    }
+    having = [name for name, size in sizes.items() if size]
+    if len(having) > 1:
+        raise WatchbillError(
+            f'The connections {", ".join(having)} each have a queue "{queue}"; choose with --connection.'
+        )
+    cleared = 0
+    for name in having:
+        confirm(f"Delete {count(sizes[name], 'job')} from {queue} on {name}?", yes)
+        cleared = Holds(project.ledger(name)).clear(queue)
+        audit(project, "clear", f"{queue} on {name}")
+    if json:
+        print_json({"cleared": cleared})
+    else:
+        console.print(printable(f"Deleted {count(cleared, 'job')} from {queue}."))
+
+
+def release(
+    address: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="The broker's Redis; then no config is needed.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="The same as URL.")] = None,
+    namespace: Annotated[str, typer.Option(help="With a URL: [store] namespace, if it was set.")] = "watchbill",
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Hand every held job back to the framework, with its due time, for stock workers."""
+    from watchbill.adapters.ledgers import project_at
+    from watchbill.core.release import Released, release
+    from watchbill.core.services import Services
+
+    url = url or address
+    project = project_at(url, namespace) if url else connect(config, env, alerts=False)
+    each = [release(Services(project, name)) for name in project.brokers] if project else []
+    total = Released(*map(sum, zip(Released(0, 0, 0, 0), *each, strict=True)))
+    if total.live:
+        errors.print(
+            f"{count(total.live, 'supervisor')} ran until a moment ago, or still run and will hold jobs again. "
+            "Stop them, wait for one lease, and release once more."
+        )
+    if json:
+        print_json(total._asdict())
+        return
+    console.print(f"Released {count(total.held + total.recovered, 'job')}.")
+    if total.failed:
+        console.print(f"{count(total.failed, 'job')} had been cut off: see `watchbill failed list --reason crashed`.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(clear)
+    app.command()(release)

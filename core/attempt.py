@@ -1,0 +1,169 @@
+"""One run of one job under its policy, the same on every framework and every kind of worker."""
+
+import contextlib
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from watchbill.core.custody import Custody
+from watchbill.core.job import JobRun, Outcome
+from watchbill.core.ledger import Failure, Holds, Terms
+from watchbill.core.policies.current import running
+from watchbill.core.policies.verdicts import Call, Duplicate, Ending, Refused, RefusedError, Run, Verdict, Wait
+from watchbill.core.services import Services
+
+DEFAULT_MAX_CRASHES = 3
+MAX_SLOW_CALLS = 100
+
+
+class Codec(NamedTuple):
+    """How a result is stored for the job's duplicates."""
+
+    dumps: Callable[[Any], bytes | None]
+    loads: Callable[[bytes | None], Any]
+
+
+class SupersededError(Exception):
+    """Another host has recovered the job, so nothing more of this run may be recorded."""
+
+
+def failure_of(error: BaseException, *, timed_out: bool = False) -> Failure:
+    if isinstance(error, RefusedError):
+        return error.failure
+    lines = traceback.format_exception(error)
+    message = traceback.format_exception_only(error)[-1].partition(": ")[2].strip()
+    return Failure("timeout" if timed_out else "error", type(error).__name__, message, "".join(lines))
+
+
+class Attempt:
+    """An adapter calls `admit`, then `run` around the job's function, and `close` once the framework is done."""
+
+    def __init__(
+        self,
+        services: Services,
+        custody: Custody,
+        func: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        dispatched_at: float | None,
+        charged: bool,
+        group: str | None,
+    ) -> None:
+        self.services, self.custody, self._group = services, custody, group
+        info = custody.info
+        self.policy = policy = services.policies.resolve(info.name, func)
+        self.tags = policy.tags_for(func, args, kwargs, dispatched_at) if policy.tags else ()
+        self._call = Call(
+            *(custody.token, custody.owner, info.id, info.name, policy, func, args, kwargs),
+            *(dispatched_at, info.retries, charged, custody.since, custody.gate, self._waiting_at),
+        )
+        self.verdict: Verdict | None = None
+        self.timed_out = False
+        self.doubt: str | None = None
+        self._settled = False
+        self._runtime: float | None = None
+        self._slow_calls: list[tuple[str, str, float]] = []
+
+    @property
+    def guarded(self) -> bool:
+        policy = self.policy
+        return bool(policy.idempotency_key or policy.without_overlapping or policy.uses)
+
+    def crash_limit(self, repeatable: bool) -> int:
+        """How many of its runs a crash may cut off. `repeatable` is what the framework's settings declare."""
+        if self.policy.max_crashes is not None:
+            return self.policy.max_crashes
+        reruns = self.policy.idempotency_key is not None and self.policy.on_doubt == "rerun"
+        return DEFAULT_MAX_CRASHES if repeatable or reruns else 0
+
+    def waive_guards(self) -> None:
+        """For a job that cannot be loaded, and so will fail without doing anything."""
+        self.verdict, self._settled = Run(), True
+
+    def admit(self) -> bool:
+        """False if the job had to be held. Without Redis it waits here: it never runs unguarded."""
+        if self.verdict is None:
+            needed = self.guarded or self.services.project.config.retry_budget is not None
+            self.verdict = self.custody.patiently(lambda: self.services.guards.admit(self._call)) if needed else Run()
+            if isinstance(wait := self.verdict, Wait):
+                info = self.custody.info
+                self.custody.hold(Terms(info.id, info.name, wait.reason, wait.since, None, wait.gate, wait.check_in))
+        return not isinstance(self.verdict, Wait)
+
+    def run(
+        self,
+        body: Callable[[], Any],
+        ending_of: Callable[[Any, BaseException | None], Ending],
+        codec: Codec,
+        *,
+        continues: bool = False,
+        stores: bool = False,
+    ) -> Any:
+        """Call the job. `continues`: the framework sends more jobs after it. `stores`: it saves the result."""
+        if isinstance(self.verdict, Refused):
+            raise RefusedError(self.verdict.failure.error, self.verdict.failure)
+        if isinstance(self.verdict, Duplicate):
+            self._confirm(continues, stores)
+            return codec.loads(self.verdict.result)
+        assert isinstance(self.verdict, Run)
+        watching = self.services.watching(self._slow_call) if self.services.watching else contextlib.nullcontext()
+        began = time.monotonic()
+        try:
+            with running(self.services.guards, self._call, self.verdict.key), watching:
+                result = body()
+        except BaseException as error:
+            self._runtime = time.monotonic() - began
+            self._settle(ending_of(None, error) if isinstance(error, Exception) else "cut_off")
+            self._confirm(False, stores)
+            raise
+        self._runtime = time.monotonic() - began
+        try:
+            # In this order, a crash in between can never send the next step of a chain twice.
+            self._confirm(continues, stores)
+        finally:
+            ending = ending_of(result, None)
+            self._settle(ending, codec.dumps(result) if self.verdict.key and ending == "success" else None)
+        return result
+
+    def may_retry(self, error: BaseException) -> bool:
+        return self.policy.retries_on(error) and not self.doubt and not (self.timed_out and self.policy.fail_on_timeout)
+
+    def close(
+        self, outcome: Outcome, failure: Failure | None = None, *, requeue: Callable[[], None] | None = None
+    ) -> None:
+        self._settle("error")  # if it was admitted and never ran
+        if outcome == "done" and isinstance(self.verdict, Duplicate):
+            outcome = "dropped"
+        if requeue:
+            requeue()
+        elif failure and outcome == "failed":
+            self.custody.fail(failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure, self.tags)
+        else:
+            self.custody.finish()
+        custody, info = self.custody, self.custody.info
+        wait = None if custody.since is None else max(0, custody.at - custody.since)
+        run = JobRun(
+            *(self.services.connection, custody.queue, info.name, info.id, outcome, self._runtime, wait),
+            *(info.retries + 1, self.tags, self.policy.silenced, self._group),
+        )
+        custody.record(run, tuple(self._slow_calls))
+
+    def _confirm(self, continues: bool, stores: bool) -> None:
+        if not self.custody.confirm(last_run=continues, ask=stores):
+            raise SupersededError
+
+    def _settle(self, ending: Ending, kept: bytes | None = None) -> None:
+        if self._settled or not isinstance(self.verdict, Run):
+            return
+        self._settled = True
+        if self.guarded or self._call.charged:
+            self.doubt = self.custody.patiently(lambda: self.services.guards.settle(self._call, ending, kept))
+
+    def _waiting_at(self, gate: str) -> int:
+        return Holds(self.services.ledger).waiting_at(gate)[0]
+
+    def _slow_call(self, host: str, path: str, seconds: float) -> None:
+        if len(self._slow_calls) < MAX_SLOW_CALLS:
+            self._slow_calls.append((host, path, seconds))

@@ -1,0 +1,67 @@
+"""Giving the fleet an order, and waiting until it has been carried out."""
+
+import time
+from collections.abc import Callable
+
+from watchbill.core.controls import Answer, Controls, Order, Pause
+from watchbill.core.fleet import Fleet, SupervisorState, this_host
+from watchbill.core.project import Project
+from watchbill.core.supervisor.forking import is_alive
+
+
+def live(project: Project) -> list[SupervisorState]:
+    now = project.store.now()
+    return [state for state in Fleet(project.store).supervisors() if now - state.seen_at <= state.lease]
+
+
+def masters(project: Project, everywhere: bool, supervisor: str | None = None) -> dict[str, str]:
+    """The runs that an order would reach, by id, with their hosts."""
+    return {
+        state.master: state.host
+        for state in live(project)
+        if (everywhere or state.host == this_host()) and supervisor in (None, state.name)
+    }
+
+
+def give(project: Project, order: Order, to: dict[str, str], timeout: float) -> list[Answer]:
+    """One answer for each run. One that is not heard from in time, or stops being heard from, has an error."""
+    controls, waiting, answers = Controls(project.store), set(to), []
+    id, give_up = controls.send(waiting, order), time.monotonic() + timeout
+    while waiting and time.monotonic() < give_up:
+        still_there = waiting & set(masters(project, True))
+        if answer := controls.next_answer(id, 1):
+            waiting.discard(answer.master)
+            answers.append(answer)
+        elif not still_there:
+            break
+    return [*answers, *(Answer(master=master, error="It did not answer.") for master in waiting)]
+
+
+def wait_until_gone(project: Project, runs: dict[str, str]) -> None:
+    _until(lambda: not runs.keys() & masters(project, True).keys(), float("inf"))
+
+
+def wait_until_exited(pids: list[int]) -> None:
+    """A run leaves the roster a moment before its process ends."""
+    _until(lambda: not any(map(is_alive, pids)), 10)
+
+
+def wait_for_pauses(project: Project) -> bool:
+    """Whether every supervisor came to agree with the stored pauses, so that no job starts after a pause returns."""
+
+    def agreed() -> bool:
+        pauses: list[Pause] = Controls(project.store).pauses()
+        return all(
+            share.paused == any(pause.covers(state.name, state.connection, queue) for pause in pauses)
+            for state in live(project)
+            for queue, share in state.queues.items()
+        )
+
+    return _until(agreed, 5)
+
+
+def _until(condition: Callable[[], bool], timeout: float) -> bool:
+    give_up = time.monotonic() + timeout
+    while not (met := condition()) and time.monotonic() < give_up:
+        time.sleep(0.1)
+    return met

@@ -1,0 +1,54 @@
+"""The threads that end holds, which every kind of Watchbill worker runs."""
+
+import logging
+import threading
+import time
+
+from redis import RedisError
+
+from watchbill.core.ledger import Holds
+from watchbill.core.policies.gatekeeper import Gatekeeper
+from watchbill.core.services import Services
+
+log = logging.getLogger("watchbill.holds")
+
+
+class Releaser:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._woken, self._stop = threading.Event(), threading.Event()
+        self._holds = Holds(services.ledger)
+        self._trimmed_at = float("-inf")
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_gates, name="watchbill-gates", daemon=True).start()
+        threading.Thread(target=self._promote, name="watchbill-holds", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._woken.set()
+
+    def _keep_gates(self) -> None:
+        while not self._stop.is_set():
+            try:
+                Gatekeeper(self._holds, self._services.guards, on_wake=self._woken.set).run(self._stop)
+            except RedisError:
+                self._stop.wait(1)
+
+    def _promote(self) -> None:
+        """Supervisors claim due holds where they are. Other workers need them pushed to the framework's lists."""
+        while not self._stop.is_set():
+            self._woken.clear()
+            pause = 1.0
+            try:
+                self._services.failover.moved()
+                for queue in self._holds.queues():
+                    moved, soonest = self._holds.promote(queue)
+                    pause = 0 if moved else min(pause, max(0, soonest or pause))
+                if time.monotonic() - self._trimmed_at > 600:
+                    self._services.ledger.register()
+                    self._services.failed.trim()
+                    self._trimmed_at = time.monotonic()
+            except RedisError as error:
+                log.debug("Cannot release holds: %s", error)
+            self._woken.wait(pause)

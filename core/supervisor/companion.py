@@ -1,0 +1,116 @@
+"""A pool's companion process: it answers the framework's tools, releases holds, and outlives a killed pool."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from redis import RedisError
+
+from watchbill.core.releaser import Releaser
+from watchbill.core.supervisor import forking
+from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.messages import Note, Roster, Stop
+from watchbill.core.supervisor.worker import Kit
+
+log = logging.getLogger("watchbill.pool")
+
+
+class Link:
+    """What the adapter's side of the companion can ask of the pool."""
+
+    def __init__(self, kit: Kit, channel: Channel) -> None:
+        self.worker_name = kit.worker_name
+        self._channel = channel
+        self._lock = threading.Lock()
+
+    def roster(self) -> Roster:
+        with self._lock:
+            self._channel.send("roster")
+            return self._channel.receive() or Roster([], [], {})
+
+    def stop_job(self, token: str, number: int) -> None:
+        self._tell(Stop(token, number))
+
+    def pass_on(self, note: object) -> None:
+        self._tell(Note(note))
+
+    def quit(self) -> None:
+        self._tell("quit")
+
+    def _tell(self, message: object) -> None:
+        with self._lock:
+            self._channel.send(message)
+
+
+def accompany(kit: Kit, channel: Channel) -> None:
+    kit.title("companion")
+    watch = threading.Thread(target=_outlive, args=(kit, os.getppid()), daemon=True)
+    watch.start()
+    Releaser(kit.services).start()
+    pool = os.getppid()
+    try:
+        kit.runner.attend(Link(kit, channel))
+    finally:
+        if os.getppid() != pool:
+            watch.join()
+
+
+def _outlive(kit: Kit, pool: int) -> None:
+    """If the pool is killed, keep its lease until its workers have finished their jobs."""
+    pause = min(1, kit.lease.seconds / 4)
+    while os.getppid() == pool:
+        time.sleep(pause)
+    log.warning("%s: the pool is gone; its workers will finish their jobs and exit", kit.supervisor)
+    heard_at = time.monotonic()
+    while time.monotonic() - heard_at < 60:
+        with contextlib.suppress(RedisError):
+            claims = [kit.lease.inspect(token) for token in kit.lease.renew([]).owned]
+            if not any(claim and claim.pid and forking.is_alive(claim.pid) for claim in claims):
+                kit.lease.surrender()
+                break
+            heard_at = time.monotonic()
+            kit.services.guards.keep_alive(kit.lease.id, kit.lease.seconds)
+        time.sleep(pause)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(1.5)
+    forking.leave(0)
+
+
+class Companion:
+    """The companion as its pool sees it. One that dies is started again."""
+
+    def __init__(self, kit: Kit, detach: Callable[[], None]) -> None:
+        self._kit, self._detach = kit, detach
+        self._pid: int | None = None
+        self._started_at = self._pause = 0.0
+        self.channel: Channel | None = None
+
+    def keep_running(self, now: float) -> None:
+        if self._pid and (status := forking.exit_status(self._pid)) is not None:
+            log.warning("%s: its companion %s", self._kit.supervisor, forking.describe_exit(status))
+            self._pause = min(max(1, self._pause * 2), 30) if now - self._started_at < 60 else 0
+            self._forget()
+        if self._pid is None and now - self._started_at >= self._pause:
+            self._started_at = now
+            with contextlib.suppress(OSError):
+                self._pid, self.channel = forking.fork(lambda channel: accompany(self._kit, channel), self._detach)
+
+    def stop(self) -> None:
+        if self._pid is None:
+            return
+        pid, give_up = self._pid, time.monotonic() + 1.5
+        self._forget()
+        os.kill(pid, signal.SIGTERM)
+        while forking.exit_status(pid) is None:
+            if time.monotonic() > give_up:
+                forking.signal_group(pid, signal.SIGKILL)
+            time.sleep(0.01)
+
+    def _forget(self) -> None:
+        if self.channel:
+            self.channel.close()
+        self._pid = self.channel = None

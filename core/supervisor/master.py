@@ -1,0 +1,187 @@
+"""The process that `watchbill run` is. It never imports the application, so that it can outlast any version of it."""
+
+import contextlib
+import logging
+import os
+import signal
+import time
+import uuid
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from redis import RedisError
+from setproctitle import setproctitle
+
+from watchbill.core.config import Config
+from watchbill.core.controls import Order
+from watchbill.core.errors import WatchbillError
+from watchbill.core.fleet import Fleet, this_host
+from watchbill.core.project import Project
+from watchbill.core.supervisor.generation import Generation, Launcher, PoolProcess
+from watchbill.core.supervisor.messages import Scale
+from watchbill.core.supervisor.orders import OrderListener, Outcome
+from watchbill.core.supervisor.pulse import Pulse
+from watchbill.core.supervisor.restarts import Restarts
+from watchbill.core.supervisor.waker import Waker
+
+log = logging.getLogger("watchbill.master")
+
+
+class Master:
+    def __init__(
+        self,
+        read_config: Callable[[], Config],
+        pool_module: str,
+        beside: Callable[[Project], contextlib.AbstractContextManager[object]],
+        *,
+        only: list[str],
+        json_logs: bool,
+    ) -> None:
+        """`beside` runs what goes with each version of the config, such as the checker."""
+        self._read_config, self._beside, self._only = read_config, beside, only
+        self._launcher = Launcher(pool_module, uuid.uuid4().hex[:16], json_logs)
+        self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+        self._orders: SimpleQueue[tuple[Order, Outcome]] = SimpleQueue()
+        self._pools: dict[str, PoolProcess] = {}
+        self._leaving: list[PoolProcess] = []
+        self._starting: Generation | None = None
+        self._awaiting: list[Outcome] = []  # reloads that `_starting` answers
+        self._asked: list[Outcome] = []  # reloads that came later, and may be for newer code
+        self._restarts: Restarts | None = None
+        self._running = contextlib.ExitStack()
+        self._stopping_since: float | None = None
+
+    def order(self, order: Order) -> Outcome:
+        """From any thread."""
+        outcome = Outcome()
+        self._orders.put((order, outcome))
+        self._waker.wake()
+        return outcome
+
+    def run(self) -> None:
+        """Until told to stop. Raises a WatchbillError if the first start fails."""
+        config = self._read_config()
+        assert config.path
+        pulse = Pulse(config.path)
+        self._starting = Generation(self._launcher, config, self._only)
+        os.environ.setdefault("SPT_NOENV", "1")  # or the title overwrites what /proc shows of the environment
+        setproctitle("watchbill run")
+        try:
+            while self._processes():
+                self._turn()
+                if self._restarts:
+                    pulse.beat(min((pool.heard_at for pool in self._pools.values()), default=time.monotonic()))
+        finally:
+            self._stop()
+            while self._processes():
+                self._turn()
+            self._running.close()
+            pulse.close()
+        log.info("Watchbill has stopped")
+
+    def _processes(self) -> list[PoolProcess]:
+        return [*self._pools.values(), *self._leaving, *(self._starting.processes() if self._starting else [])]
+
+    def _turn(self) -> None:
+        self._waker.wait(0.5, [pool.channel for pool in self._processes()])
+        for number in self._waker.signals():
+            self._on_signal(number)
+        for pool in self._processes():
+            pool.listen()
+        while not self._orders.empty():
+            self._obey(*self._orders.get())
+        for name in [name for name, pool in self._pools.items() if pool.quit]:
+            self._dismiss([self._pools.pop(name)])
+        if self._starting:
+            self._advance(self._starting)
+        elif self._asked:
+            self._begin_reload()
+        if self._restarts:
+            self._restarts.step(self._pools)
+        self._leaving = [pool for pool in self._leaving if not pool.gone]
+
+    def _on_signal(self, number: int) -> None:
+        # One Ctrl-C can arrive twice, through the group and through a wrapper such as make.
+        again = self._stopping_since is not None and time.monotonic() - self._stopping_since > 1
+        if number == signal.SIGHUP:
+            self.order(Order(action="reload"))
+        elif number == signal.SIGQUIT or (number == signal.SIGINT and again):
+            self._stop()
+            for pool in self._leaving:
+                pool.drain("interrupt")
+        elif number != signal.SIGCHLD:
+            self._stop()
+
+    def _obey(self, order: Order, outcome: Outcome) -> None:
+        if order.action == "terminate":
+            self._stop()
+            outcome.set_result(None)
+        elif self._stopping_since is not None:
+            outcome.set_result("It is stopping.")
+        elif order.action == "reload":
+            self._asked.append(outcome)
+        else:
+            self._launcher.scales[order.supervisor or ""] = order.processes
+            for pool in self._processes():
+                if pool.supervisor == order.supervisor and pool.going and pool not in self._leaving:
+                    pool.channel.send(Scale(order.processes))
+            outcome.set_result(None)
+
+    def _begin_reload(self) -> None:
+        log.info("Reloading")
+        self._awaiting, self._asked = self._asked, []
+        try:
+            self._starting = Generation(self._launcher, self._read_config(), self._only)
+        except WatchbillError as error:
+            self._refuse(error)
+
+    def _advance(self, generation: Generation) -> None:
+        try:
+            if generation.is_up(strict=self._restarts is not None):
+                self._take_over(generation)
+        except (WatchbillError, RedisError) as error:
+            if self._restarts is None:
+                raise
+            self._refuse(error)
+
+    def _take_over(self, generation: Generation) -> None:
+        project = generation.project
+        assert project
+        reloaded = self._restarts is not None
+        self._running.close()
+        self._dismiss([*self._pools.values(), *generation.probes])
+        self._pools, self._starting = generation.pools, None
+        self._restarts = Restarts(self._launcher, project)
+        self._running.callback(self._restarts.close)
+        listener = OrderListener(project.store, self._launcher.master, self.order)
+        listener.start()
+        self._running.callback(listener.stopped.set)
+        self._running.enter_context(self._beside(project))
+        with contextlib.suppress(RedisError):
+            project.store.mark()
+            Fleet(project.store).mark_deploy(this_host())
+        log.info("%s: %s", "Reloaded" if reloaded else "Watchbill is running", ", ".join(self._pools))
+        self._answer(None)
+
+    def _refuse(self, error: Exception) -> None:
+        log.error("The reload failed, and the old workers stay: %s", error)
+        self._dismiss(self._starting.processes() if self._starting else [])
+        self._starting = None
+        self._answer(str(error))
+
+    def _answer(self, error: str | None) -> None:
+        while self._awaiting:
+            self._awaiting.pop().set_result(error)
+
+    def _dismiss(self, pools: list[PoolProcess]) -> None:
+        for pool in pools:
+            pool.drain()
+        self._leaving += pools
+
+    def _stop(self) -> None:
+        if self._stopping_since is None:
+            self._stopping_since = time.monotonic()
+            self._dismiss([pool for pool in self._processes() if pool not in self._leaving])
+            self._pools, self._starting = {}, None
+            self._awaiting, self._asked = [*self._awaiting, *self._asked], []
+            self._answer("It is stopping.")

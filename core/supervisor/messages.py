@@ -1,0 +1,71 @@
+"""What the master, a pool, its workers and its companion say to each other."""
+
+from typing import Literal, NamedTuple
+
+from watchbill.core.broker import Broker
+from watchbill.core.config import Config
+from watchbill.core.job import JobRun
+from watchbill.core.ledger import Claim
+
+
+class Assignment(NamedTuple):
+    """Master to pool. With no supervisor, the process only reports the connection's broker."""
+
+    config: Config
+    connection: str
+    supervisor: str | None
+    master: str
+    json_logs: bool
+
+
+class Loaded(NamedTuple):
+    """Pool to master: the application imports."""
+
+    broker: Broker
+
+
+class Go(NamedTuple):
+    brokers: dict[str, Broker]
+
+
+class Scale(NamedTuple):
+    processes: int | None
+
+
+class Trouble(NamedTuple):
+    """A pool or a worker cannot boot."""
+
+    message: str
+
+
+# ready: a worker has booted, or a pool has a worker that has. beat: the pool's loop turns.
+# drain: take no more jobs. interrupt: stop the running ones too. quit: the framework's own shutdown command.
+# roster: the companion asks for a Roster.
+Word = Literal["ready", "beat", "drain", "interrupt", "quit", "roster"]
+
+
+class Ended(NamedTuple):
+    """Worker to pool: the ledger has the outcome of this claim."""
+
+    token: str
+    run: JobRun | None
+    slow_calls: tuple[tuple[str, str, float], ...] = ()
+
+
+class Note(NamedTuple):
+    """A setting that the companion received from the framework's remote control, for the pool and its workers."""
+
+    content: object
+
+
+class Stop(NamedTuple):
+    """Companion to pool: a user has asked for a running job to be stopped."""
+
+    token: str
+    signal: int
+
+
+class Roster(NamedTuple):
+    workers: list[int]
+    jobs: list[tuple[Claim, int]]  # with the pid of its worker
+    totals: dict[str, int]  # jobs started, by name

@@ -1,0 +1,233 @@
+"""One supervisor's process. It has one thread and one loop, which brings what is into line with what should be."""
+
+import gc
+import logging
+import signal
+import time
+
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.ledger import Holds
+from watchbill.core.outage import Contact
+from watchbill.core.supervisor import forking
+from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.companion import Companion
+from watchbill.core.supervisor.intake import Intake
+from watchbill.core.supervisor.messages import Ended, Note, Roster, Scale, Stop, Trouble
+from watchbill.core.supervisor.recovery import Loss, Recovery, loss_of
+from watchbill.core.supervisor.recycling import Recycling
+from watchbill.core.supervisor.reporter import Reporter
+from watchbill.core.supervisor.scaling import Scaling
+from watchbill.core.supervisor.waker import Waker
+from watchbill.core.supervisor.worker import Kit
+from watchbill.core.supervisor.workers import Worker, Workers
+
+log = logging.getLogger("watchbill.pool")
+
+
+class Pool:
+    def __init__(self, kit: Kit, settings: SupervisorSettings, master: Channel, master_id: str) -> None:
+        self._kit, self._settings, self._master = kit, settings, master
+        self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self._contact = Contact(f"Redis at {kit.lease.ledger.broker.endpoint}")
+        self._workers = Workers(kit, self._detach)
+        self._companion = Companion(kit, self._detach)
+        self._scaling = Scaling(kit, settings, self._workers)
+        self._intake = Intake(kit, self._workers, self._scaling)
+        self._recovery = Recovery(kit.lease, kit.services, self._workers, self._contact)
+        self._reporter = Reporter(kit, settings, self._workers, self._scaling, master_id)
+        self._recycling = Recycling(kit, settings)
+        self._tick_at = self._renew_at = 0.0
+        self._draining = self._announced = False
+        self._interrupt_at = float("inf")
+
+    def run(self) -> None:
+        # The collector writes to every object that it visits, which would unshare the application's memory.
+        gc.collect()
+        gc.freeze()
+        for message in self._master.arrived():
+            self._obey(message, self._master)
+        while not self._finished():
+            wake_at = self._step(time.monotonic())
+            self._wait(wake_at - time.monotonic())
+        self._close()
+
+    def _finished(self) -> bool:
+        # With Redis away, claims that are left go to whichever host finds our lease run out.
+        return self._draining and not self._workers.all and (not self._recovery.lost or self._contact.lost)
+
+    def _step(self, now: float) -> float:
+        """Returns when it next has something to do."""
+        if now >= self._tick_at:
+            self._tick(now)
+        if now >= self._interrupt_at:
+            self._interrupt()
+        if now >= self._reporter.due_at and self._reporter.step(now, self._draining):
+            self._scaling.look_at = self._intake.ask_at = 0
+            self._intake.bell.armed = False
+        forking_on = self._workers.resize(0 if self._draining else self._scaling.processes)
+        if now >= self._contact.retry_at and now >= self._redis_due_at():
+            with self._contact.attempt():
+                self._use_redis(now)
+            forking_on = True  # the plan may have changed
+        if not self._announced:
+            self._announce()
+        due = max(self._redis_due_at(), self._contact.retry_at)
+        deadline = self._workers.enforce_deadlines(now)
+        return 0 if forking_on else min(due, deadline, self._tick_at, self._reporter.due_at, self._interrupt_at)
+
+    def _redis_due_at(self) -> float:
+        if self._recovery.lost or self._contact.lost:
+            return 0
+        return self._renew_at if self._draining else min(self._renew_at, self._scaling.look_at, self._intake.ask_at)
+
+    def _use_redis(self, now: float) -> None:
+        if self._contact.lost or self._kit.services.failover.moved():
+            self._kit.lease.ledger.redis.connection_pool.disconnect()
+            self._contact.interrupted()
+            self._intake.bell.reset()
+            self._renew_at = self._intake.ask_at = 0
+        if now >= self._renew_at:
+            self._recovery.renew([] if self._draining else list(self._settings.queues))
+            self._renew_at = now + self._recovery.every
+            # A bell can go deaf without a sign, so a look now and then does not rely on it.
+            self._intake.ask_at, self._intake.bell.armed = 0, False
+        self._recovery.step()
+        if self._draining:
+            return
+        self._intake.step(now)
+        if now >= self._scaling.look_at:
+            before = self._scaling.shares
+            self._scaling.look(now)
+            if self._scaling.shares != before or self._scaling.waiting:
+                self._intake.ask_at = 0
+            elif self._intake.listen():
+                self._scaling.look_soon(False)
+
+    def _tick(self, now: float) -> None:
+        self._tick_at = now + 0.5
+        self._master.send("beat")
+        self._companion.keep_running(now)
+        for worker in self._workers.serving():
+            if not worker.jobs and self._recycling.too_old(worker, now):
+                self._workers.retire(worker)
+
+    def _announce(self) -> None:
+        serving = self._workers.serving()
+        if self._workers.boot_error:
+            self._master.send(Trouble(self._workers.boot_error))
+        elif self._scaling.look_at and (any(worker.ready for worker in serving) or not self._scaling.processes):
+            self._master.send("ready")
+        else:
+            return
+        self._announced = True
+
+    def _wait(self, seconds: float) -> None:
+        companion, bell = self._companion.channel, self._intake.bell
+        channels = [self._master, *(worker.channel for worker in self._workers.all), *filter(None, [companion])]
+        ready = self._waker.wait(seconds, channels, bell.fileno)
+        if bell.fileno in ready:
+            bell.hear()
+            self._intake.ask_at = 0
+        for worker in self._workers.all:
+            if worker.channel.fileno() in ready:
+                self._hear_worker(worker)
+        for channel in (self._master, companion):
+            if channel and channel.fileno() in ready:
+                for message in channel.arrived():
+                    self._obey(message, channel)
+        caught = self._waker.signals()
+        if signal.SIGCHLD in caught:
+            self._reap()
+        if signal.SIGTERM in caught or signal.SIGINT in caught or not self._master.open:
+            self._drain()
+
+    def _hear_worker(self, worker: Worker) -> None:
+        now = time.monotonic()
+        for message in worker.channel.arrived():
+            self._intake.ask_at = 0
+            if isinstance(message, Ended):
+                self._ended(worker, message, now)
+            elif isinstance(message, Trouble):
+                worker.trouble = message.message
+            else:
+                self._workers.booted(worker)
+                self._reporter.soon()
+
+    def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
+        job = worker.jobs.pop(ended.token)
+        worker.finished += 1
+        self._reporter.add(ended)
+        if ended.run:
+            self._scaling.finished(ended.run, now)
+            if ended.run.outcome in ("done", "dropped"):
+                self._recovery.succeeded(ended.token)
+        if not worker.leaving and (job.ended_by or self._recycling.worn_out(worker, now)) and not worker.jobs:
+            self._workers.retire(worker)
+
+    def _reap(self) -> None:
+        for worker, status in self._workers.exited():
+            self._hear_worker(worker)
+            self._workers.remove(worker, status)
+            for token, job in worker.jobs.items():
+                if worker.cut_off:
+                    self._recovery.lost[token] = Loss("final", worker.cut_off, tell_framework=False)
+                else:
+                    self._recovery.lost[token] = loss_of(job.ended_by, job.limit, forking.describe_exit(status))
+            self._intake.ask_at = 0
+            self._reporter.soon()
+
+    def _obey(self, message: object, sender: Channel) -> None:
+        match message:
+            case "drain":
+                self._drain()
+            case "interrupt":
+                self._drain()
+                self._interrupt_at = 0
+            case "quit":
+                self._master.send("quit")
+            case "roster":
+                jobs = [(job.claim, worker.pid) for worker, job in self._workers.running()]
+                pids = [worker.pid for worker in self._workers.all if not worker.cut_off]
+                sender.send(Roster(pids, jobs, dict(self._intake.totals)))
+            case Scale(processes):
+                self._scaling.fixed, self._scaling.look_at = processes, 0
+            case Stop(token, number):
+                self._workers.stop_job(token, number, self._settings.timeout_grace)
+            case Note(content):
+                self._kit.runner.apply(content)
+                for worker in self._workers.serving():
+                    worker.channel.send(message)
+
+    def _drain(self) -> None:
+        if self._draining:
+            return
+        self._draining = True
+        self._reporter.due_at = 0
+        if running := sum(1 for _ in self._workers.running()):
+            log.info("%s: stopping once %d running jobs have finished", self._kit.supervisor, running)
+        if self._settings.shutdown_grace is not None:
+            self._interrupt_at = time.monotonic() + self._settings.shutdown_grace
+
+    def _interrupt(self) -> None:
+        self._interrupt_at = float("inf")
+        for worker in {worker for worker, _ in self._workers.running()}:
+            self._workers.kill(worker, "interrupt")
+
+    def _close(self) -> None:
+        self._companion.stop()
+        if not self._contact.lost:
+            with self._contact.attempt():
+                self._kit.lease.surrender()
+                if self._settings.fast_lane and not self._scaling.peers:
+                    for queue in self._settings.queues:
+                        Holds(self._kit.lease.ledger).close_lanes(queue)
+        if not self._contact.lost:
+            self._reporter.leave()
+
+    def _detach(self) -> None:
+        """In a forked child. A channel that it kept open would hide this process's death from the other end."""
+        self._waker.close()
+        for channel in (self._master, self._companion.channel, *(worker.channel for worker in self._workers.all)):
+            if channel:
+                channel.close()
+        self._workers.all.clear()

@@ -1,0 +1,132 @@
+"""Keeping the pool's lease, and dealing with claims whose worker is gone."""
+
+import logging
+import time
+from collections import OrderedDict
+from typing import NamedTuple
+
+from redis import RedisError
+
+from watchbill.core.job import JobRun
+from watchbill.core.ledger import Failure, Lease
+from watchbill.core.ledger.lease import Cause, Stranded
+from watchbill.core.outage import Contact
+from watchbill.core.services import Services
+from watchbill.core.supervisor.runner import CutOff
+from watchbill.core.supervisor.workers import Workers
+
+log = logging.getLogger("watchbill.pool")
+
+
+class Loss(NamedTuple):
+    cause: Cause
+    cut_off: CutOff
+    tell_framework: bool = True
+
+
+def crashed(detail: str) -> Loss:
+    return Loss("crash", CutOff("crash", Failure("crashed", "WorkerLost", f"Its process {detail}.")))
+
+
+def loss_of(ended_by: str | None, limit: float | None, detail: str) -> Loss:
+    if ended_by == "timeout":
+        message = f"It ran past its timeout of {limit:g} s and was killed."
+        return Loss("final", CutOff("timeout", Failure("timeout", "Timeout", message), limit))
+    if ended_by == "stop":
+        return Loss("final", CutOff("stop", Failure("error", "Stopped", "A user stopped it.")))
+    if ended_by == "interrupt":
+        message = "It was still running when its supervisor's shutdown_grace ended."
+        return Loss("interrupt", CutOff("crash", Failure("crashed", "Interrupted", message)))
+    return crashed(detail)
+
+
+HOST_LOST = Loss("crash", CutOff("crash", Failure("crashed", "HostLost", "Its host went silent for a whole lease.")))
+
+
+def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[Stranded, CutOff] | None:
+    """Put a job back if that is safe. If it is not, its claim stays open and the caller must end it."""
+    stranded = lease.inspect(token)
+    if stranded is None:
+        return None
+    cause, cut_off = loss.cause, loss.cut_off._replace(tags=stranded.tags)
+    try:
+        key = services.guards.abandon(token) if stranded.started else None
+    except RedisError:
+        if stranded.guarded:
+            raise
+        key = None
+    if key:
+        message = f"{cut_off.failure.error} Nobody knows whether it took effect."
+        cause, cut_off = "final", cut_off._replace(failure=Failure("in_doubt", "InDoubt", message, key=key))
+    verdict, info = lease.recover(token, cause), stranded.claim.info
+    if verdict == "requeued" and stranded.started:
+        log.warning("%s %s goes back to its queue. %s", info.name, info.id, cut_off.failure.error)
+    return (stranded, cut_off) if verdict == "failed" else None
+
+
+def list_as_failed(lease: Lease, services: Services, stranded: Stranded, failure: Failure) -> None:
+    claim = stranded.claim
+    services.failed.add(
+        claim.queue, claim.list, claim.item, claim.info, failure, stranded.tags, (lease.id, claim.token)
+    )
+    services.recorder.add(
+        JobRun(services.connection, claim.queue, claim.info.name, claim.info.id, "failed", None, None)
+    )
+
+
+class Recovery:
+    def __init__(self, lease: Lease, services: Services, workers: Workers, contact: Contact) -> None:
+        self._lease, self._services, self._workers, self._contact = lease, services, workers, contact
+        self.lost: dict[str, Loss] = {}
+        self.every = min(1, lease.seconds / 4)
+        self._renewed_at = time.monotonic()
+        self._succeeded: OrderedDict[str, None] = OrderedDict()
+
+    def succeeded(self, token: str) -> None:
+        self._succeeded[token] = None
+        if len(self._succeeded) > 20_000:
+            self._succeeded.popitem(last=False)
+
+    def renew(self, serving: list[str]) -> None:
+        renewal = self._lease.renew(serving)
+        now = time.monotonic()
+        # Whatever kept us from Redis may have kept the others from it too.
+        if now - self._renewed_at > self._lease.seconds / 2:
+            self._contact.interrupted()
+        self._renewed_at = now
+
+        known = set(self.lost)
+        for worker in self._workers.all:
+            known.update(worker.jobs)
+            if taken := [job.claim.info.name for token, job in worker.jobs.items() if token in renewal.taken]:
+                log.warning("Another host took over while this one was silent; stopping %s", ", ".join(taken))
+                self._workers.kill(worker, "taken")
+        # A claim whose reply never reached us, or whose end a failover forgot.
+        for token in renewal.owned - known:
+            if token in self._succeeded:
+                self._lease.finish(token)
+            else:
+                self.lost[token] = HOST_LOST
+        for other, patience in renewal.lapsed.items():
+            if self._contact.unbroken() >= patience and (tokens := self._lease.adopt(other)):
+                log.warning("A supervisor's lease ran out; recovering its %d jobs", len(tokens))
+                self.lost.update(dict.fromkeys(tokens, HOST_LOST))
+
+    def step(self) -> None:
+        # Last first, so that jobs which go back to the front keep their order.
+        for token in list(reversed(self.lost))[:20]:
+            loss = self.lost[token]
+            if found := recover(self._lease, self._services, token, loss):
+                self._end(*found, loss.tell_framework)
+            del self.lost[token]
+
+    def _end(self, stranded: Stranded, cut_off: CutOff, tell_framework: bool) -> None:
+        info = stranded.claim.info
+        if tell_framework:
+            log.warning("%s %s was cut off. %s", info.name, info.id, cut_off.failure.error)
+            try:
+                # Failure callbacks are the user's code, which never runs in the pool's own process.
+                return self._workers.fork_to_abandon(stranded.claim, cut_off)
+            except OSError as error:
+                log.error("Cannot fork to run the failure callbacks of %s %s: %s", info.name, info.id, error)
+        return list_as_failed(self._lease, self._services, stranded, cut_off.failure)

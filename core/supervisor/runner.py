@@ -1,0 +1,51 @@
+"""What a pool needs from a framework. Adapters supply it."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from watchbill.core.ledger import Failure
+
+if TYPE_CHECKING:
+    from watchbill.core.services import Services
+    from watchbill.core.supervisor.companion import Link
+    from watchbill.core.supervisor.ticket import Ticket
+
+
+class CutOff(NamedTuple):
+    """Why a job's process is gone, when the job will not simply be run again."""
+
+    how: Literal["crash", "timeout", "stop"]
+    failure: Failure
+    limit: float | None = None  # the timeout that it passed
+    tags: tuple[str, ...] = ()
+
+
+class Runner(Protocol):
+    """Built in the pool's process, with the application imported, and inherited by what the pool forks."""
+
+    fork_per_job: bool
+    max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
+    max_memory_mb: float | None
+
+    def prepare(self, services: "Services") -> None:
+        """In the pool, before the first fork. Raises a WatchbillError if the jobs cannot be run as configured."""
+
+    def rate_limit(self, job: str) -> float | None:
+        """In the pool: the framework's own limit on starts a second, for one job name."""
+
+    def apply(self, note: object) -> None:
+        """In the pool and in each worker: take a setting that `attend` passed on."""
+
+    def boot(self, index: int) -> None:
+        """In a new worker."""
+
+    def run(self, ticket: "Ticket") -> None:
+        """In a worker: run a job, and end its claim through the ticket."""
+
+    def abandon(self, ticket: "Ticket", cut_off: CutOff) -> None:
+        """In a worker forked for the purpose: do what the framework does for a lost job, and end its claim."""
+
+    def shutdown(self) -> None:
+        """In a worker that is about to exit."""
+
+    def attend(self, link: "Link") -> None:
+        """In the companion: answer the framework's own tools until SIGTERM."""

@@ -1,0 +1,133 @@
+"""Feeding the balancer, and holding its latest plan."""
+
+import logging
+from collections import Counter
+
+from watchbill.core.balancer import Host, Memory, Meter, Plan, Reading, balance
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.fleet import SupervisorState
+from watchbill.core.job import JobRun
+from watchbill.core.supervisor.lane import Lane
+from watchbill.core.supervisor.recycling import processes_that_fit
+from watchbill.core.supervisor.shares import Seats
+from watchbill.core.supervisor.worker import Kit
+from watchbill.core.supervisor.workers import Workers
+
+log = logging.getLogger("watchbill.pool")
+
+# Seconds between looks at the queues: while jobs wait for a process, while jobs run, and otherwise.
+SOON, BUSY, IDLE = 0.1, 0.5, 2.0
+
+
+class Scaling:
+    def __init__(self, kit: Kit, settings: SupervisorSettings, workers: Workers) -> None:
+        self._kit, self._settings, self._workers = kit, settings, workers
+        self._meters = {queue: Meter() for queue in settings.queues}
+        self._plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
+        self._oldest: dict[str, float] = {}
+        self._looked_at = self._measured_at = float("-inf")
+        self._fit: int | None = None
+        self.lane = Lane(settings.wait_target)
+        self.shares = dict(self._plan.shares)
+        self.reasons: dict[str, str] = {}
+        self.processes = 0
+        self.look_at = 0.0
+        self.waiting = False
+        # Set from outside. Until the pauses have been read, every queue counts as paused.
+        self.paused = set(settings.queues)
+        self.peers: list[SupervisorState] = []
+        self.fixed: int | None = None
+        self.changes: list[tuple[str, int, int, str]] = []  # queue, before, after, reason
+
+    def open_queues(self) -> list[str]:
+        return [queue for queue in self._settings.queues if queue not in self.paused]
+
+    def oldest(self, queue: str) -> float:
+        return self._oldest.get(queue, 0)
+
+    def look_soon(self, crowded: bool) -> None:
+        can_change = self.processes < self._settings.max_processes or len(self._meters) > 1
+        self.look_at = min(self.look_at, self._looked_at + (SOON if crowded and can_change else BUSY))
+
+    def finished(self, run: JobRun, now: float) -> None:
+        if run.runtime_s is not None and run.queue in self._meters:
+            self._meters[run.queue].finished(now, run.runtime_s)
+            if self._settings.fast_lane:
+                self.lane.finished(run.queue, run.job, run.runtime_s, now)
+
+    def seats(self, now: float) -> Seats:
+        jobs = [job for _, job in self._workers.running()]
+        lanes, slow = set(), Counter[str]()
+        if self._settings.fast_lane:
+            for job in jobs:
+                self.lane.running(job.claim.info.name, now - job.since)
+            lanes = {queue for queue in self.shares if self.lane.is_open(queue, now)}
+            slow.update(job.claim.queue for job in jobs if self.lane.is_slow(job.claim.info.name))
+        shares = {queue: share for queue, share in self.shares.items() if queue not in self.paused}
+        running = Counter(job.claim.queue for job in jobs)
+        return Seats(self._settings, shares, lanes, running, slow, self._plan.capped)
+
+    def look(self, now: float) -> None:
+        readings = self._read(now)
+        self.waiting = any(reading.waiting for reading in readings.values())
+        self._plan = balance(self._settings, readings, self._plan.memory, now, self._host(now))
+        before = self.shares
+        self.shares, self.processes, self.reasons = (
+            dict(self._plan.shares),
+            self._plan.processes,
+            {**self._plan.reasons},
+        )
+        if self._settings.fast_lane:
+            self._keep_lanes_free(now)
+        for queue, share in self.shares.items():
+            if share != before[queue]:
+                reason = self.reasons.get(queue, "")
+                log.info("%s: %s goes from %d to %d: %s", self._kit.supervisor, queue, before[queue], share, reason)
+                self.changes = [*self.changes[-200:], (queue, before[queue], share, reason)]
+        self._looked_at, self.look_at = now, now + IDLE
+        if self.waiting or any(reading.running for reading in readings.values()):
+            self.look_soon(self.waiting)
+
+    def _read(self, now: float) -> dict[str, Reading]:
+        ages: dict[str, list[float]] = {queue: [] for queue in self._meters}
+        for _, job in self._workers.running():
+            ages[job.claim.queue].append(now - job.since)
+        readings = {}
+        for queue, summary in self._kit.lease.ledger.summaries(self._settings.queues).items():
+            meter = self._meters[queue]
+            # Jobs behind a gate are left out: another process would not help them.
+            meter.observe(now, summary.listed + summary.due + summary.lane, summary.started)
+            readings[queue] = meter.reading(
+                now,
+                running=len(ages[queue]),
+                processes=self._plan.shares[queue],
+                paused=queue in self.paused,
+                longest_running_s=max(ages[queue], default=0),
+            )
+            self._oldest[queue] = readings[queue].oldest_s
+        return readings
+
+    def _host(self, now: float) -> Host:
+        settings = self._settings
+        if self.waiting and self.processes < settings.max_processes and now - self._measured_at > 2:
+            self._fit, self._measured_at = processes_that_fit(self._workers.serving()), now
+        peers = [peer for peer in self.peers if peer.state in ("running", "paused")]
+        return Host(
+            count=len(peers) + 1,
+            index=sum(peer.id < self._kit.lease.id for peer in peers),
+            peer_processes=sum(peer.processes for peer in peers),
+            memory_ceiling=None if self._kit.threaded else self._fit,
+            fixed=settings.max_processes if self._kit.threaded and self.fixed is None else self.fixed,
+        )
+
+    def _keep_lanes_free(self, now: float) -> None:
+        """Where slow jobs fill a queue's share, add a process for the lane if the ceilings allow one."""
+        settings, seats = self._settings, self.seats(now)
+        others = sum(peer.processes for peer in self.peers if peer.state != "draining")
+        ceiling = min(settings.max_processes, (settings.fleet_max_processes or 10**9) - others, self._fit or 10**9)
+        for queue in seats.lanes & set(seats.shares):
+            full = 0 < self.shares[queue] <= seats.slow[queue]
+            if full and settings.balance == "auto" and self.fixed is None and self.processes < ceiling:
+                self.shares[queue] += 1
+                self.processes += 1
+                self.reasons[queue] = "slow jobs fill the others, so one is added for the fast lane"

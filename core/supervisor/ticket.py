@@ -1,0 +1,97 @@
+"""A worker's handle on one claim. Every write waits for Redis, and is refused if another host took the job."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from watchbill.core.job import JobRun, Outcome
+from watchbill.core.ledger import Claim, Failure, Lease, Terms
+from watchbill.core.ledger.lease import Standing
+from watchbill.core.outage import patiently
+from watchbill.core.services import Services
+from watchbill.core.supervisor.deadline import Deadline
+from watchbill.core.supervisor.messages import Ended
+
+log = logging.getLogger("watchbill.worker")
+T = TypeVar("T")
+
+
+class Ticket:
+    """The `Custody` of a job under a supervisor."""
+
+    def __init__(self, claim: Claim, lease: Lease, services: Services, deadline: Deadline, worker: str) -> None:
+        self.claim, self.worker = claim, worker
+        self.token, self.queue, self.info = claim.token, claim.queue, claim.info
+        self.at, self.since, self.gate = claim.at, claim.since, claim.gate
+        self.owner = lease.id
+        self.deadline = deadline
+        self.ended = Ended(claim.token, None)
+        self.closed = False
+        self._lease, self._services = lease, services
+        self._sure_until = 0.0
+
+    def patiently(self, action: Callable[[], T]) -> T:
+        self._services.failover.moved()
+        # Time spent waiting for Redis is not the job's.
+        return patiently(action, self.deadline.lift)
+
+    def start(self, *, crash_limit: int, guarded: bool, tags: tuple[str, ...]) -> Standing:
+        """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
+        asked_at = time.time()
+        standing = self.patiently(
+            lambda: self._lease.start(
+                self.claim, crash_limit=crash_limit, guarded=guarded, pid=os.getpid(), worker=self.worker, tags=tags
+            )
+        )
+        self._sure_until = asked_at + self._lease.seconds / 2
+        self.closed = standing in ("taken", "missing")
+        return standing
+
+    def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
+        # Starting renewed the lease, so nobody can have taken a short job.
+        if not (last_run or ask) and time.time() < self._sure_until:
+            return True
+        if self.patiently(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
+            return True
+        log.warning("%s %s was recovered by another host; its result is discarded", self.info.name, self.info.id)
+        self.closed = True
+        return False
+
+    def finish(self) -> None:
+        self._close(lambda: self._lease.finish(self.token))
+
+    def put_back(self) -> None:
+        self._close(lambda: self._lease.put_back(self.token, "back"))
+
+    def hold(self, terms: Terms) -> None:
+        self._close(lambda: self._lease.hold(self.token, terms))
+
+    def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:
+        failed, claim = self._services.failed, self.claim
+        self._close(
+            lambda: failed.add(claim.queue, claim.list, claim.item, self.info, failure, tags, (self.owner, self.token))
+        )
+
+    def end(self, outcome: Outcome, failure: Failure | None = None, tags: tuple[str, ...] = ()) -> None:
+        """For a job whose function this process did not run."""
+        if failure:
+            self.fail(failure, tags)
+        else:
+            self.finish()
+        info = self.info
+        self.record(
+            JobRun(
+                self._services.connection, self.queue, info.name, info.id, outcome, None, None, info.retries + 1, tags
+            )
+        )
+
+    def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
+        self.ended = Ended(self.token, run, slow_calls)
+
+    def _close(self, action: Callable[[], object]) -> None:
+        if not self.closed:
+            self.deadline.lift()
+            self.patiently(action)
+            self.closed = True

@@ -1,0 +1,165 @@
+"""A worker process: it takes claims from its pool, one at a time unless it runs them in threads."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from types import FrameType
+
+from setproctitle import setproctitle
+
+from watchbill.core.config.supervisors import MAX_PROCESSES
+from watchbill.core.ledger import Claim, Lease
+from watchbill.core.redaction import redact
+from watchbill.core.services import Services
+from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.deadline import Deadline
+from watchbill.core.supervisor.forking import leave, run_and_leave
+from watchbill.core.supervisor.messages import Note, Trouble
+from watchbill.core.supervisor.runner import CutOff, Runner
+from watchbill.core.supervisor.ticket import Ticket
+
+log = logging.getLogger("watchbill.worker")
+
+# SIGTERM only asks a worker to leave after its job, since service managers send it to every process.
+# The pool sends this one when a user wants the job itself terminated.
+TERMINATE_JOB = signal.SIGUSR2
+
+# How a job's own process exits once its outcome is in the ledger. Not 0, which a job can reach by os._exit(0).
+_RECORDED = 87
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What a pool's children inherit."""
+
+    supervisor: str
+    runner: Runner
+    lease: Lease
+    services: Services
+    threaded: bool
+
+    def worker_name(self, pid: int) -> str:
+        return f"watchbill-{self.lease.id}-{pid}"
+
+    def title(self, doing: str) -> None:
+        setproctitle(f"watchbill: {self.supervisor}: {doing}")
+
+
+class WorkerProcess:
+    def __init__(self, kit: Kit, index: int, deadline: Deadline, channel: Channel) -> None:
+        self._kit, self._index, self._deadline, self._channel = kit, index, deadline, channel
+        self._name = kit.worker_name(os.getpid())
+        self._ours = {os.getpid()}
+        self._sending = threading.Lock()
+        self._waiting = self._leaving = False
+
+    def serve(self) -> None:
+        self._boot()
+        self._channel.send("ready")
+        try:
+            if self._kit.threaded:
+                # The pool limits how many run at once.
+                with ThreadPoolExecutor(MAX_PROCESSES) as threads:
+                    while claim := self._next():
+                        threads.submit(self._run_in_thread, claim)
+            else:
+                run = self._run_in_fork if self._kit.runner.fork_per_job else self._run
+                while claim := self._next():
+                    self._kit.title(f"running {claim.info.name} from {claim.queue}")
+                    run(claim)
+        finally:
+            self._kit.runner.shutdown()
+
+    def abandon(self, claim: Claim, cut_off: CutOff) -> None:
+        """The whole life of a worker that is forked to tell the framework about one lost job."""
+        self._boot()
+        self._kit.title(f"recording the loss of {claim.info.name}")
+        ticket = self._ticket(claim)
+        self._kit.runner.abandon(ticket, cut_off)
+        self._channel.send(ticket.ended)
+        self._kit.runner.shutdown()
+
+    def _boot(self) -> None:
+        self._kit.title("starting")
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_stop)
+        signal.signal(TERMINATE_JOB, self._on_terminate)
+        try:
+            self._kit.runner.boot(self._index)
+        except Exception as error:
+            self._channel.send(Trouble(redact(f"{type(error).__name__}: {error}")))
+            raise
+
+    def _next(self) -> Claim | None:
+        self._kit.title("worker" if self._kit.threaded else "idle")
+        while not self._leaving:
+            try:
+                self._waiting = True
+                message = self._channel.receive()
+                self._waiting = False
+            except _Leave:
+                break  # a claim that was on its way has not started, so the pool puts it back
+            if not isinstance(message, Note):
+                return message if isinstance(message, Claim) else None
+            self._kit.runner.apply(message.content)
+        return None
+
+    def _ticket(self, claim: Claim) -> Ticket:
+        return Ticket(claim, self._kit.lease, self._kit.services, self._deadline, self._name)
+
+    def _run(self, claim: Claim) -> None:
+        ticket = self._ticket(claim)
+        self._kit.runner.run(ticket)
+        self._deadline.lift()
+        sys.stdout.flush()
+        with self._sending:
+            self._channel.send(ticket.ended)
+
+    def _run_in_thread(self, claim: Claim) -> None:
+        try:
+            self._run(claim)
+        except BaseException:
+            log.exception("%s %s ended its thread", claim.info.name, claim.info.id)
+            # The pool learns of lost jobs only from a worker's exit, so let the others finish and go.
+            self._leaving = True
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _run_in_fork(self, claim: Claim) -> None:
+        child = os.fork()
+        if child == 0:
+            self._ours.add(os.getpid())
+            run_and_leave(partial(self._run, claim), _RECORDED)
+        # End as the job's process did, so that the pool has one way to notice a crash.
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status == _RECORDED:
+            return
+        if status < 0:
+            if -status != signal.SIGKILL:
+                signal.signal(-status, signal.SIG_DFL)
+            os.kill(os.getpid(), -status)
+        leave(status)
+
+    def _on_stop(self, number: int, frame: FrameType | None) -> None:
+        if os.getpid() not in self._ours:
+            # A process that a job forked must still die when the job terminates it.
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+        self._leaving = True
+        if self._waiting:
+            self._waiting = False
+            raise _Leave
+
+    def _on_terminate(self, number: int, frame: FrameType | None) -> None:
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler == self._on_stop or not callable(handler):
+            raise SystemExit(128 + signal.SIGTERM)
+        handler(signal.SIGTERM, frame)
+
+
+class _Leave(BaseException):
+    """Ends a worker's wait for its next job."""

@@ -1,0 +1,163 @@
+"""A pool's workers, as the pool sees them: forking, retiring, killing and reaping."""
+
+import itertools
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from watchbill.core.ledger import Claim
+from watchbill.core.supervisor import forking
+from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.deadline import Deadline
+from watchbill.core.supervisor.runner import CutOff
+from watchbill.core.supervisor.worker import TERMINATE_JOB, Kit, WorkerProcess
+
+log = logging.getLogger("watchbill.pool")
+
+BOOT_LIMIT = 60
+EXIT_LIMIT = 10
+ABANDON_LIMIT = 90  # RQ gives a failure callback 60 s
+
+
+@dataclass(slots=True)
+class Running:
+    claim: Claim
+    since: float
+    # Why we ended its process, if we did.
+    ended_by: str | None = None
+    limit: float | None = None
+
+
+@dataclass(eq=False)
+class Worker:
+    pid: int
+    index: int
+    channel: Channel
+    deadline: Deadline
+    born: float
+    jobs: dict[str, Running] = field(default_factory=dict)
+    ready: bool = False
+    leaving: bool = False
+    kill_at: float | None = None
+    finished: int = 0
+    trouble: str | None = None
+    cut_off: CutOff | None = None  # set if it was forked only to record that
+
+
+class Workers:
+    def __init__(self, kit: Kit, detach: Callable[[], None]) -> None:
+        self._kit, self._detach = kit, detach
+        self.all: list[Worker] = []
+        self.boot_error: str | None = None
+        self._boot_failures = 0
+        self._boot_at = 0.0
+
+    def serving(self) -> list[Worker]:
+        return [worker for worker in self.all if not worker.leaving]
+
+    def running(self) -> Iterator[tuple[Worker, Running]]:
+        return ((worker, job) for worker in self.all if not worker.cut_off for job in worker.jobs.values())
+
+    def idle(self, processes: int) -> list[Worker]:
+        """One entry for each job that could start now. The longest-serving come first, so that the rest can go."""
+        ready = [worker for worker in self.all if worker.ready and not worker.leaving]
+        room = max(0, processes - sum(1 for _ in self.running()))
+        if self._kit.threaded:
+            return ready[:1] * room
+        return [worker for worker in ready if not worker.jobs][:room]
+
+    def resize(self, processes: int) -> bool:
+        """Move towards this many. A busy worker is never stopped. Returns whether there is more to fork now."""
+        wanted = min(processes, 1) if self._kit.threaded else processes
+        serving = self.serving()
+        for worker in [worker for worker in reversed(serving) if not worker.jobs][: max(0, len(serving) - wanted)]:
+            self.retire(worker)
+        if len(serving) >= wanted or time.monotonic() < self._boot_at:
+            return False
+        # While workers fail to boot, try one at a time.
+        if self._boot_failures and not all(worker.ready for worker in serving):
+            return False
+        # One fork a turn, so that the loop hands out jobs between the forks of a large application.
+        try:
+            self._fork(WorkerProcess.serve, BOOT_LIMIT)
+        except OSError as error:
+            self._failed_to_boot(f"cannot fork: {error}")
+        return len(serving) + 1 < wanted
+
+    def fork_to_abandon(self, claim: Claim, cut_off: CutOff) -> None:
+        worker = self._fork(lambda process: process.abandon(claim, cut_off), ABANDON_LIMIT)
+        worker.leaving, worker.cut_off = True, cut_off
+        worker.jobs[claim.token] = Running(claim, worker.born)
+
+    def booted(self, worker: Worker) -> None:
+        worker.ready, self.boot_error, self._boot_failures = True, None, 0
+        if not worker.leaving:
+            worker.kill_at = None
+
+    def retire(self, worker: Worker) -> None:
+        worker.leaving, worker.kill_at = True, time.monotonic() + EXIT_LIMIT
+        worker.channel.send("drain")
+
+    def kill(self, worker: Worker, why: str, limit: float | None = None) -> None:
+        for job in worker.jobs.values():
+            job.ended_by, job.limit = job.ended_by or why, limit
+        worker.leaving, worker.kill_at = True, None
+        worker.deadline.lift()
+        forking.signal_group(worker.pid, signal.SIGKILL)
+
+    def stop_job(self, token: str, number: int, grace: float) -> None:
+        """Send a job the signal that a user asked for. One that outlives SIGTERM by `grace` is killed."""
+        for worker, job in list(self.running()):
+            if job.claim.token == token:
+                job.ended_by = "stop"
+                if number == signal.SIGTERM:
+                    worker.kill_at, number = time.monotonic() + grace, TERMINATE_JOB
+                    os.kill(worker.pid, number)
+                else:
+                    forking.signal_group(worker.pid, number)
+
+    def enforce_deadlines(self, now: float) -> float:
+        """Kill what is overdue. Returns the next deadline."""
+        soonest = float("inf")
+        for worker in self.all:
+            at, limit = worker.deadline.read() if worker.jobs else (0, 0)
+            if at and at <= now:
+                self.kill(worker, "timeout", limit)
+            elif worker.kill_at and worker.kill_at <= now:
+                if not worker.ready and not worker.leaving:
+                    self._failed_to_boot(f"a worker did not boot within {BOOT_LIMIT} s")
+                self.kill(worker, "overdue")
+            else:
+                soonest = min(soonest, at or soonest, worker.kill_at or soonest)
+        return soonest
+
+    def exited(self) -> list[tuple[Worker, int]]:
+        return [(worker, status) for worker in self.all if (status := forking.exit_status(worker.pid)) is not None]
+
+    def remove(self, worker: Worker, status: int) -> None:
+        self.all.remove(worker)
+        worker.channel.close()
+        if worker.jobs:
+            # Whatever the job started must not go on beside its next run.
+            forking.signal_group(worker.pid, signal.SIGKILL)
+        if not worker.ready and not worker.leaving:
+            self._failed_to_boot(worker.trouble or f"a worker {forking.describe_exit(status)} while booting")
+
+    def _failed_to_boot(self, why: str) -> None:
+        now = time.monotonic()
+        self.boot_error = why
+        if now >= self._boot_at:  # workers that were forked together count once
+            pause = min(0.5 * 2**self._boot_failures, 30)
+            self._boot_failures, self._boot_at = min(self._boot_failures + 1, 10), now + pause
+            log.error("%s: %s; trying again in %g s", self._kit.supervisor, why, pause)
+
+    def _fork(self, main: Callable[[WorkerProcess], None], limit: float) -> Worker:
+        used = {worker.index for worker in self.all}
+        index, deadline = next(n for n in itertools.count() if n not in used), Deadline()
+        pid, channel = forking.fork(lambda link: main(WorkerProcess(self._kit, index, deadline, link)), self._detach)
+        now = time.monotonic()
+        self.all.append(Worker(pid, index, channel, deadline, now, kill_at=now + limit))
+        return self.all[-1]
