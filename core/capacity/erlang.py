@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from watchbill.core.errors import WatchbillError
 
+DEFAULT_WAIT_S = 5
 MAX_LOAD = 1_000_000  # processes kept busy
 
 

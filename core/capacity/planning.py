@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tomli_w
 from pydantic import BaseModel
 
-from watchbill.core.capacity.erlang import size
+from watchbill.core.capacity.erlang import DEFAULT_WAIT_S, size
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.diagnosis.stretches import busy
@@ -15,6 +15,7 @@ from watchbill.core.figures import count
 from watchbill.core.metrics import Metrics, Point
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
+from watchbill.core.waits import read_status
 
 HEADROOM = 1.25  # over the busiest minute
 
@@ -49,7 +50,33 @@ class SupervisorPlan(BaseModel):
     notes: list[str]
 
 
-def measure(project: Project, connection: str, queue: str, span: float) -> Measured:
+def plan_project(
+    project: Project, span: float, wait_s: float | None = None, only: str | None = None
+) -> tuple[list[QueuePlan], list[SupervisorPlan]]:
+    """Plan each supervisor that has run jobs in the last `span` seconds, and each queue that has no supervisor."""
+    config, status = project.config, read_status(project)
+
+    def planned(connection: str, queue: str, default_s: float) -> QueuePlan:
+        measured = _measure(project, connection, queue, span)
+        return plan_queue(config, connection, queue, measured, default_s if wait_s is None else wait_s)
+
+    queues, supervisors = [], []
+    for name in [only] if only else config.supervisors:
+        settings = config.supervisors[name]
+        own = [planned(config.connection_of(name), queue, settings.wait_target) for queue in settings.queues]
+        queues += own
+        if any(queue.processes is not None for queue in own):
+            hosts = sum(
+                state.name == name and state.state != "draining" and not state.silent for state in status.supervisors
+            )
+            supervisors.append(plan_supervisor(name, settings, own, max(1, hosts)))
+    for row in () if only else status.queues:
+        if not config.supervisors_of(row.connection, row.queue):
+            queues.append(planned(row.connection, row.queue, DEFAULT_WAIT_S))
+    return queues, supervisors
+
+
+def _measure(project: Project, connection: str, queue: str, span: float) -> Measured:
     metrics = Metrics(project)
     return Measured(
         metrics.summary(connection, queue, span=span),

@@ -52,7 +52,7 @@ class Simulation:
         self.process_seconds = 0.0
         self.peak_processes = 0
         self._settings, self._rule, self._overhead_s = settings, rule, overhead_s
-        self._plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
+        self.plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
         self._decided_at = -math.inf
         self._due = [(job.at, number, 0, job) for number, job in enumerate(jobs)]
         heapq.heapify(self._due)
@@ -74,7 +74,7 @@ class Simulation:
                 self._decide()
                 self._start_jobs()
             later = min(until, self._next_decision(), *(events[0][0] for events in (self._due, self._ends) if events))
-            processes = max(self._plan.processes, len(self._ends))  # a busy process is never stopped
+            processes = max(self.plan.processes, len(self._ends))  # a busy process is never stopped
             self.peak_processes = max(self.peak_processes, processes)
             self.process_seconds += processes * max(0, later - self.now)
             self.now = max(self.now, later)
@@ -94,10 +94,10 @@ class Simulation:
             readings[queue] = line.meter.reading(
                 self.now,
                 running=len(line.started),
-                processes=self._plan.shares[queue],
+                processes=self.plan.shares[queue],
                 longest_running_s=self.now - next(iter(line.started.values()), self.now),
             )
-        self._plan, self._decided_at = self._rule.decide(readings, self.now), self.now
+        self.plan, self._decided_at = self._rule.decide(readings, self.now), self.now
 
     def _end_jobs(self) -> None:
         while self._ends and self._ends[0][0] <= self.now:
@@ -110,7 +110,7 @@ class Simulation:
     def _start_jobs(self) -> None:
         for lending in (False, True) if self._rule.lends else (False,):
             for queue, line in self.lines.items():
-                while line.waiting and len(self._ends) < self._plan.processes and self._may_start(queue, lending):
+                while line.waiting and len(self._ends) < self.plan.processes and self._may_start(queue, lending):
                     since, attempts, job = line.waiting.popleft()
                     self._serial += 1
                     heapq.heappush(self._ends, (self.now + self.runtime(job), self._serial, attempts, job))
@@ -119,7 +119,7 @@ class Simulation:
 
     def _may_start(self, queue: str, lending: bool) -> bool:
         if not lending:
-            return len(self.lines[queue].started) < self._plan.shares[queue]
+            return len(self.lines[queue].started) < self.plan.shares[queue]
         floor = self._settings.min_processes
         kept = sum(max(0, floor - len(line.started)) for other, line in self.lines.items() if other != queue)
-        return queue not in self._plan.capped and self._plan.processes - len(self._ends) > kept
+        return queue not in self.plan.capped and self.plan.processes - len(self._ends) > kept

@@ -60,6 +60,8 @@ def _runtime(rng: random.Random, mean: float, cv2: float) -> float:
 
 
 def synthetic(recipe: Recipe, queues: Sequence[str]) -> list[Arrival]:
+    if recipe.factor < 1:
+        raise WatchbillError("The factor must be 1 or more.")
     growth = {Shape.BURST: 1 / 3, Shape.RAMP: 1 / 2, Shape.HEAD_OF_LINE: 1 / 3 / BULK}.get(recipe.shape, 0)
     _check(len(queues) * recipe.rate * recipe.duration_s * (1 + growth * (recipe.factor - 1)), recipe.duration_s)
     rng = random.Random(recipe.seed)

@@ -11,6 +11,7 @@ from watchbill.core.diagnosis.stretches import busy
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
+from watchbill.core.waits import waiting_jobs
 
 log = logging.getLogger("watchbill.diagnosis")
 
@@ -54,8 +55,6 @@ def _present(project: Project, queue: QueueStatus, status: Status) -> Case:
 
 
 def _waiting_classes(project: Project, queue: QueueStatus) -> Counter[str]:
-    from watchbill.core.waits import waiting_jobs
-
     offsets = {0, max(0, (queue.depth or 0) - SAMPLE)}
     return Counter(
         waiting.job

@@ -1,0 +1,87 @@
+"""`explain QUEUE`: why its jobs wait, with the series that show it."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watchbill.cli import quantities
+from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, print_json, printable
+from watchbill.core.config.problems import choices
+from watchbill.core.errors import UnreachableError, WatchbillError
+from watchbill.core.figures import count, seconds
+from watchbill.core.fleet import Decision, Fleet
+from watchbill.core.status import QueueStatus, Status
+
+if TYPE_CHECKING:
+    from watchbill.core.diagnosis import Case, Diagnosis
+
+DECISIONS = 5
+
+
+def explain(
+    queue: Annotated[str, typer.Argument(help="The queue's name.")],
+    connection: quantities.Connection = None,
+    last: Annotated[float, quantities.option(quantities.span, "How much history to plot.")] = 900,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Say why a queue's jobs wait and what to change, and plot its rates, runtime and wait."""
+    from watchbill.core.diagnosis import diagnose_queue, gather
+    from watchbill.core.waits import read_status
+
+    project = connect(config, env, alerts=False)
+    quantities.check_connection(project.config, connection)
+    status = read_status(project)
+    found = _find(status, queue, connection)
+    diagnosis, case = diagnose_queue(project, found, status), gather(project, found, status, last)
+    decisions = Fleet(project.store).decisions(found.connection, queue, DECISIONS)
+    if not json:
+        return _show(case, diagnosis, decisions, status.at)
+    return print_json(
+        found.model_dump()
+        | {"diagnosis": diagnosis.cause, **diagnosis.model_dump(exclude={"cause"})}
+        | {"series": [asdict(point) for point in case.points]}
+        | {"jobs": {job: [asdict(point) for point in points] for job, points in case.jobs.items()}}
+        | {"decisions": [decision.model_dump() for decision in decisions]}
+    )
+
+
+def _find(status: Status, queue: str, connection: str | None) -> QueueStatus:
+    rows = [row for row in status.queues if connection in (None, row.connection)]
+    found = [row for row in rows if row.queue == queue]
+    if len(found) > 1:
+        raise WatchbillError(f"Say which connection with --connection: {', '.join(row.connection for row in found)}.")
+    if not found and status.unreachable:
+        raise UnreachableError("; ".join(status.unreachable.values()))
+    if not found:
+        raise WatchbillError(f'There is no queue "{queue}". {choices(queue, {row.queue for row in rows})}')
+    return found[0]
+
+
+def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: float) -> None:
+    from watchbill.cli.plots import plots
+
+    def say(text: str, style: str = "") -> None:
+        console.print(printable(text), style=style, soft_wrap=True)
+
+    queue = case.queue
+    oldest = f", the oldest for {seconds(queue.wait_s)}" if queue.wait_s else ""
+    pool = "" if queue.processes is None else f"; {count(queue.processes, 'process')}"
+    say(f"{queue.queue} on {queue.connection}: {count(queue.depth or 0, 'job')} waiting{oldest}{pool}.", "bold")
+    say(f"Diagnosis: {diagnosis.cause}. {diagnosis.evidence}")
+    if diagnosis.fix:
+        say(f"Fix: {diagnosis.fix}")
+    for title, points in [("The whole queue", case.points), *case.jobs.items()]:
+        say(f"\n{title}", "bold")
+        for row in plots(points, console.width):
+            console.print(row, soft_wrap=True)
+    if decisions:
+        say("\nThe balancer's latest decisions", "bold")
+    for made in decisions:
+        say(f"{seconds(max(0, now - made.at))} ago on {made.host}: {made.before} to {made.after}. {made.reason}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)

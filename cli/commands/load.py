@@ -1,0 +1,94 @@
+"""`load`: rehearse an incident on a real fleet."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from watchbill.cli import quantities
+from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, errors, print_json, printable
+from watchbill.core.capacity.traffic import Arrival, Recipe, Shape, synthetic
+from watchbill.core.config import Config
+from watchbill.core.errors import WatchbillError
+from watchbill.core.figures import count, seconds
+from watchbill.core.project import Project
+
+LATE_S = 2
+
+
+def load(
+    shape: Annotated[Shape, typer.Argument(help="The shape of the traffic.")],
+    queue: Annotated[list[str], typer.Option("--queue", "-q", help="A queue to send to. May be repeated.")],
+    rate: quantities.Rate = 5,
+    runtime: quantities.Runtime = 0.5,
+    duration: quantities.Length = 180,
+    factor: quantities.Factor = 10,
+    cv2: quantities.Spread = 0,
+    seed: quantities.Seed = 0,
+    connection: quantities.Connection = None,
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Send synthetic jobs, which only sleep, to the queues given. Real jobs there will wait behind them."""
+    queues = list(dict.fromkeys(queue))
+    if not all(0 < len(name) <= 256 for name in queues):
+        raise WatchbillError("A queue's name is 1 to 256 characters.")
+    traffic = synthetic(Recipe(shape, rate, runtime, duration, factor, cv2, seed), queues)
+    project = connect(config, env, alerts=False)
+    connection = _connection(project.config, queues, connection)
+    for name in queues:
+        if not project.config.supervisors_of(connection, name):
+            errors.print(printable(f"No supervisor serves {name}: its jobs may stay until `watchbill clear`."))
+    began = time.monotonic()
+    sent, late_s = _send(project, connection, queues, traffic)
+    took = time.monotonic() - began
+    if json:
+        about = {"shape": shape, "connection": connection, "queues": queues, "planned": len(traffic), "sent": sent}
+        print_json(about | {"seconds": round(took, 3), "late_s": round(late_s, 3)})
+    else:
+        behind = f" Sending fell up to {seconds(late_s)} behind the shape." if late_s > LATE_S else ""
+        console.print(f"Sent {sent:,} of {count(len(traffic), 'job')} in {seconds(took)}.{behind}")
+    if sent < len(traffic):
+        raise KeyboardInterrupt
+
+
+def _connection(config: Config, queues: Sequence[str], named: str | None) -> str:
+    quantities.check_connection(config, named)
+    serving = [name for name in config.connections if any(config.supervisors_of(name, queue) for queue in queues)]
+    candidates = [named] if named else serving or list(config.connections)
+    if len(candidates) > 1:
+        raise WatchbillError(f"Say which connection with --connection: {', '.join(candidates)}.")
+    return candidates[0]
+
+
+def _send(project: Project, connection: str, queues: Sequence[str], traffic: Sequence[Arrival]) -> tuple[int, float]:
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from watchbill.adapters.load.play import play
+    from watchbill.adapters.load.senders import sender
+
+    sent, late_s, shown_at = 0, 0.0, 0.0
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    with sender(project, connection) as send, Progress(*columns, console=errors) as progress:
+        task = progress.add_task("Sending", total=len(traffic))
+        with suppress(KeyboardInterrupt):
+            for late in play(traffic, send):
+                sent, late_s = sent + 1, max(late_s, late)
+                progress.advance(task)
+                if time.monotonic() - shown_at >= 1 or sent == len(traffic):
+                    shown_at = time.monotonic()
+                    progress.update(task, description=_state(project, connection, queues))
+    return sent, late_s
+
+
+def _state(project: Project, connection: str, queues: Sequence[str]) -> str:
+    summaries = project.ledger(connection).summaries(queues).values()
+    waiting = sum(summary.listed + summary.due + summary.lane for summary in summaries)
+    return f"{waiting:,} waiting, {sum(summary.running for summary in summaries):,} running; sent"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(load)

@@ -1,0 +1,41 @@
+"""load, explain, plan and simulate, as a team would use them on a real fleet."""
+
+import tomllib
+
+from support.waiting import until
+
+WORK = "watchbill.adapters.load.jobs.work"
+
+
+def test_a_rehearsed_burst_is_explained_planned_for_and_replayed(site):
+    site.configure(min_processes=2, max_processes=2)
+    site.start()
+    sent = site.ask(
+        "load", "burst", "-q", "q", "--rate", "10", "--runtime", "0.3", "--duration", "1", "--factor", "200"
+    )
+    assert sent["sent"] == sent["planned"] > 600
+
+    explained = until(lambda: (found := site.ask("explain", "q"))["diagnosis"] == "under_provisioned" and found)
+    assert explained["figures"]["processes_needed"] > 2
+    assert list(explained["jobs"]) == [WORK]
+    shown = site.run("watchbill", "explain", "q").stdout
+    assert all(part in shown for part in ("under_provisioned", "Runtime, ms", WORK))
+
+    assert tomllib.loads(site.ask("plan")["toml"])["supervisors"]["pool"]["max_processes"] > 2
+    current, proposed, _ = site.ask("simulate", "--last", "5m", "--set", "max_processes=30")["results"]
+    assert proposed["wait_p95_s"] < current["wait_p95_s"]
+
+
+def test_load_touches_only_its_queues_whatever_the_routes_say(site):
+    site.celery_conf["task_routes"] = {"*": {"queue": "live", "exchange": "live", "routing_key": "live"}}
+    site.configure()
+    sent = site.ask("load", "outage", "-q", "a", "-q", "b", "--rate", "20", "--duration", "1")["sent"]
+    depths = {row["queue"]: row["depth"] for row in site.ask("status")["queues"] if row["depth"]}
+    assert (set(depths), sum(depths.values())) == ({"a", "b"}, sent)
+
+
+def test_a_queue_that_does_not_exist_gets_the_nearest_name(site):
+    site.configure(queues=["emails"])
+    answer = site.run("watchbill", "explain", "email")
+    assert answer.returncode == 2
+    assert "Did you mean emails?" in answer.stderr
