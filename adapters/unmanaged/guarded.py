@@ -34,8 +34,8 @@ def _covered(wrapper: Job) -> bool:
 
 
 def asks_for_retry(result: object) -> bool:
-    """An RQ job that returns a Retry has not done its work."""
-    return isinstance(result, getattr(sys.modules.get("rq"), "Retry", ()))
+    """A job that returns its framework's Retry has not done its work."""
+    return any(isinstance(result, getattr(sys.modules.get(home), "Retry", ())) for home in ("rq", "celery.exceptions"))
 
 
 class Guarded:
@@ -53,6 +53,8 @@ class Guarded:
 
     def stored_result(self) -> Any:
         assert self._guard and self._guard.duplicate
+        if self._is_job and self._guard.duplicate.same_job and self._scene.redelivered:
+            self._scene.redelivered()
         return results.loads(self._guard.duplicate.result, self._scene.serializer)
 
     @contextlib.contextmanager
@@ -61,12 +63,14 @@ class Guarded:
             with _entering(self._wrapper) if self._covered else contextlib.nullcontext():
                 yield
             return
+        policy, scene = self._policy, self._scene
+        clock = scene.timed(policy.timeout) if self._is_job and scene.timed and policy.timeout else None
         try:
-            with self._guard.held(), _entering(self._wrapper):
+            with self._guard.held(), _entering(self._wrapper), clock or contextlib.nullcontext():
                 yield
         except Exception as error:
-            if self._is_job and self._scene.retry and self._policy.retries_on(error):
-                self._scene.retry(self._policy, error)
+            if self._is_job and scene.retry and policy.retries_after(error):
+                scene.retry(policy, error)
             raise
 
     def keep(self, result: Any) -> Any:

@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from celery import current_app, current_task
-from celery.exceptions import TaskPredicate
+from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
 
 from watchbill.adapters.celery.messages import DISPATCHED_AT
 from watchbill.adapters.celery.results import ResultSerializer
 from watchbill.adapters.celery.transport import endpoint_of
 from watchbill.adapters.unmanaged.scene import Scene
+from watchbill.core.alarm import signal_alarm
 from watchbill.core.policies.policy import Policy
 
 
@@ -32,6 +33,8 @@ def scene() -> Scene | None:
         return Scene(request.id, **known, retry=partial(_retry, task))
     stamp = request.get(DISPATCHED_AT) or (request.headers or {}).get(DISPATCHED_AT)
     known["eager"] = _in_memory(app)
+    known["timed"] = lambda seconds: signal_alarm(seconds, SoftTimeLimitExceeded)
+    known["redelivered"] = partial(_send_nothing_more, request)
     return Scene(request.id, **known, dispatched_at=stamp, on_worker=True, retry=partial(_retry, task))
 
 
@@ -42,6 +45,11 @@ def _in_memory(app: Any) -> bool:
 def _eager(app: Any) -> bool:
     """Not `request.is_eager`: production code calls `apply()` too, and its keys must be the fleet's."""
     return bool(app.conf.task_always_eager) or _in_memory(app)
+
+
+def _send_nothing_more(request: Any) -> None:
+    """The earlier run has sent whatever follows this task."""
+    request.chain = request.callbacks = request.chord = None
 
 
 def _retry(task: Any, policy: Policy, error: Exception) -> None:

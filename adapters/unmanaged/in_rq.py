@@ -1,15 +1,18 @@
 """The scene inside an RQ job."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC
 from functools import partial
 from typing import Any
 
 from redis import Redis
 from rq import get_current_job
+from rq.timeouts import JobTimeoutException
 
 from watchbill.adapters.rq.clients import endpoint_of
 from watchbill.adapters.unmanaged.scene import Scene
+from watchbill.core.alarm import signal_alarm
 from watchbill.core.policies.policy import Policy
 
 
@@ -31,7 +34,15 @@ def scene() -> Scene | None:
         endpoint=partial(endpoint_of, job.connection),
         serializer=job.serializer,
         retry=partial(_retry, job) if on_worker else None,
+        timed=partial(_timed, job) if on_worker else None,
     )
+
+
+def _timed(job: Any, seconds: float) -> AbstractContextManager[object]:
+    """A stock worker kills a job that outlasts its own timeout, so ours can only be shorter."""
+    if 0 < (job.timeout or 0) <= seconds:
+        return nullcontext()
+    return signal_alarm(seconds, lambda: JobTimeoutException(f"The job took more than {seconds:g} seconds."))
 
 
 def _retry(job: Any, policy: Policy, error: Exception) -> None:

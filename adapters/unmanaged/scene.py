@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,3 +26,5 @@ class Scene:
     endpoint: Callable[[], Endpoint] | None = None  # the framework's own Redis
     serializer: Serializer | None = None
     retry: Callable[[Policy, Exception], None] | None = None  # has the framework try the job again
+    timed: Callable[[float], AbstractContextManager[object]] | None = None  # raises the framework's timeout
+    redelivered: Callable[[], None] | None = None  # told when this very job has succeeded before

@@ -43,6 +43,7 @@ class InPlace:
         self._guards, self._patience = guards, patience
         self._call = replace(call, token=token, owner=owner, parent=parent)
         self._key: str | None = None
+        self._warned = False
         self.duplicate: Duplicate | None = None
         self.result: bytes | None = None
         self.ending: Ending = "success"
@@ -113,6 +114,9 @@ class InPlace:
     def _bear(self, error: RedisError, since: float, consequence: str) -> None:
         if not will_pass(error) or (self._patience is not None and time.monotonic() - since > self._patience):
             raise UnreachableError(f"{consequence} ({cause(error)}).") from None
+        if not self._warned:
+            self._warned = True
+            log.warning("%s is waiting for Redis (%s)", self._call.name, cause(error))
 
     def _refuse_to_wait_for_ourselves(self, wait: Wait) -> None:
         for around in self._outer.stack() if self._outer else ():

@@ -14,7 +14,7 @@ from watchbill.core.config.jobs import Backoff, RetrySettings
 from watchbill.core.globs import matches
 from watchbill.core.policies.arguments import Job
 from watchbill.core.policies.keys import KeySource, Values, template_fault
-from watchbill.core.policies.verdicts import RefusedError
+from watchbill.core.policies.verdicts import RefusedError, ending_of
 
 DECLARED = "__watchbill__"
 MAX_TAGS = 20
@@ -57,6 +57,12 @@ class Policy:
             for kind in type(exception).__mro__
             for spelling in (kind, kind.__name__, f"{kind.__module__}.{kind.__qualname__}")
         )
+
+    def retries_after(self, exception: BaseException) -> bool:
+        """`retries_on`, for a caller that does not itself know whether the exception is a timeout."""
+        in_doubt = self.idempotency_key is not None and self.on_doubt == "fail"
+        final = ending_of(exception) == "cut_off" and (self.fail_on_timeout or in_doubt)
+        return self.retries_on(exception) and not final
 
     def tags_for(
         self, func: Job, args: Sequence[Any], kwargs: Mapping[str, Any], dispatched_at: float | None = None

@@ -14,7 +14,7 @@ from watchbill.core.config import load_config
 from watchbill.core.policies.in_place import InPlace
 from watchbill.core.policies.memory import MemoryGuards
 from watchbill.core.policies.policy import Policies
-from watchbill.core.policies.verdicts import Call, ending_of
+from watchbill.core.policies.verdicts import Call
 
 __all__ = ["in_memory", "run"]
 
@@ -47,7 +47,7 @@ def run(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
             return _attempt(rules, job, call)
         except Exception as error:
-            if not policy.retries_on(error) or (policy.fail_on_timeout and ending_of(error) == "cut_off"):
+            if not policy.retries_after(error):
                 raise
     return _attempt(rules, job, call)
 

@@ -1,9 +1,12 @@
 """Guards on a test's own Redis, without any worker."""
 
 import itertools
+import json
+from functools import cached_property
 
 from watchbill.core.config import Config
 from watchbill.core.endpoint import Endpoint
+from watchbill.core.ledger import Filter
 from watchbill.core.policies.guards import Call, Guards
 from watchbill.core.policies.policy import Policy
 from watchbill.core.store import Store
@@ -40,3 +43,46 @@ def silence(server, owner, *, redis_was_up=True):
 
 def keys_without_expiry(server):
     return [key for key in server.client.scan_iter(f"{PREFIX}*") if server.client.ttl(key) == -1]
+
+
+class Fleet:
+    """Workers of one kind for a site: "run" is `watchbill run`, "own" the user's with the one line, "stock" plain."""
+
+    def __init__(self, site, kind):
+        self.site, self.kind = site, kind
+        site.modules.append("guarded_jobs")
+        site.celery_conf["result_backend"] = site.url
+
+    def start(self, tables="", processes=2):
+        site = self.site
+        tables = f"[downstreams.db]\nconcurrency = 2\n{tables}"
+        if self.kind == "run":
+            site.configure(tables, {"lease": 4}, min_processes=processes, max_processes=processes)
+            return [site.start()]
+        if self.kind == "own":
+            site.configure(tables, {"lease": 4})
+            site.env["SITE_INSTALL"] = "1"
+        if site.framework == "celery":
+            return [site.stock_worker("-c", str(processes))]
+        flags = ["-w", "watchbill.adapters.rq.Worker"] if self.kind == "own" else []
+        return [site.stock_worker(*flags) for _ in range(processes)]
+
+    def send(self, job, *args, **options):
+        return self.site.send(job if "." in job else f"guarded_jobs.{job}", *args, **options)
+
+    def result(self, id):
+        if self.site.framework == "rq":
+            return self.site.queue().fetch_job(id).return_value()
+        stored = self.site.redis.get(f"celery-task-meta-{id}")
+        return stored and json.loads(stored)["status"] == "SUCCESS" and json.loads(stored)["result"]
+
+    def failed(self):
+        """Reasons by job id."""
+        return {job.id: job.reason for job in self.project.failed("main").matching(Filter())}
+
+    def held(self, reason):
+        return self.project.ledger("main").summaries(["q"])["q"].held_by.get(reason, 0)
+
+    @cached_property
+    def project(self):
+        return self.site.project()
