@@ -41,10 +41,11 @@ class ConnectionSampler:
         texts = self.memories.texts
         own = ConnectionMemory.model_validate_json(texts.get(CONNECTION, "{}"))
         began = self._now()
+        swept = not any(own.cursors.values())
         named = self._named(own, {*staff, *(recorded or ())}, began, thorough)
         queues = self._watched(named, staff)
         memories = {queue: QueueMemory.model_validate_json(texts.get(queue, "{}")) for queue in queues}
-        look = Look(began, own.at, thorough, self._ledger.summaries(queues), memories)
+        look = Look(began, own.at, thorough, self._ledger.summaries(queues), memories, swept)
         readings = self._reader.read(look)
         now = self._now() if any(reading.oldest for reading in readings.values()) else began
         elapsed = None if own.at is None else max(1e-3, began - own.at)
@@ -55,7 +56,7 @@ class ConnectionSampler:
             row, summary, reading = self._row(queue), look.summaries[queue], readings[queue]
             queue_row(row, summary, reading, staff.get(queue) or Staff(known=recorded is not None), began, now)
             ended = int(memory.counters.get("recorded", 0)) if recorded is None else recorded.get(queue, 0)
-            flow = count_flow(memory, summary, reading, ended, began, elapsed)
+            flow = count_flow(memory, summary, reading, ended, began, look.last_seen(queue) and elapsed)
             memory.oldest = reading.oldest.at if reading.oldest else None
             total = flow.get(cells.TOTAL, {})
             busy = row.depth or row.held or row.running or cells.ARRIVED in total or cells.DEPARTED in total

@@ -63,7 +63,7 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
             if lost and found.searched < min(found.length, MAX_SEARCH):
                 todo.append((queue, move, found.searched))
             elif found.length:
-                _advance(move, found, look.previous, look.memories[queue].oldest, seen)
+                _advance(move, found, look.last_seen(queue), look.memories[queue].oldest, seen)
     for queue, found_moves in moves.items():
         moves[queue] = {index: move for index, move in found_moves.items() if move.length or move.before.marks}
         if found_moves:

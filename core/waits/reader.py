@@ -36,6 +36,11 @@ class Look:
     thorough: bool  # there may be no next sample, so go further
     summaries: dict[str, Summary]
     memories: dict[str, QueueMemory]
+    swept: bool = True  # the last sample would have found any queue that existed
+
+    def last_seen(self, queue: str) -> float | None:
+        """When we last knew what the queue held."""
+        return self.previous if self.swept or self.memories[queue].counters else None
 
 
 @dataclass(slots=True)

@@ -1,0 +1,44 @@
+"""`watchbill status`."""
+
+import contextlib
+from typing import Annotated
+
+import typer
+
+from watchbill.adapters.connect import open_project
+from watchbill.cli.common import ConfigOption, EnvOption, Exit, JsonOption, console, print_json, read_config
+from watchbill.core.errors import UnreachableError
+
+
+def status(
+    config: ConfigOption = None,
+    env: EnvOption = None,
+    as_json: JsonOption = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Refresh every second, until Ctrl-C.")] = False,
+) -> None:
+    """Show queues, supervisors and alerts."""
+    from watchbill.alerts.overview import overview
+    from watchbill.cli.status_view import keep_showing, render
+
+    project = open_project(read_config(config, env, alerts=False))
+    try:
+        project.check()
+    except UnreachableError:
+        # One server that is down must not hide the queues on the others.
+        if len({broker.endpoint.server for broker in project.brokers.values()}) == 1 and not project.config.store.url:
+            raise
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt):
+            keep_showing(project, as_json)
+        return
+    found = overview(project)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        console.print(render(found))
+    if found.unreachable:
+        raise typer.Exit(Exit.UNUSABLE)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(status)
