@@ -97,9 +97,12 @@ def _send_batch(queue: Any, batch: list[tuple[Any, bool]]) -> None:
     from rq.group import Group
 
     with queue.connection.pipeline() as pipeline:
+        pipeline.sadd(queue.redis_queues_keys, queue.key)
         for job, at_front in batch:
-            # With dependencies, RQ needs a pipeline of its own to watch them.
-            queue.enqueue_job(job, pipeline=None if job._dependency_ids else pipeline, at_front=at_front)
+            if job._dependency_ids:  # RQ needs a pipeline of its own to watch them
+                queue.enqueue_job(job, at_front=at_front)
+            else:  # as in its own enqueue_many: RQ 2.0's enqueue_job cannot share a pipeline
+                queue._enqueue_job(job, pipeline=pipeline, at_front=at_front)
             if job.group_id:  # RQ sweeps ids without a job out of their group, and may have done so by now
                 pipeline.sadd(Group.get_key(job.group_id), job.id)
                 pipeline.sadd(Group.REDIS_GROUP_KEY, job.group_id)

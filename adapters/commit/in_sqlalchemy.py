@@ -5,10 +5,12 @@ one, even `order.id` just after a commit, and it usually ends in a rollback. So 
 holds jobs back only once it has something to commit.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
@@ -26,6 +28,7 @@ _WRITES_AFTER_ALL = re.compile(
 @dataclass
 class _State:
     holds: bool = False  # begun on purpose, or has written
+    order: int = field(default_factory=itertools.count().__next__)
     waiting: list[Pending] = field(default_factory=list)
     savepoints: WeakSet[Any] = field(default_factory=WeakSet)
     session: ref[Any] | None = None  # for a connection's transaction: the session's transaction that uses it
@@ -48,8 +51,9 @@ def patch_core(sqlalchemy: Any) -> None:
 def patch_orm(orm: Any) -> None:
     from sqlalchemy import event
 
+    on_purpose = orm.SessionTransactionOrigin.BEGIN  # first, so that SQLAlchemy 1 is refused before any change
     wrap(orm.SessionTransaction, "commit", _commit)
-    event.listen(orm.Session, "after_transaction_create", _session_began)
+    event.listen(orm.Session, "after_transaction_create", partial(_session_began, on_purpose))
     event.listen(orm.Session, "after_begin", _session_connected)
     event.listen(orm.Session, "after_attach", _session_used)
 
@@ -146,19 +150,19 @@ def _writes(statement: str) -> bool:
     return not _READS.match(statement) or bool(_WRITES_AFTER_ALL.search(statement))
 
 
-def _session_began(session: Any, transaction: Any) -> None:
+def _session_began(on_purpose: Any, session: Any, transaction: Any) -> None:
     if transaction.nested:
         _state(transaction)
         _use(session.get_transaction()).savepoints.add(transaction)
     elif transaction.parent is None:
-        _use(transaction).holds = transaction.origin.name == "BEGIN"
+        _use(transaction).holds = transaction.origin is on_purpose
 
 
-def _session_connected(session: Any, transaction: Any, connection: Any) -> None:
+def _session_connected(_session: Any, transaction: Any, connection: Any) -> None:
     if transaction.parent is None:
         state = _state(connection.get_transaction())
         state.session = ref(transaction)
-        if connection not in (session.bind, *session.binds.values()):
+        if state.order > _state(transaction).order:
             state.holds = False  # the session began it, so the session's own state decides
 
 

@@ -38,6 +38,11 @@ class Pending:
         for join in transactions:
             join(self)
 
+    def __del__(self) -> None:
+        if self._awaited:  # for whoever wonders where a job went
+            for job_id, name in self.jobs.items():
+                log.info("Job %s[%s] was dropped: its transaction did not commit", name, job_id)
+
     def committed(self) -> None:
         self._awaited -= 1
         if self._awaited:

@@ -1,5 +1,6 @@
 """What holds for every producer in every kind of transaction."""
 
+import gc
 import threading
 
 import pytest
@@ -18,9 +19,12 @@ def test_jobs_are_sent_on_commit_in_order_with_the_ids_that_the_caller_got(produ
     assert producer.sent()[5:] == ["outside"]
 
 
-def test_a_rollback_drops_them_and_leaves_nothing_in_redis(producer, db):
+def test_a_rollback_drops_them_and_leaves_nothing_in_redis(producer, db, caplog):
+    caplog.set_level("INFO", "watchbill")
     with rolled_back(db.transaction()):
-        producer.send("dropped")
+        dropped = producer.send("dropped")
+    gc.collect()
+    assert f"[{dropped}] was dropped" in caplog.text
     assert producer.redis.dbsize() == 0
     with db.transaction():
         producer.send("next")

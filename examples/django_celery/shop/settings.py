@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+SECRET_KEY = "for this example only"
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+INSTALLED_APPS = ["orders"]
+ROOT_URLCONF = "shop.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": Path(__file__).parent.parent / "db.sqlite3"}}
+
+CELERY_BROKER_URL = os.environ["REDIS_URL"]
+CELERY_TASK_DEFAULT_QUEUE = "default"
+CELERY_TASK_ROUTES = {"orders.tasks.send_receipt": {"queue": "emails"}}
