@@ -17,7 +17,7 @@ from watchbill.core.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.custody import Custody
 from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure
-from watchbill.core.policies.verdicts import Duplicate, Ending
+from watchbill.core.policies.verdicts import Duplicate, Ending, ending_of
 from watchbill.core.services import Services
 
 current_job: ContextVar["TaskRun | None"] = ContextVar("watchbill_celery_job", default=None)
@@ -123,7 +123,7 @@ class TaskRun:
         return "failed", self.failure or failure_of(error)
 
     def _apply_policy(self, error: BaseException, options: dict[str, Any]) -> None:
-        self.attempt.timed_out |= isinstance(error, SoftTimeLimitExceeded)
+        self.attempt.timed_out |= ending_of(error) == "cut_off"
         own = self.policy.own
         if not self.attempt.may_retry(error):
             self._gave_up = True
@@ -143,8 +143,8 @@ class TaskRun:
             return body()
 
     def _ending(self, result: Any, error: BaseException | None) -> Ending:
-        cause = error.exc if isinstance(error, Retry) else error
-        self.attempt.timed_out |= isinstance(cause, SoftTimeLimitExceeded)
+        ending = ending_of(error) if error else "success"
+        self.attempt.timed_out |= ending == "cut_off"
         if self.attempt.timed_out:
             return "cut_off"
-        return "error" if self.retried or not (error is None or isinstance(error, Ignore)) else "success"
+        return "error" if self.retried else ending

@@ -48,14 +48,13 @@ class OwnHooks:
         for task in tasks.values():
             wrap(task, self._run)
         remember_revocations(Holds(self._services.ledger))
-        releaser = Releaser(self._services)
         signals.task_received.connect(self._received, weak=False)
         signals.task_failure.connect(self._lost, weak=False)
-        signals.worker_ready.connect(lambda **_: self._start(releaser), weak=False)
-        signals.worker_shutdown.connect(lambda **_: (releaser.stop(), self._stop.set()), weak=False)
+        signals.worker_ready.connect(self._start, weak=False)
+        signals.worker_shutdown.connect(lambda **_: self._stop.set(), weak=False)
 
-    def _start(self, releaser: Releaser) -> None:
-        releaser.start()
+    def _start(self, **_: Any) -> None:
+        Releaser(self._services).start()
         # From the main process, so that a job which holds the GIL keeps its key, and one that is killed does not.
         start_heartbeat(self._services, lambda: [self._owner(pid) for pid in self._pids()], self._stop)
 

@@ -97,7 +97,7 @@ class CeleryRunner:
     def boot(self, index: int) -> None:
         self._after_fork()
         for process in (billiard.current_process(), multiprocessing.current_process()):
-            process.name, process.index = f"ForkPoolWorker-{index + 1}", index
+            process.name, vars(process)["index"] = f"ForkPoolWorker-{index + 1}", index
         _set_task_join_will_block(self._settings.pool != "gevent")
         if self._prefork:
             signal.signal(signal.SIGUSR1, _raise_soft_limit)

@@ -14,7 +14,7 @@ from watchbill.core.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.custody import Custody
 from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure
-from watchbill.core.policies.verdicts import Ending
+from watchbill.core.policies.verdicts import Ending, ending_of
 from watchbill.core.services import Services
 from watchbill.core.supervisor.forking import leave
 
@@ -141,7 +141,7 @@ class JobAttempt:
         self.attempt.close(self.outcome, self.failure)
 
     def _ending(self, result: Any, error: BaseException | None) -> Ending:
-        self.attempt.timed_out = isinstance(error, JobTimeoutException)
+        self.attempt.timed_out = isinstance(error, Exception) and ending_of(error) == "cut_off"
         if self.attempt.timed_out:
             return "cut_off"
         return "error" if error or isinstance(result, Retry) else "success"

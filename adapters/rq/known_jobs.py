@@ -14,7 +14,7 @@ def known_jobs(config: Config, connection: str) -> dict[str, Callable[..., Any]]
     """The functions of the `preload` modules, and of the modules that [jobs] tables name."""
     settings = config.connections.get(connection)
     named = (pattern.rpartition(".")[0] for pattern in config.jobs)
-    jobs = {}
+    jobs: dict[str, Callable[..., Any]] = {}
     for name in dict.fromkeys([*(settings.preload if settings else ()), *named]):
         # A table may be for a Celery task, whose name need not be importable.
         with contextlib.suppress(Exception):

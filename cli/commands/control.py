@@ -37,7 +37,8 @@ def _scope(
 ) -> Pause:
     config, running = project.config, commands.live(project)
     supervisors = {*config.supervisors, *(state.name for state in running)}
-    queues = {each for served in (*config.supervisors.values(), *running) for each in served.queues}
+    queues = {each for settings in config.supervisors.values() for each in settings.queues}
+    queues.update(each for state in running for each in state.queues)
     # What is paused now can be continued, even if the config no longer has it.
     for paused in Controls(project.store).pauses():
         supervisors.update(filter(None, [paused.supervisor]))
@@ -102,9 +103,8 @@ def resume(
 def _order(project: Project, order: Order, everywhere: bool, done: str, json: bool) -> dict[str, str]:
     runs = commands.masters(project, everywhere, order.supervisor)
     if not runs:
-        errors.print(
-            f"watchbill: {order.supervisor or 'Watchbill'} is not running {'anywhere' if everywhere else 'on this host'}."
-        )
+        where = "anywhere" if everywhere else "on this host"
+        errors.print(printable(f"watchbill: {order.supervisor or 'Watchbill'} is not running {where}."))
     answers = commands.give(project, order, runs, LOAD_LIMIT + 70 if order.action == "reload" else 15)
     if runs:
         audit(

@@ -87,8 +87,8 @@ class Pool:
             self._intake.bell.reset()
             self._renew_at = self._intake.ask_at = 0
         if now >= self._renew_at:
-            self._recovery.renew([] if self._draining else list(self._settings.queues))
-            self._renew_at = now + self._recovery.every
+            pause = self._recovery.renew([] if self._draining else list(self._settings.queues))
+            self._renew_at = time.monotonic() + pause
             # A bell can go deaf without a sign, so a look now and then does not rely on it.
             self._intake.ask_at, self._intake.bell.armed = 0, False
         self._recovery.step()

@@ -78,7 +78,6 @@ class Recovery:
     def __init__(self, lease: Lease, services: Services, workers: Workers, contact: Contact) -> None:
         self._lease, self._services, self._workers, self._contact = lease, services, workers, contact
         self.lost: dict[str, Loss] = {}
-        self.every = min(1, lease.seconds / 4)
         self._renewed_at = time.monotonic()
         self._succeeded: OrderedDict[str, None] = OrderedDict()
 
@@ -87,7 +86,8 @@ class Recovery:
         if len(self._succeeded) > 20_000:
             self._succeeded.popitem(last=False)
 
-    def renew(self, serving: list[str]) -> None:
+    def renew(self, serving: list[str]) -> float:
+        """Returns the seconds until the next renewal."""
         renewal = self._lease.renew(serving)
         now = time.monotonic()
         # Whatever kept us from Redis may have kept the others from it too.
@@ -107,10 +107,14 @@ class Recovery:
                 self._lease.finish(token)
             else:
                 self.lost[token] = HOST_LOST
+        pause = min(1, self._lease.seconds / 4)
         for other, patience in renewal.lapsed.items():
-            if self._contact.unbroken() >= patience and (tokens := self._lease.adopt(other)):
+            if (left := patience - self._contact.unbroken()) > 0:
+                pause = min(pause, left)
+            elif tokens := self._lease.adopt(other):
                 log.warning("A supervisor's lease ran out; recovering its %d jobs", len(tokens))
                 self.lost.update(dict.fromkeys(tokens, HOST_LOST))
+        return pause
 
     def step(self) -> None:
         # Last first, so that jobs which go back to the front keep their order.

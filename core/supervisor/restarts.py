@@ -28,7 +28,8 @@ class Restarts:
             if not pool.gone:
                 if pool.broker and not pool.going:
                     pool.go(self._project.brokers)
-                if pool.looping and self._errors.pop(name, None):
+                if pool.looping and name in self._errors:
+                    del self._errors[name]
                     self._withdraw(name)
             elif name not in self._due:
                 self._schedule(name, pool, now)
