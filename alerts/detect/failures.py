@@ -48,9 +48,7 @@ def budget_spent(project: Project, survey: Survey) -> None:
             held = queue.held_by.get("retry_budget", 0)
             failed = sum(job.failed_at > lately for job in refused.get(queue.queue, ()))
             if held or failed:
-                message = (
-                    f"The retry budget is spent: {count(held, 'job')} held until it refills, {failed} failed for it."
-                )
+                message = f"The retry budget is spent: {count(held, 'job')} held, and {failed} failed for it."
                 fix = "Mend what the jobs fail on; more retries would only add to its load."
                 survey.add(survey.alert("budget_spent", message, queue, fix=fix))
 

@@ -1,0 +1,72 @@
+import json
+import signal
+
+import pytest
+from support.alerting import settings
+from support.waiting import until
+
+from watchbill.alerts.overview import overview
+from watchbill.alerts.standin import Reply
+
+
+def late_job(site):
+    site.send("noop", "a")
+    project = site.project()
+    until(lambda: overview(project).alerts)
+
+
+@pytest.mark.parametrize(("framework", "stop"), [("celery", signal.SIGTERM), ("rq", signal.SIGINT)])
+def test_watch_alerts_check_does_not_double_it_and_a_signal_stops_it(site, slack, stop):
+    site.configure(settings(slack))
+    watch = site.spawn("watchbill", "watch", "--json-logs")
+    site.send("noop", "a", queue="nightly")
+    site.send("noop", "b")
+    until(lambda: slack.posts)
+    assert site.run("watchbill", "check").returncode == 1
+    watch.send_signal(stop)
+    assert watch.wait(60) == 0
+    assert (len(slack.posts), slack.about("nightly")) == (1, [])
+    assert json.loads(site.log(watch).splitlines()[-1])["message"] == "Stopped."
+
+
+def test_check_alone_tells_an_incident_once_and_clears_it(site, slack):
+    site.configure(settings(slack, alerts=""))
+    late_job(site)
+    assert site.run("watchbill", "check").returncode == 1
+    [alert] = site.ask("check")["alerts"]
+    assert (alert["kind"], alert["connection"], alert["queue"]) == ("long_wait", "main", "q")
+    site.queue().empty()
+    assert site.run("watchbill", "check").returncode == 0
+    assert [post.mentions("resolved") for post in slack.posts] == [False, True]
+
+
+def test_check_without_redis_exits_2_and_says_so_in_slack_once(site, slack):
+    site.configure(settings(slack))
+    site.server.stop()
+    for _ in range(2):
+        answer = site.run("watchbill", "check")
+        assert (answer.returncode, "Traceback" in answer.stderr) == (2, False)
+    site.server.start()
+    assert site.run("watchbill", "check").returncode == 0
+    assert [post.mentions("resolved") for post in slack.about("unreachable")] == [False, True]
+
+
+def test_a_mute_silences_until_it_is_lifted(site, slack):
+    site.configure(settings(slack))
+    late_job(site)
+    made = site.ask("alerts", "mute", "q", "--for", "10m", "--reason", "migration")
+    assert (site.run("watchbill", "check").returncode, slack.posts) == (0, [])
+    listed = site.ask("alerts", "list")
+    assert (listed["mutes"], listed["alerts"][0]["muted"]) == ([made], True)
+    assert site.ask("alerts", "unmute", "q") == [made]
+    assert (site.run("watchbill", "check").returncode, len(slack.posts)) == (1, 1)
+
+
+def test_a_trial_message_needs_no_redis_and_reports_a_dead_webhook(site, slack):
+    site.configure(settings(slack))
+    site.server.stop()
+    slack.faults.append(Reply(404, "no_service"))
+    dead = site.run("watchbill", "alerts", "test")
+    assert (dead.returncode, "404 no_service" in dead.stderr, "/services/" in dead.stderr) == (1, True, False)
+    assert site.ask("alerts", "test") == [{"destination": "Slack", "sent": True, "error": None}]
+    assert len(slack.about("test alert")) == 1

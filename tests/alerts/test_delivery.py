@@ -1,0 +1,174 @@
+import threading
+import time
+
+import pytest
+from redis import RedisError
+from support.alerting import settings
+from support.waiting import until
+
+from watchbill.alerts.alert import Alert
+from watchbill.alerts.book import Book
+from watchbill.alerts.delivery import courier as couriers
+from watchbill.alerts.delivery import slack as senders
+from watchbill.alerts.delivery.courier import DEAD_PAUSE, Courier
+from watchbill.alerts.local_book import LocalBook
+from watchbill.alerts.routes import Routes
+from watchbill.alerts.standin import Reply
+from watchbill.alerts.state import Letter, Outcome
+from watchbill.core.errors import ConfigError
+
+
+@pytest.fixture(autouse=True)
+def brisk(monkeypatch):
+    monkeypatch.setattr(couriers, "SPACING", 0.01)
+
+
+class Office:
+    def __init__(self, site, text):
+        site.configure(text)
+        self.project = site.project()
+        self.book = Book(self.project.store)
+        *_, self.destination = Routes(self.project.config.alerts).destinations.values()
+
+    def queue(self, *names, **fields):
+        alerts = [Alert(kind="long_wait", connection="main", queue=name, message="Late.", since=0) for name in names]
+        fields = {"destination": self.destination.name, "event": "firing", "at": time.time(), **fields}
+        letters = [Letter(alerts=[alert], **fields) for alert in alerts]
+        self.book.update(lambda _: Outcome(letters, [], 0))
+        return letters[0].id
+
+    def courier(self):
+        return Courier(self.destination, self.project)
+
+    def drain(self, courier=None, book=None):
+        courier = courier or self.courier()
+        until(lambda: courier.deliver_next([book or self.book]) is None)
+
+
+def queues(slack):
+    return [post.text.splitlines()[0].rpartition("/")[2] for post in slack.posts]
+
+
+@pytest.mark.parametrize("bot", [False, True])
+@pytest.mark.parametrize("local", [False, True])
+def test_faults_of_slacks_delay_letters_and_keep_their_order(site, slack, bot, local):
+    office = Office(site, settings(slack, bot=bot))
+    office.book = LocalBook("test") if local else office.book
+    slack.faults.extend([Reply(500, "rollup_error"), Reply(429, "rate_limited", 0), Reply(503, "<html>")])
+    office.queue("a", "b", "c")
+    office.drain()
+    assert queues(slack) == ["a", "b", "c"]
+
+
+def test_retry_after_binds_every_sender(site, slack):
+    office = Office(site, settings(slack))
+    slack.faults.append(Reply(429, "rate_limited", 600))
+    office.queue("a")
+    assert office.courier().deliver_next([office.book]) == 600
+    assert Book(office.project.store).claim("Slack") > 400
+
+
+def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatch):
+    office = Office(site, settings(slack))
+    office.queue("a")
+    slack.answering.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(senders, "TIMEOUT", 0.2)
+        office.courier().deliver_next([office.book])
+    assert "no answer" in office.book.backlogs()[0].error
+    until(lambda: slack.hung)
+    slack.answering.set()
+    office.drain()
+    assert (queues(slack), office.book.backlogs()) == (["a"], [])
+
+
+@pytest.mark.parametrize("fault", [Reply(404, "no_service"), Reply(410, "channel_is_archived"), Reply(200, "<html>")])
+def test_a_dead_webhook_is_reported_without_its_address_and_loses_nothing(site, slack, caplog, fault):
+    office = Office(site, settings(slack))
+    slack.faults.append(fault)
+    office.queue("a")
+    with caplog.at_level("DEBUG"):
+        assert office.courier().deliver_next([office.book]) == DEAD_PAUSE
+    assert "webhook" in caplog.text
+    assert "/services/" not in caplog.text + office.book.backlogs()[0].error
+    office.drain()
+    assert queues(slack) == ["a"]
+
+
+def test_refused_blocks_go_as_text_and_a_refused_letter_blocks_no_other(site, slack):
+    office = Office(site, settings(slack))
+    slack.faults.extend([Reply(400, "invalid_blocks")] * 3)
+    office.queue("a", "b")
+    office.drain()
+    assert queues(slack) == ["b"]
+    assert "blocks" not in slack.posts[0].message
+
+
+def test_rival_couriers_send_each_letter_once(site, slack):
+    office = Office(site, settings(slack))
+    office.queue("a", "b", "c")
+    rivals = [threading.Thread(target=office.drain, args=(None, Book(office.project.store))) for _ in range(4)]
+    for rival in rivals:
+        rival.start()
+    for rival in rivals:
+        rival.join()
+    assert queues(slack) == ["a", "b", "c"]
+
+
+def test_a_letter_is_not_sent_again_when_redis_fails_just_after_it_arrived(site, slack, monkeypatch):
+    def fail(*_):
+        raise RedisError
+
+    office = Office(site, settings(slack))
+    courier = office.courier()
+    office.queue("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(office.book, "settle", fail)
+        courier.deliver_next([office.book])
+    office.drain(courier)
+    assert queues(slack) == ["a"]
+
+
+def test_a_reply_to_a_deleted_message_goes_to_the_channel(site, slack):
+    office = Office(site, settings(slack, bot=True))
+    first = office.queue("a")
+    office.drain()
+    slack.faults.append(Reply(200, '{"ok": false, "error": "thread_not_found"}'))
+    office.queue("a", event="resolved", thread=first)
+    office.drain()
+    assert "thread_ts" not in slack.about("resolved")[0].message
+
+
+@pytest.mark.parametrize("bot", [False, True])
+def test_a_proxy_in_the_environment_is_not_used_for_loopback(site, slack, monkeypatch, bot):
+    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.setenv(name, site.url.replace("redis", "http"))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    office = Office(site, settings(slack, bot=bot))
+    office.queue("a")
+    office.courier().deliver_next([office.book])
+    assert queues(slack) == ["a"]
+
+
+def test_apprise_gets_the_letter_after_a_fault(site, slack):
+    url = slack.url.replace("http", "json") + "/services/pager?:message=text"
+    office = Office(site, f'[[alerts.apprise]]\nurl = "{url}"')
+    slack.faults.append(Reply(500, "down"))
+    office.queue("a")
+    office.drain()
+    assert [(post.channel, post.message["title"]) for post in slack.posts] == [("pager", "Long wait: main/a")]
+
+
+def test_an_address_that_apprise_cannot_use_is_refused_at_the_start(site):
+    with pytest.raises(ConfigError, match="apprise does not understand"):
+        Office(site, '[[alerts.apprise]]\nurl = "nonsense://secret"').courier()
+
+
+def test_letters_about_redis_are_kept_in_memory_where_no_file_can_be(site, slack, monkeypatch, tmp_path):
+    office = Office(site, settings(slack))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    office.book = LocalBook("test")
+    office.queue("a")
+    office.drain()
+    assert queues(slack) == ["a"]

@@ -1,0 +1,161 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.alerting import HOOK, Timeline, queue
+
+from watchbill.alerts.mutes import Mute
+from watchbill.core.fleet import SupervisorState
+
+LATE, WELL = queue(wait=11), queue()
+
+
+def supervisor(host, **fields):
+    fixed = {"name": "pool", "pid": 1, "master": "m", "connection": "main", "queues": {}, "lease": 10}
+    sizes = dict.fromkeys(("processes", "running", "min_processes", "max_processes"), 1)
+    return SupervisorState(id=host, host=host, **(fixed | sizes | {"state": "running", "started_at": 0} | fields))
+
+
+def test_an_incident_gives_one_message_a_reminder_and_an_all_clear():
+    line = Timeline(repeat=100)
+    told = {at: line.check(at, LATE if at < 150 else WELL) for at in range(300)}
+    assert {at: letters for at, letters in told.items() if letters} == {
+        0: [("firing", "q")],
+        100: [("reminder", "q")],
+        155: [("resolved", "q")],
+    }
+
+
+def test_repeat_zero_sends_no_reminder():
+    line = Timeline(repeat=0)
+    assert [line.check(at, LATE) for at in (0, 1, 10_000)] == [[("firing", "q")], [], []]
+
+
+def test_a_wait_that_hovers_at_its_threshold_is_one_incident():
+    line = Timeline()
+    for at in range(200):
+        line.check(at, queue(wait=11 if at % 20 == 0 else 9))
+    assert [letter.event for letter in line.letters] == ["firing"]
+
+
+def test_an_incident_that_keeps_returning_takes_longer_to_clear():
+    line = Timeline()
+    for at in range(200):
+        line.check(at, LATE if at % 9 == 0 else WELL)
+    assert [letter.event for letter in line.letters] == ["firing", "resolved", "firing"]
+
+
+def test_the_next_check_is_asked_for_when_the_all_clear_is_due():
+    line = Timeline(interval=60)
+    line.check(0, LATE)
+    line.check(7, WELL)
+    assert line.outcome.next_at == 37
+
+
+def test_a_lone_check_clears_at_once():
+    line = Timeline(interval=60)
+    line.check(0, LATE, patient=False)
+    assert line.check(60, WELL, patient=False) == [("resolved", "q")]
+
+
+def test_queues_that_cross_a_moment_apart_share_both_messages():
+    line = Timeline()
+    assert line.check(0, queue("a", 10.2), queue("b", 9.5)) == []
+    assert line.check(1, queue("a", 11.2), queue("b", 10.5)) == [("firing", "a", "b")]
+    line.check(2, queue("a"), queue("b", 11.5))
+    line.check(3, queue("a"), queue("b"))
+    assert line.check(7, queue("a"), queue("b")) == [("resolved", "a", "b")]
+
+
+def test_a_neighbour_that_never_crosses_delays_an_alert_only_briefly():
+    line = Timeline()
+    line.check(0, LATE, queue("b", 9.5))
+    assert line.check(2, LATE, queue("b", 9.5)) == [("firing", "q")]
+
+
+def test_an_unreachable_connection_clears_nothing():
+    line = Timeline()
+    line.check(0, LATE)
+    for at in range(1, 60):
+        line.check(at, unreachable={"main": "refused"})
+    assert [(each.event, each.alerts[0].kind) for each in line.letters[1:]] == [("firing", "redis_unreachable")]
+    line.check(60, LATE)
+    assert line.check(65, LATE) == [("resolved", "redis_unreachable")]
+
+
+def test_an_unknown_wait_clears_nothing():
+    line = Timeline()
+    line.check(0, LATE)
+    assert not any(line.check(at, queue(wait=None, depth=5)) for at in range(1, 60))
+
+
+def test_a_blip_of_redis_is_not_announced():
+    line = Timeline()
+    assert not line.check(0, unreachable={"main": "refused"}) + line.check(1, WELL) + line.check(30, WELL)
+
+
+def test_what_outlasts_a_mute_is_announced_when_it_ends():
+    line = Timeline()
+    line.mutes = [Mute(id="m", queue="q*", until=50)]
+    assert line.check(0, LATE, queue("other", 11)) == [("firing", "other")]
+    line.mutes = []
+    assert line.check(50, LATE, queue("other", 11)) == [("firing", "q")]
+
+
+def test_a_muted_queue_is_named_in_no_reminder_or_all_clear():
+    line = Timeline(repeat=5)
+    line.check(0, LATE)
+    line.mutes = [Mute(id="m", until=500)]
+    assert not any(line.check(at, LATE if at < 20 else WELL) for at in range(1, 60))
+
+
+def test_an_overdue_hold_gives_way_to_the_long_wait_without_an_all_clear():
+    line = Timeline()
+    for at in range(200):
+        line.check(at, queue(wait=at, overdue_s=at, threshold_s=120))
+    assert [(each.event, *(alert.kind for alert in each.alerts)) for each in line.letters] == [
+        ("firing", "overdue"),
+        ("firing", "long_wait"),
+    ]
+
+
+@pytest.mark.parametrize(("predict", "throughput", "fires"), [(0, 30, False), (90, 30, True), (90, 55, False)])
+def test_a_breach_is_predicted_only_if_asked_for_and_near(predict, throughput, fires):
+    rising = queue(wait=20, threshold_s=60, arrivals=60, throughput=throughput)
+    assert bool(Timeline(predict=predict).check(0, rising)) == fires
+
+
+def test_a_silent_supervisor_is_cleared_by_its_replacement_on_another_host():
+    line, lost = Timeline(), supervisor("a", silent=True, seen_at=50)
+    line.check(100, supervisors=[lost, supervisor("b")])
+    assert line.check(103, supervisors=[lost, supervisor("b")]) == [("firing", "supervisor_silent")]
+    replaced = [lost, supervisor("b"), supervisor("c", started_at=104)]
+    line.check(105, supervisors=replaced)
+    assert line.check(110, supervisors=replaced) == [("resolved", "supervisor_silent")]
+
+
+def test_a_boot_failure_is_told_without_its_password():
+    line = Timeline()
+    line.check(0, supervisors=[supervisor("a", state="failing", error="Traceback\nOSError: db://me:hunter2@db")])
+    message = line.letters[0].alerts[0].message
+    assert "OSError" in message
+    assert "hunter2" not in message
+
+
+def test_the_first_matching_route_takes_an_alert_and_its_all_clear():
+    routes = [{"queue": "pay*", "webhook_url": "http://127.0.0.1:9/pay"}, {"severity": "critical", **HOOK}]
+    line = Timeline(routes=routes)
+    for at in range(10):
+        line.check(at, *([queue("payouts", 11), LATE] if at == 0 else []))
+    sent = {(each.event, each.destination == "Slack", each.alerts[0].queue) for each in line.letters}
+    assert sent == {(event, name == "q", name) for event in ("firing", "resolved") for name in ("q", "payouts")}
+
+
+@given(st.lists(st.tuples(st.floats(0.1, 40), st.sampled_from([0, 9, 11, None])), max_size=40))
+def test_announcements_and_all_clears_alternate_and_every_incident_ends(steps):
+    line, at = Timeline(repeat=0), 0
+    for gap, wait in [*steps, (1, 0), (100, 0)]:
+        at += gap
+        line.check(at, queue(wait=wait, depth=1))
+    events = [letter.event for letter in line.letters]
+    assert events == ["firing", "resolved"] * (len(events) // 2)
+    assert bool(events) == any(wait == 11 for _, wait in steps)

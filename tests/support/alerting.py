@@ -1,0 +1,60 @@
+"""Helpers for tests of alerts: made-up statuses for the pure steps, and a checker in this process."""
+
+import contextlib
+
+from watchbill.alerts.check import step
+from watchbill.alerts.checker import Checker
+from watchbill.alerts.detect import fleet, waits
+from watchbill.alerts.routes import Routes
+from watchbill.alerts.state import State
+from watchbill.alerts.survey import Survey
+from watchbill.core.config import Config
+from watchbill.core.status import QueueStatus, Status
+
+HOOK = {"webhook_url": "http://127.0.0.1:9/unused"}
+
+
+def queue(name="q", wait=0.0, **figures):
+    defaults = {"connection": "main", "threshold_s": 10, "depth": int(bool(wait))}
+    return QueueStatus(queue=name, wait_s=wait, **(defaults | figures))
+
+
+def config(**alerts):
+    connections = {"main": {"adapter": "rq", "url": "redis://127.0.0.1:9"}}
+    return Config.model_validate({"connections": connections, "alerts": {"slack": HOOK, "interval": 1, **alerts}})
+
+
+class Timeline:
+    """Checks at made-up times, with no Redis and no Slack."""
+
+    def __init__(self, **alerts):
+        self.config, self.state, self.mutes, self.letters = config(**alerts), State(), [], []
+
+    def check(self, at, *queues, patient=True, **status):
+        """The event and the subjects of each letter that this check queues."""
+        survey = Survey(self.config, Status(at=at, queues=list(queues), **status))
+        fleet.unreachable(survey)
+        for detector in (waits.long, waits.overdue, waits.predicted, fleet.silent, fleet.failing):
+            detector(None, survey)
+        self.outcome = step(self.state, survey, Routes(self.config.alerts), self.mutes, patient=patient)
+        self.state = State.model_validate_json(self.state.model_dump_json())
+        self.letters += self.outcome.letters
+        return [(letter.event, *(each.queue or each.kind for each in letter.alerts)) for letter in self.outcome.letters]
+
+
+def settings(slack, alerts="interval = 0.2", *, bot=False, wait=0.3):
+    """Config text for a quick checker that posts to the stand-in."""
+    where = f'webhook_url = "{slack.webhook_url}"'
+    if bot:
+        where = f'token = "{slack.token}"\nchannel = "#alerts"\napi_url = "{slack.api_url}"'
+    return f'[waits]\n"*" = {wait}\nnightly = 0\n[alerts]\n{alerts}\n[alerts.slack]\n{where}\n'
+
+
+@contextlib.contextmanager
+def checking(site):
+    checker = Checker(site.project())
+    checker.start()
+    try:
+        yield checker
+    finally:
+        checker.stop()
