@@ -51,7 +51,7 @@ def _in_source(sources: list[Source], roots: list[str]) -> list[Found]:
     settings = [source for source in sources if re.search(rb"^QUEUES\b", source.text, re.MULTILINE)]
     if not users:
         return []
-    values = Values([source for source in sources if re.search(rb"(?i)redis|queue", source.text)])
+    values = Values([source for source in sources if _may_hold_settings(source)])
     by_url: dict[str | None, list[str]] = {}
     for url, queue in [*_queues(users, values), *_listed(settings, values)]:
         by_url.setdefault(url, []).append(queue)
@@ -70,6 +70,11 @@ def _in_source(sources: list[Source], roots: list[str]) -> list[Found]:
         Found({"adapter": "rq", "url": url, **table}, list(dict.fromkeys(queues)), notes=notes * (url == USUAL_URL))
         for url, queues in by_url.items()
     ]
+
+
+def _may_hold_settings(source: Source) -> bool:
+    path = str(source.path.relative_to(source.project))
+    return bool(re.search("settings|conf|const", path) or re.search(rb"(?i)redis|queue", source.text))
 
 
 def _queues(sources: list[Source], values: Values) -> Iterator[tuple[str | None, str]]:

@@ -8,6 +8,8 @@ from watchbill.adapters.scaffold.sources import Source, argument, assignments
 
 MAX_STEPS = 8
 
+_ARGUMENTS = ("host", "port", "db", "password", "username", "unix_socket_path", "ssl")  # of Redis()
+
 
 class Values:
     """Follows names to what is assigned to them: in the same file if it can, else anywhere in the project."""
@@ -62,13 +64,11 @@ class Values:
             return self.text(source, argument(call, 0, "url"))
         if source.last_name(call.func) not in ("Redis", "StrictRedis") or argument(call, None, "connection_pool"):
             return None
-        host, port, db, password = (
-            self.text(source, argument(call, position, name))
-            for position, name in enumerate(["host", "port", "db", "password"])
-        )
-        user, path, tls = (
-            self.text(source, argument(call, None, key)) for key in ("username", "unix_socket_path", "ssl")
-        )
+        given = [argument(call, position if position < 4 else None, name) for position, name in enumerate(_ARGUMENTS)]
+        host, port, db, password, user, path, tls = texts = [self.text(source, node) for node in given]
+        # A default in place of an address that we cannot read would watch the wrong server in silence.
+        if any(node and text is None for node, text in zip(given[:3], texts, strict=False)):
+            return None
         if password and "${" not in password:
             password = quote(password, safe="")
         auth = f"{user or ''}:{password}@" if password else ""

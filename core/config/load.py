@@ -15,13 +15,20 @@ from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 
 _OPERATORS_TABLES = ("alerts", "dashboard")
+_SENDERS = ("slack", "routes", "apprise", "heartbeat_url")
 
 
 def load_config(
-    path: Path | str | None = None, env: str | None = None, *, alerts: bool = True, allow_inert: bool = False
+    path: Path | str | None = None,
+    env: str | None = None,
+    *,
+    alerts: bool = True,
+    senders: bool = True,
+    allow_inert: bool = False,
 ) -> Config:
     """Read the config. With `alerts=False` the tables that only operators' commands need are left unread.
 
+    `senders=False` leaves out only where alerts are sent, for a process that shows them.
     `allow_inert` is for `doctor`, which reports a timeout that cannot work as one finding among the rest.
     """
     file = find_config(path)
@@ -33,10 +40,11 @@ def load_config(
     base = read_tables(file)
     name = env or os.environ.get("WATCHBILL_ENV") or None
     overlays = _take_environments(file, base, name)
-    if not alerts:
-        for tables in (base, *overlays.values()):
-            for table in _OPERATORS_TABLES:
-                tables.pop(table, None)
+    for tables in (base, *overlays.values()):
+        if not alerts:
+            _drop(tables, _OPERATORS_TABLES)
+        elif not senders:
+            _drop(tables.get("alerts"), _SENDERS)
     overlay = overlays.pop(name or "", {})
 
     def refuse(problems: Iterable[Problem]) -> None:
@@ -54,6 +62,12 @@ def load_config(
     refuse(() if allow_inert else inert_timeouts(config))
     refuse(_typos_elsewhere(base, overlays))
     return config.model_copy(update={"path": file, "environment": name})
+
+
+def _drop(table: object, keys: Iterable[str]) -> None:
+    if isinstance(table, dict):
+        for key in keys:
+            table.pop(key, None)
 
 
 def _take_environments(file: Path, tables: Tables, chosen: str | None) -> dict[str, Tables]:
