@@ -3,19 +3,21 @@
 A message never changes, so each is searched for an ETA once, and the list's track keeps the answer.
 """
 
+import re
+
 from redis import Redis
 
 from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.core.job import JobInfo
 from watchbill.core.scripts import Script, lua
 from watchbill.core.waits.lists import Move
-from watchbill.core.waits.marks import Run, Since, Track
+from watchbill.core.waits.marks import Mark, Run, Since, Track
 from watchbill.core.waits.reader import Look, Reading
 
 _TIMED = Script(lua(__package__, "timed"))
+_TAG = re.compile(rb'"delivery_tag": ?"([^"]+)"')
 _CHUNK, _CHUNK_BYTES = 250, 1 << 20
 _FRONT = 8  # workers restore messages in any order, so the very next need not be the oldest
-_CLASSES_READ = 100
 _MAX_RUNS, _RUNS_KEPT_APART = 200, 50
 
 
@@ -26,13 +28,16 @@ class Backlogs:
         self._broker, self._redis, self._look = broker, redis, look
         self._budget = 20_000 if look.thorough else 2_000
 
-    def add(self, reading: Reading, move: Move) -> None:
+    def add(self, reading: Reading, move: Move, taken: dict[str, Since]) -> None:
+        """`taken` is what waited inside workers at the last sample, by delivery tag."""
         track = move.track
         if track.start < move.before.start or not move.lasted:
             _forget(track)
         elif track.head != move.before.head:
             track.oldest = None
         self._read_new(reading, move)
+        if taken and not move.lasted:
+            self._keep_ages(move, taken)
         self._find_timed(move)
         if track.oldest is None and not self._find_oldest(move):
             _forget(track)
@@ -55,14 +60,24 @@ class Backlogs:
     def _read_new(self, reading: Reading, move: Move) -> None:
         if (new := move.track.end - move.before.end) <= 0:
             return
-        counting = self._look.previous is not None
-        items = self._redis.lrange(move.key, 0, self._fitting(move, min(new, _CLASSES_READ) if counting else 1) - 1)
+        items = self._redis.lrange(move.key, 0, self._fitting(move, self._look.to_class(new)) - 1)
         infos = [self._broker.describe(item, {}) for item in items]
         if infos:
             move.track.newest_id = infos[0].id
         fresh = [info.name for item, info in zip(items, infos, strict=True) if b'"redelivered": true' not in item]
         reading.arrived += round(new * len(fresh) / len(items)) if items else new
         reading.classes.update(fresh)
+
+    def _keep_ages(self, move: Move, taken: dict[str, Since]) -> None:
+        """A worker that stops puts what it had prefetched back at the front, and that must reset no wait."""
+        track, marks = move.track, []
+        items = self._redis.lrange(move.key, -self._fitting(move, min(move.length, 2 * len(taken))), -1)
+        for end, item in enumerate(reversed(items), track.start + 1):
+            tag = _TAG.search(item)
+            if since := tag and taken.get(tag[1].decode(errors="replace")):
+                marks.append(Mark(end, None, since.at))
+        if marks:
+            track.marks = [*marks, *(mark for mark in track.marks if mark.end > marks[-1].end)]
 
     def _timed(self, move: Move, start: int, count: int) -> list[tuple[int, float]]:
         """The position and the due time of those with an ETA among `count` messages."""

@@ -1,6 +1,7 @@
 """Finding Celery queues that nobody declared. Redis keeps no list of them, so the keys are scanned in small steps."""
 
 import re
+import time
 
 from redis import Redis
 
@@ -9,6 +10,7 @@ from watchbill.core.waits.reader import ConnectionMemory
 
 _KEYS_PER_STEP = 1000
 _STEPS, _THOROUGH_STEPS = 2, 500
+_LONG_SCAN, _REST = 50, 10  # after a scan of so many steps, the seconds for which none is thorough
 _MAX_REFUSED = 50_000
 _BINDING = "_kombu.binding."
 _CONTROL = re.compile(r"\.pidbox$|^celeryev(\.|$)|^celeryresults$")
@@ -32,18 +34,26 @@ class Discovery:
     def __init__(self, broker: CeleryBroker, redis: Redis, namespace: str) -> None:
         self._broker, self._redis, self._ours = broker, redis, f"{namespace}:".encode()
         self._glob = re.sub(r"([*?\[\]\\])", r"\\\1", broker.key_prefix)
+        self._calls = 0
+        self._rest_until = 0.0
         self._refused: set[bytes] = set()  # lists that are somebody else's
         self._bound: dict[bytes, set[str]] = {}  # by the exchange's key
 
     def step(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
+        thorough = thorough and time.monotonic() >= self._rest_until
         if thorough or len(self._refused) > _MAX_REFUSED:
             self._refused.clear()
+            self._bound.clear()
         lists = self._scan(memory, "list", "", _THOROUGH_STEPS if thorough else _STEPS)
         found = self._queues([key for key in lists if self._name(key) not in known])
         # Bindings only add queues that are empty, so they can take their time.
-        for key in self._scan(memory, "set", _BINDING, _THOROUGH_STEPS // 10 if thorough else 1):
+        self._calls += 1
+        steps = _THOROUGH_STEPS // 10 if thorough else int(self._calls % 10 == 0)
+        for key in self._scan(memory, "set", _BINDING, steps):
             exchange = key.decode(errors="replace").removeprefix(self._broker.bindings_key(""))
-            if _is_work(exchange) and key not in self._bound and exchange not in known:
+            # A queue that is made on demand has an exchange of its own name, which says nothing new.
+            shared = exchange not in known or exchange in ("celery", *self._broker.queues)
+            if shared and _is_work(exchange):
                 self._bound[key] = {
                     queue for _, _, queue in bindings(self._broker, self._redis, key) if _is_work(queue)
                 }
@@ -53,7 +63,9 @@ class Discovery:
         """Go on from where the last sample stopped. With many steps, go once round if they allow it."""
         cursor, keys = memory.cursors.get(kind, 0), []
         laps = 2 if cursor and steps > _STEPS else 1
-        for _ in range(steps):
+        for step in range(steps):
+            if step >= _LONG_SCAN and kind == "list":
+                self._rest_until = time.monotonic() + _REST
             cursor, page = self._redis.scan(cursor, f"{self._glob}{start}*", _KEYS_PER_STEP, kind)
             keys += page
             laps -= not cursor

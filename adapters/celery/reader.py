@@ -24,14 +24,13 @@ class CeleryReader:
         self._prefetched: set[str] = set()
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
+        if thorough:
+            self._read_taken(0, thorough=False)
         return self._discovery.step(memory, known, thorough) | self._prefetched
 
     def read(self, look: Look) -> dict[str, Reading]:
         moves = follow(self._redis, self._broker, "left", look)
-        by_queue: dict[str, list[Taken]] = defaultdict(list)
-        for taken in self._unacked.read(look.now, look.thorough):
-            by_queue[taken.queue].append(taken)
-        self._prefetched = {queue for queue, taken in by_queue.items() if taken[0].info.name != UNKNOWN_JOB}
+        by_queue = self._read_taken(look.now, look.thorough)
         unstaffed = self._no_workers()
         backlogs, readings = Backlogs(self._broker, self._redis, look), {}
         for queue, memory in look.memories.items():
@@ -39,7 +38,7 @@ class CeleryReader:
             lists = moves[queue].values()
             for move in lists:
                 if move.length:
-                    backlogs.add(reading, move)
+                    backlogs.add(reading, move, memory.taken)
             if queue in by_queue or memory.taken:
                 self._add_taken(reading, by_queue[queue], moves[queue], memory, look)
             reading.level = sum(move.length for move in lists) + len(by_queue[queue])
@@ -65,6 +64,13 @@ class CeleryReader:
                 items += reversed(self._redis.lrange(key, -offset - limit + len(items), -offset - 1))
                 offset = max(0, offset - self._redis.llen(key))
         return [(item, {}) for item in items]
+
+    def _read_taken(self, now: float, thorough: bool) -> dict[str, list[Taken]]:
+        by_queue: dict[str, list[Taken]] = defaultdict(list)
+        for taken in self._unacked.read(now, thorough):
+            by_queue[taken.queue].append(taken)
+        self._prefetched = {queue for queue, taken in by_queue.items() if taken[0].info.name != UNKNOWN_JOB}
+        return by_queue
 
     def _no_workers(self) -> bool:
         """Every worker listens for remote control on a pattern. If nobody on the server does, there is none."""

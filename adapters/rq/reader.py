@@ -14,7 +14,7 @@ from watchbill.core.waits.reader import ConnectionMemory, Look, Reading, Stored
 
 _LOOK, _NEWEST, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "newest", "limited"))
 _QUEUES_PER_CALL = 50
-_CLASSES_READ = 100  # new jobs of a queue whose function is read in one sample
+_IDS_CHECKED = 1000  # at the fronts of all the lists together, but 10 to 100 of each
 _LIMIT_PAGES = 20
 
 
@@ -66,9 +66,11 @@ class RQReader:
         queues, done = list(look.memories), 0
         # Of a queue that is new to us, only what has yet to expire can have ended since the last sample.
         default = int(look.now)
+        filled = sum(1 for summary in look.summaries.values() if summary.listed)
+        window = min(100, max(10, _IDS_CHECKED // (filled or 1)))
         while batch := queues[done : done + _QUEUES_PER_CALL]:
             asked = (part for q in batch for part in (q, int(look.memories[q].counters.get("ended_from", default))))
-            suspended, rows = _parse(_LOOK(self._redis, self._prefix, *asked))
+            suspended, rows = _parse(_LOOK(self._redis, self._prefix, window, *asked))
             yield from ((queue, suspended, row) for queue, row in zip(batch, rows, strict=False))
             done += len(rows)
 
@@ -79,8 +81,9 @@ class RQReader:
             reading.waits_since(mark.since(_time(stamp)))
         if move and move.arrived and look.previous is not None:
             reading.arrived = move.arrived
-            if (at_back := min(_CLASSES_READ, move.track.end - move.before.end)) > 0:
-                reading.classes.update(map(function_name, _NEWEST(self._redis, self._prefix, move.key, at_back)))
+            if (at_back := move.track.end - move.before.end) > 0:
+                starts = _NEWEST(self._redis, self._prefix, move.key, look.to_class(at_back))
+                reading.classes.update(map(function_name, starts))
 
     def _add_limited(self, readings: dict[str, Reading], look: Look) -> None:
         cursor, limits = "0", {}

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from watchbill.core.config import Config
@@ -61,15 +62,16 @@ class Buckets:
                 "by_second": cells.BY_SECOND,
             }
         )
+        self._key = lru_cache(maxsize=20_000)(store.key)  # quoting is slow, and every sample asks again
         self.prefix = store.key("metrics") + ":"
         self.slow_calls = self.prefix + "slow"
 
     def series(self, connection: str, queue: str) -> str:
-        return self.store.key("metrics", "queue", connection, queue)
+        return self._key("metrics", "queue", connection, queue)
 
     def idle_series(self, connection: str) -> str:
         """What holds for each of a connection's idle queues, which have no cells of their own."""
-        return self.store.key("metrics", "idle", connection)
+        return self._key("metrics", "idle", connection)
 
     def window(self, span: float, now: float | None = None, step: float | None = None) -> Window:
         """In the finest buckets that reach back so far, or in snapshots if they divide `step`."""
@@ -115,4 +117,4 @@ class Buckets:
         return [queue.decode() for queue in self.store.redis.zrangebyscore(key, since, "+inf")]
 
     def ended_key(self, connection: str) -> str:
-        return self.store.key("metrics", "ended", connection)
+        return self._key("metrics", "ended", connection)

@@ -41,7 +41,7 @@ class ConnectionSampler:
         texts = self.memories.texts
         own = ConnectionMemory.model_validate_json(texts.get(CONNECTION, "{}"))
         began = self._now()
-        swept = not any(own.cursors.values())
+        swept = not own.cursors.get("list")
         named = self._named(own, {*staff, *(recorded or ())}, began, thorough)
         queues = self._watched(named, staff)
         memories = {queue: QueueMemory.model_validate_json(texts.get(queue, "{}")) for queue in queues}

@@ -7,7 +7,7 @@ Every element has a position that it keeps while the list moves. A mark says tha
 from bisect import bisect_right
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 MAX_MARKS = 300
 _SKEW_ALLOWED = 2.0  # a stamp is made a moment before its push, and clocks differ a little
@@ -53,12 +53,12 @@ class Track(BaseModel):
     """One list, as it is remembered between samples."""
 
     start: int = 0  # the position of the next element to be taken
-    marks: list[Mark] = []
+    marks: list[Mark] = Field(default_factory=list)
     head: str = ""  # digests of the elements at the two ends
     newest: str = ""
     # For lists whose elements never change, so that each is read once:
     read_to: int = 0
-    runs: list[Run] = []
+    runs: list[Run] = Field(default_factory=list)
     oldest: Since | None = None  # of the elements with no due time
     newest_id: str = ""
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from watchbill.core.ledger import Summary
 from watchbill.core.waits.marks import Since, Track
@@ -14,7 +14,7 @@ Stored = tuple[bytes, dict[bytes, bytes]]  # a list's element, and what is kept 
 
 class ConnectionMemory(BaseModel):
     at: float | None = None  # when the last sample began
-    cursors: dict[str, int] = {}  # where discovery stopped
+    cursors: dict[str, int] = Field(default_factory=dict)  # where discovery's SCAN stopped, by the type of key
 
 
 class QueueMemory(BaseModel):
@@ -22,9 +22,9 @@ class QueueMemory(BaseModel):
 
     busy_at: float = 0
     oldest: float | None = None  # since when its oldest job had waited
-    lists: dict[int, Track] = {}  # by the index in Broker.lists
-    taken: dict[str, Since] = {}  # jobs that wait inside a worker
-    counters: dict[str, float] = {}
+    lists: dict[int, Track] = Field(default_factory=dict)  # by the index in Broker.lists
+    taken: dict[str, Since] = Field(default_factory=dict)  # jobs that wait inside a worker
+    counters: dict[str, float] = Field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -37,6 +37,13 @@ class Look:
     summaries: dict[str, Summary]
     memories: dict[str, QueueMemory]
     swept: bool = True  # the last sample would have found any queue that existed
+    _to_class: int = 2000
+
+    def to_class(self, new: int) -> int:
+        """How many of a list's new jobs to read for their class. The lists of one sample share an allowance."""
+        count = min(new, 100, max(1, self._to_class)) if self.previous is not None else 1
+        self._to_class -= count
+        return count
 
     def last_seen(self, queue: str) -> float | None:
         """When we last knew what the queue held."""

@@ -96,8 +96,10 @@ def _save(connection: ConnectionSampler, buckets: Buckets, changes: dict[str, Ch
 def _add_rates(connection: str, buckets: Buckets, rows: list[QueueStatus], status: Status) -> None:
     window = buckets.window(60)
     status.at = window.now
+    last, minute = None, None
     for row, timeline in zip(rows, buckets.read_queues(connection, [row.queue for row in rows], window), strict=True):
-        minute = point(window.now - 60, 60, window.total(timeline))
+        if timeline != last:  # idle queues are all alike
+            last, minute = timeline, point(window.now - 60, 60, window.total(timeline))
         for name in _FROM_THE_MINUTE:
             if (value := getattr(minute, name)) is not None:
                 setattr(row, name, value)

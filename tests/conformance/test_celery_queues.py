@@ -78,6 +78,25 @@ def test_being_prefetched_does_not_reset_a_wait(watcher, left_in_list):
     assert [job.id for job in waiting_jobs(watcher.project, "main", "q", 0, 2)] == ids[1:]
 
 
+def test_a_worker_that_restores_its_prefetched_jobs_resets_no_wait(watcher):
+    redis = watcher.site.redis
+    watcher.send(3)
+    seen = watcher.sample_between()
+    messages = redis.lrange("q", 0, -1)
+    watcher.prefetch(3)
+    until(lambda: watcher.row().wait_s > 0.2)
+    redis.delete("unacked", "unacked_index")
+    redis.rpush("q", *messages)
+    assert watcher.assert_waits_since(*seen).depth == 3
+
+
+def test_a_queue_whose_jobs_are_all_prefetched_is_found_at_once(watcher):
+    watcher.send(2)
+    watcher.prefetch(2)
+    watcher.site.redis.delete(*watcher.site.redis.scan_iter("_kombu*"))
+    assert watcher.row().depth == 2
+
+
 def test_a_prefetched_job_is_found_among_many_countdowns(watcher):
     watcher.send_later(3600, 550)
     watcher.send()

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from support.waiting import until
+from support.watching import Watcher
 
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import Metrics, Recorder
@@ -82,3 +83,14 @@ def test_a_stock_worker_is_seen_to_drain_a_backlog(watcher):
         assert row.processes == 1
     else:
         assert (row.processes, row.running, row.throughput) == (None, None, None)
+
+
+def test_a_supervised_queue_has_exact_counts_and_its_share_of_processes(site):
+    site.configure(queues=["q", "other"], balance="simple", max_processes=2)
+    watcher = Watcher(site)
+    watcher.rows()
+    site.start()
+    watcher.send(20)
+    until(lambda: watcher.row().throughput == 20)
+    row = watcher.row()
+    assert (row.arrivals, row.depth, row.processes, row.failures) == (20, 0, 1, 0)

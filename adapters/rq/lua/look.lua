@@ -1,10 +1,11 @@
--- Read RQ's queues. Reads only. ARGV: the key prefix, then for each queue its name and a time (see `ended`).
+-- Read RQ's queues. Reads only. ARGV: the key prefix, how many ids at the front of a list to check,
+-- then for each queue its name and a time (see `ended`).
 -- Returns JSON [suspended, rows], with a row for as many queues as the budget of one call allows.
 local call, R = redis.call, ARGV[1] .. ':'
 local clock = call('TIME')
 local now = clock[1] + clock[2] / 1e6
-local WINDOW, LONGEST_WINDOW, GRID = 100, 1500, 12
-local budget = 800
+local WINDOW, LONGEST_WINDOW, GRID = tonumber(ARGV[2]), 1000, 12
+local budget = 400
 
 -- When a job was enqueued, as text that sorts by time; '' if it does not say; nil if it will never run.
 local function stamp_of(id)
@@ -21,7 +22,9 @@ local function search(list, low, high)
     for index = low, high + step - 1, step do
       index = math.min(index, high)
       local stamp = stamp_of(call('LINDEX', list, index))
-      if stamp and (not best or stamp < best[2] or (stamp == best[2] and index < best[1])) then best = {index, stamp} end
+      if stamp and (not best or stamp < best[2] or (stamp == best[2] and index < best[1])) then
+        best = {index, stamp}
+      end
     end
     if step == 1 or not best then return best end
     low, high = math.max(low, best[1] - step), math.min(high, best[1] + step)
@@ -89,7 +92,7 @@ local function ended(queue, from)
 end
 
 local rows = {}
-for i = 2, #ARGV, 2 do
+for i = 3, #ARGV, 2 do
   if budget <= 0 then break end
   local queue = ARGV[i]
   local row = {length = call('LLEN', R .. 'queue:' .. queue), gone = 0, due = 0}
