@@ -1,7 +1,9 @@
 """Importing a Celery application and reading its broker settings."""
 
 import importlib
+import os
 import pkgutil
+import sys
 from dataclasses import replace
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -38,7 +40,16 @@ def load_app(config: Config, connection: str) -> Any:
 
 
 def broker_of(app: Any, connection: str, endpoint: Endpoint | None = None) -> CeleryBroker:
-    broker = CeleryBroker(connection, endpoint or endpoint_of(app), queues=declared_queues(app), zone=app.timezone)
+    late, tasks = bool(app.conf.task_acks_late), app.tasks if app.finalized else {}
+    broker = CeleryBroker(
+        connection,
+        endpoint or endpoint_of(app),
+        queues=declared_queues(app),
+        zone=app.timezone,
+        acks_late=late,
+        acks_otherwise=frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
+        remote_control=bool(app.conf.worker_enable_remote_control),
+    )
     return _laid_out(broker, app.conf.broker_transport_options or {})
 
 
@@ -46,20 +57,37 @@ def resolve_broker(config: Config, connection: str) -> CeleryBroker:
     """What the connection's table says wins over what the application says."""
     settings = config.connections[connection]
     if settings.app:
+        # A process that has the app already may be half-way through importing its tasks.
+        ours = settings.app.partition(":")[0] not in sys.modules
         app = _import_app(config, connection)
         with users_code(f"the settings of {settings.app}"):
+            if ours and _tasks_may_ack_late(config, app):
+                app.loader.import_default_modules()
             app.finalize()
             try:
                 broker = broker_of(app, connection, Endpoint.from_url(settings.url) if settings.url else None)
             except ConfigError as error:
                 raise ConfigError(f"{where(config, connection)}: {error}") from None
     else:
-        broker = CeleryBroker(connection, Endpoint.from_url(settings.url or ""))
+        broker = CeleryBroker(connection, Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
     return replace(
         _laid_out(broker, _transport_options(settings)),
         queues=tuple(dict.fromkeys([*broker.queues, *settings.queues])),
         zone=ZoneInfo(settings.timezone) if settings.timezone else broker.zone,
     )
+
+
+def _tasks_may_ack_late(config: Config, app: Any) -> bool:
+    """A late-acked job that runs looks like one that waits, so a watcher must know which tasks ack late.
+
+    That is the one reason to import task modules, which can take seconds; their text says whether it applies.
+    """
+    stems = [module.replace(".", "/") for module in app.loader.default_modules]
+    stems += ["tasks", "[!.]*/tasks", "[!.]*/*/tasks"]  # where autodiscovery looks
+    patterns = [stem + ending for stem in stems for ending in (".py", "/*.py")]
+    roots = [root for root in source_folders(config) if root != root.parent]  # never the whole machine
+    files = (file for root in roots for pattern in patterns for file in root.glob(pattern))
+    return any(os.access(file, os.R_OK) and file.is_file() and b"acks_late" in file.read_bytes() for file in files)
 
 
 def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:
@@ -69,7 +97,7 @@ def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:
 
 def _laid_out(broker: CeleryBroker, options: dict[str, Any]) -> CeleryBroker:
     given = {key: options[key] for key in CELERY_LAYOUT if options.get(key) is not None}
-    given["priority_steps"] = tuple(given.get("priority_steps", broker.priority_steps))
+    given["priority_steps"] = tuple(sorted(given.get("priority_steps", broker.priority_steps)))
     prefix = options.get("global_keyprefix")
     return replace(broker, key_prefix=broker.key_prefix if prefix is None else prefix, **given)
 

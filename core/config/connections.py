@@ -13,7 +13,7 @@ from watchbill.core.errors import ConfigError
 # What an application would say, for a Celery connection that has only a URL.
 CELERY_LAYOUT = ("sep", "priority_steps", "unacked_key", "unacked_index_key")
 _ONLY_FOR = {
-    "celery": ("app", "timezone", *CELERY_LAYOUT),
+    "celery": ("app", "timezone", "acks_late", *CELERY_LAYOUT),
     "rq": ("serializer", "job_class", "queue_class", "worker_class", "exception_handlers"),
 }
 
@@ -47,6 +47,7 @@ class ConnectionSettings(Table):
     unacked_key: Name | None = None
     unacked_index_key: Name | None = None
     timezone: Name | None = None
+    acks_late: bool = False
     serializer: str | None = None
     job_class: str | None = None
     queue_class: str | None = None
@@ -71,6 +72,8 @@ class ConnectionSettings(Table):
                 raise ValueError(f'{key} is only for adapter = "{other}"{hint}')
         if self.adapter == "celery" and not (self.app or self.url):
             raise ValueError('needs app = "module:attribute", or a url if it is only to be watched')
+        if self.app and self.acks_late:
+            raise ValueError("acks_late is read from the app; it is for a connection that has only a url")
         if self.adapter == "rq" and self.key_prefix and not re.fullmatch(r"[A-Za-z0-9_.:/{}-]+", self.key_prefix):
             raise ValueError("RQ allows only letters, digits and _ . : / - { } in key_prefix")
         return self

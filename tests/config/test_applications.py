@@ -29,6 +29,13 @@ def own(): ...
     assert "tasks.py, line 1" in folder.evaluate("celery_application.load_app(config, 'main')")
 
 
+def test_task_modules_are_imported_when_one_may_ack_late(folder):
+    tasks = "from shop.celery import app\n@app.task(acks_late=True)\ndef late(): ...\n@app.task\ndef early(): ..."
+    found = APP + "app.autodiscover_tasks(['shop'])"
+    folder.write({"watchbill.toml": CELERY, "shop/celery.py": found, "shop/tasks.py": tasks})
+    assert folder.evaluate("list(broker().acks_otherwise)") == ["shop.tasks.late"]
+
+
 def test_a_url_needs_no_import(folder):
     layout = 'key_prefix = "p:"\nsep = "|"\npriority_steps = [0, 5]\nqueues = ["q"]\n'
     watched = f'[connections.c]\nadapter = "celery"\nurl = "redis://a"\n{layout}'
