@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from contextlib import suppress
+from collections import deque
 from datetime import UTC
 from functools import partial
 
@@ -19,16 +19,15 @@ from watchbill.alerts.check import check
 from watchbill.alerts.delivery.courier import Courier
 from watchbill.alerts.delivery.heartbeat import Heartbeat
 from watchbill.alerts.detect.waits import breached
-from watchbill.alerts.election import Election, Post
 from watchbill.alerts.loop import Loop
-from watchbill.alerts.mutes import Mute, Mutes
+from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.outage import Outage
 from watchbill.alerts.routes import Routes
+from watchbill.alerts.standing import Standing
 from watchbill.alerts.words import error_line
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.project import Project
 from watchbill.core.status import Status
-from watchbill.core.store import Store
 from watchbill.core.waits import Sampler
 
 log = logging.getLogger("watchbill.alerts")
@@ -36,7 +35,6 @@ log = logging.getLogger("watchbill.alerts")
 TICK = 1.0
 MAX_REST = 5
 OUTBOX_POLL = 5  # for letters that another process queued and left
-DEPUTY_WAITS = 30
 WEDGED_AFTER = 120  # a leader that has finished no sample for this long makes way
 
 
@@ -46,25 +44,21 @@ class Checker:
         self._project, self._settings = project, project.config.alerts
         self._routes = Routes(self._settings)
         self._sampler, self._book = Sampler(project), Book(project.store)
-        # A client of its own with a short timeout, so that a Redis that hangs is noticed soon.
-        self._election = Election(Store(project.store.endpoint, project.store.namespace, timeout=2))
         self._outage = Outage(project, self._routes)
-        self._post = Post.NONE
-        self._mutes: list[Mute] = []  # as last read, for when the store is away
-        self._sample_error: str | None = None
-        self._down_since: float | None = None
+        self._standing = Standing(project.store, self._outage)
+        self._sample_times = deque([0.0], maxlen=3)
         self._sampled_at = time.monotonic()
         self._due = threading.Event()
         self._next_at = math.inf
         self._checked_troubles: set[object] = set()
 
-        self._standing = Loop("election", self._stand)
+        self._electing = Loop("election", self._stand)
         self._sampling = Loop("checker", self._sample)
         couriers = [Courier(destination, project) for destination in self._routes.destinations.values()]
         self._couriers = [Loop("courier", partial(self._deliver, courier)) for courier in couriers]
         url = self._settings.heartbeat_url
         self._heartbeats = [Loop("heartbeat", Heartbeat(url).beat, first_rest=None)] if url else []
-        self._loops = [self._standing, self._sampling, *self._couriers, *self._heartbeats]
+        self._loops = [self._electing, self._sampling, *self._couriers, *self._heartbeats]
         # The job only marks the check as due, and one thread makes it, so checks cannot overlap or pile up.
         self._scheduler = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
 
@@ -92,61 +86,47 @@ class Checker:
         resignation.join(max(deadline - time.monotonic(), 0))
 
     def _resign(self) -> None:
-        self._standing.join(0.5)
-        with suppress(RedisError):
-            self._election.resign()
+        self._electing.join(0.5)
+        self._standing.resign()
 
     def _check_soon(self) -> None:
         self._due.set()
         self._sampling.wake()
 
     def _stand(self) -> float:
-        """Keep or seek the lead, and so learn whether the store answers. In an outage, posts stay as they were."""
-        try:
-            if time.monotonic() - self._sampled_at > WEDGED_AFTER:
-                self._election.resign()
-                self._take(Post.NONE)
-            else:
-                self._take(self._election.stand())
-        except RedisError as error:
-            self._observe_store(error_line(error))
-        else:
-            self._observe_store(self._sample_error)
-        return TICK
-
-    def _take(self, post: Post) -> None:
-        before, self._post = self._post, post
-        if post is not Post.LEADER:
-            self.status = self._sample_error = None
-        elif before is not Post.LEADER:
+        was_leading = self._standing.leads
+        if self._standing.renew(fit=time.monotonic() - self._sampled_at < WEDGED_AFTER):
+            self._wake(self._couriers)
+        if not self._standing.leads:
+            self.status = None
+        elif not was_leading:
             log.info("This process now checks the queues for the fleet.")
             self._check_soon()
             self._wake(self._couriers)
-
-    def _observe_store(self, error: str | None) -> None:
-        now = time.monotonic()
-        self._down_since = None if error is None else self._down_since or now
-        speaks_after = {Post.LEADER: 0, Post.DEPUTY: DEPUTY_WAITS}.get(self._post, math.inf)
-        if self._down_since and now - self._down_since < speaks_after:
-            return
-        if self._outage.observe(error, self._mutes):
-            self._wake(self._couriers)
+        return TICK
 
     def _sample(self) -> float:
         began = self._sampled_at = time.monotonic()
-        if self._post is not Post.LEADER:
+        if not self._standing.leads:
             return MAX_REST
         try:
-            status = self.status = self._sampler.sample()
-            took = time.monotonic() - began
+            status = self._sampler.sample()
+            self._sample_times.append(time.monotonic() - began)
+            self._publish(status)
             if STORE not in status.unreachable:
                 self._check_if_needed(status)
         except RedisError as error:
-            self._sample_error = error_line(error)
+            self._standing.check_error = error_line(error)
             return TICK
-        self._sample_error = status.unreachable.get(STORE)
-        # Sampling takes at most a fifth of the time, unless that would leave a crossing unseen for long.
-        return TICK if status.unreachable else max(TICK - took, min(4 * took, MAX_REST))
+        self._standing.check_error = status.unreachable.get(STORE)
+        # Samples that are slow time after time get a fifth of the time. One slow sample is only a busy moment.
+        slowed = 0 if status.unreachable else min(4 * min(self._sample_times), MAX_REST)
+        return max(began + TICK - time.monotonic(), slowed)
+
+    def _publish(self, status: Status) -> None:
+        for warning in set(status.warnings) - set(self.status.warnings if self.status else ()):
+            log.warning("%s", warning)
+        self.status = status
 
     def _check_if_needed(self, status: Status) -> None:
         troubles = _troubles(status)
@@ -154,14 +134,14 @@ class Checker:
             return
         self._due.clear()
         self._next_at = 0  # A check that fails is made again after the next sample.
-        self._mutes = Mutes(self._project.store).list()
-        outcome = check(self._project, self._book, self._routes, status, self._mutes)
+        mutes = self._standing.mutes = Mutes(self._project.store).list()
+        outcome = check(self._project, self._book, self._routes, status, mutes)
         self._checked_troubles, self._next_at = troubles, outcome.next_at
         self._wake([*self._couriers, *self._heartbeats] if outcome.letters else self._heartbeats)
 
     def _deliver(self, courier: Courier) -> float:
         outboxes: list[Outbox] = [self._outage.book]
-        if self._post is Post.LEADER and self._down_since is None:
+        if self._standing.leads and self._standing.store_works:
             outboxes.append(self._book)
         rest = courier.deliver_next(outboxes)
         return OUTBOX_POLL if rest is None else rest

@@ -86,6 +86,8 @@ def _report(found: "Overview") -> None:
         print(alert.line)
     if not found.alerts:
         print(f"OK: no alert fires. Queues checked: {len(found.queues)}.")
+    for warning in found.warnings:
+        errors.print(printable(warning))
     for backlog in found.undelivered:
         errors.print(printable(f"Not yet delivered to {backlog.destination} ({backlog.waiting}): {backlog.error}"))
 

@@ -126,6 +126,16 @@ def test_an_incident_gets_its_all_clear_after_redis_comes_back_empty(site, slack
     assert sum("main/q" in line for line in headlines(slack)) == 2
 
 
+def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack):
+    site.configure(settings(slack))
+    site.redis.config_set("maxmemory", 1)
+    with checking(site):
+        until(lambda: slack.about("maxmemory"))
+        site.redis.config_set("maxmemory", 0)
+        until(lambda: slack.about("resolved"))
+    assert len(slack.posts) == 2
+
+
 @pytest.mark.parametrize("table", ["", '[alerts.slack]\nwebhook_url = ""'])
 def test_having_no_slack_is_said_once_and_alerts_are_still_logged(site, caplog, table):
     site.configure(f"[waits]\nq = 0.1\n{table}")
