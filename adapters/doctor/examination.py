@@ -1,0 +1,80 @@
+"""Gathering the facts, and running every check on them."""
+
+from collections import Counter
+from typing import get_args
+
+from watchbill.adapters.celery.broker import CeleryBroker
+from watchbill.adapters.doctor import queues, retries, servers, timeouts
+from watchbill.adapters.doctor.facts import Facts, Framework, Job
+from watchbill.adapters.doctor.finding import Finding, Severity
+from watchbill.adapters.rq.broker import RQBroker
+from watchbill.core.errors import UnreachableError
+from watchbill.core.globs import matches
+from watchbill.core.ledger import Filter
+from watchbill.core.metrics import Metrics
+from watchbill.core.metrics.cells import OTHER_JOBS
+from watchbill.core.project import Project
+from watchbill.core.status import Status
+from watchbill.core.waits import read_status
+
+SPAN = 3600
+MAX_QUEUES = 200  # whose jobs and history are read, the deepest first
+MAX_FAILED = 500
+
+_CHECKS = (*timeouts.CHECKS, *queues.CHECKS, *retries.CHECKS, *servers.CHECKS)
+
+
+def examine(project: Project) -> list[Finding]:
+    """Gravest first. Imports the application's jobs. Raises WatchbillError if it cannot look."""
+    status = read_status(project)
+    if status.unreachable:
+        raise UnreachableError(next(iter(status.unreachable.values())))
+    gathered = [_gather(project, name, status) for name in project.brokers]
+    every = [(facts, list(facts.placed())) for facts in gathered]
+    found = [finding for facts, placed in every for check in _CHECKS for finding in check(facts, placed)]
+    found += [*queues.over_downstream(every), *retries.broken_policies(gathered)]
+    clients = {broker.endpoint.server: project.redis(name) for name, broker in project.brokers.items()}
+    for server, redis in {project.store.endpoint.server: project.store.redis, **clients}.items():
+        found += servers.examine_server(redis, server)
+    return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))
+
+
+def _gather(project: Project, connection: str, status: Status) -> Facts:
+    rows = {row.queue: row for row in status.queues if row.connection == connection}
+    deepest = sorted(rows, key=lambda queue: -(rows[queue].depth or 0))[:MAX_QUEUES]
+    filled = [queue for queue in deepest if rows[queue].depth]
+    metrics = Metrics(project)
+    runs = {queue: metrics.jobs(connection, queue, SPAN) for queue in deepest}
+    framework = _framework(project, connection, filled)
+    if not framework.complete:
+        # Jobs that have run, and the patterns of the config, stand in for those that cannot be listed.
+        known = {job.name for job in framework.jobs}
+        seen = {job for jobs in runs.values() for job in jobs} - known - {OTHER_JOBS}
+        framework.jobs += [Job(name) for name in sorted(seen)]
+        framework.jobs += [Job(name) for name in project.config.jobs if not _matched(name, known | seen)]
+    hosts = Counter(state.name for state in status.supervisors if not state.silent)
+    failed = project.failed(connection).page(Filter(reason="error"), limit=MAX_FAILED)[0]
+    return Facts(project.config, connection, framework, rows, runs, failed, hosts, _ahead(project, connection, filled))
+
+
+def _matched(pattern: str, names: set[str]) -> bool:
+    return any(matches([pattern], name) for name in names)
+
+
+def _framework(project: Project, connection: str, filled: list[str]) -> Framework:
+    broker = project.brokers[connection]
+    if isinstance(broker, CeleryBroker):
+        from watchbill.adapters.doctor import in_celery
+
+        return in_celery.gather(project, broker)
+    from watchbill.adapters.doctor import in_rq
+
+    assert isinstance(broker, RQBroker)
+    return in_rq.gather(project, broker, filled)
+
+
+def _ahead(project: Project, connection: str, filled: list[str]) -> float:
+    ledger = project.ledger(connection)
+    keys = [key for queue in filled for key in ledger.broker.lists(queue)]
+    stamps = [info.enqueued_at for key in keys for _, info in ledger.peek(key, 5) if info.enqueued_at]
+    return max(stamps, default=0) - float(ledger.redis.time()[0] + 1)

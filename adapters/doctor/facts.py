@@ -1,0 +1,101 @@
+"""What is known about one connection. Each framework gathers it; the checks only read it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from watchbill.core.config import Config
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.ledger import FailedJob
+from watchbill.core.metrics.point import Point
+from watchbill.core.policies.policy import Policies, Policy
+from watchbill.core.status import QueueStatus
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job class, with the framework's own settings for it."""
+
+    name: str
+    func: Callable[..., Any] | None = None
+    queue: str | None = None  # where it is routed, if that is known
+    time_limit: float | None = None
+    soft_time_limit: float | None = None
+    acks_late: bool = False
+    retries: int = 0  # that the framework makes by itself
+    longest_delay: float = 0  # before one of them
+    jitter: bool = False
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A running worker that no supervisor started."""
+
+    name: str
+    queues: tuple[str, ...]
+    installed: bool = False  # it has Watchbill's one line, and so obeys the config
+    pool: str = "prefork"
+    prefetched: int = 0  # how many more jobs it may hold than it can run
+
+
+@dataclass
+class Framework:
+    jobs: list[Job] = field(default_factory=list)
+    complete: bool = False  # whether every job is among them
+    workers: list[Worker] = field(default_factory=list)
+    routed: list[str] = field(default_factory=list)  # queues that the application sends jobs to
+    declared: list[str] = field(default_factory=list)  # queues that it only names
+    default_timeout: bool = False  # whether a job that sets no timeout still has one
+    stock_pool: str = "prefork"
+    visibility_timeout: float | None = None
+    longest_countdown: float = 0  # among the jobs that wait now
+    other_brokers: int = 0  # that the application may fail over to
+
+
+class Placed(NamedTuple):
+    """A job under one supervisor that may run it, or under none."""
+
+    job: Job
+    supervisor: str | None
+    settings: SupervisorSettings | None
+    policy: Policy
+
+    @property
+    def limit(self) -> float | None:
+        """The longest that it may run."""
+        own = self.job.time_limit or self.job.soft_time_limit
+        return self.policy.timeout if "timeout" in self.policy.own else own or self.policy.timeout
+
+
+@dataclass
+class Facts:
+    config: Config
+    connection: str
+    framework: Framework
+    queues: dict[str, QueueStatus]
+    runs: dict[str, dict[str, Point]]  # by queue and job class, over the last hour
+    failed: list[FailedJob]  # the latest
+    hosts: dict[str, int]  # that run each supervisor now
+    stamps_ahead: float  # how far in the future the newest waiting job says that it was sent
+
+    @property
+    def supervisors(self) -> dict[str, SupervisorSettings]:
+        every = self.config.supervisors.items()
+        return {name: settings for name, settings in every if self.config.connection_of(name) == self.connection}
+
+    def placed(self) -> Iterator[Placed]:
+        """A job whose queue cannot be told may run under any supervisor."""
+        supervisors = self.supervisors
+        policies = {name: Policies(self.config, settings) for name, settings in supervisors.items()}
+        bare, stock = Policies(self.config), {queue for worker in self.framework.workers for queue in worker.queues}
+        for job in self.framework.jobs:
+            queues = {queue for queue, runs in self.runs.items() if job.name in runs} or {job.queue} - {None}
+            names = [name for name, settings in supervisors.items() if not queues or queues & {*settings.queues}]
+            for name in names:
+                yield Placed(job, name, supervisors[name], policies[name].resolve(job.name, job.func))
+            if not names or (queues & stock if queues else stock):
+                yield Placed(job, None, None, bare.resolve(job.name, job.func))
+
+    def runtime(self, job: str) -> float:
+        """The 99th percentile in seconds, or 0 if it has not run of late."""
+        return max((runs[job].runtime_p99_ms or 0 for runs in self.runs.values() if job in runs), default=0) / 1000

@@ -1,0 +1,37 @@
+"""`watchbill doctor`."""
+
+import contextlib
+import sys
+
+import typer
+from rich.padding import Padding
+from rich.text import Text
+
+from watchbill.adapters.connect import open_project
+from watchbill.cli.common import ConfigOption, EnvOption, Exit, JsonOption, console, leading, print_json, printable
+from watchbill.core.config import load_config
+
+_STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
+
+
+def doctor(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+    """Look for trouble in the config, the application and Redis. Exits 1 if it finds an error."""
+    from watchbill.adapters.doctor import examine
+
+    project = open_project(load_config(config or leading.config, env or leading.env, allow_inert=True))
+    project.check()
+    with contextlib.redirect_stdout(sys.stderr):  # job modules may print as they are imported
+        findings = examine(project)
+    if as_json:
+        print_json({"findings": [finding.model_dump() for finding in findings]})
+    elif not findings:
+        console.print("Nothing to report.")
+    for finding in () if as_json else findings:
+        console.print(Text.assemble((finding.severity, _STYLES[finding.severity]), " ", (finding.code, "bold")))
+        console.print(Padding(Text(printable(f"{finding.message}\nFix: {finding.fix}")), (0, 0, 1, 2), expand=False))
+    if any(finding.severity == "error" for finding in findings):
+        raise typer.Exit(Exit.UNHEALTHY)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
