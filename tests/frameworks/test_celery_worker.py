@@ -1,0 +1,142 @@
+"""A pool passes for a Celery worker. These fail when the private parts that adapters/celery/inline.py uses move."""
+
+import contextlib
+import threading
+
+from support.looking import failed, only_celery, summary
+from support.waiting import until
+
+pytestmark = only_celery
+
+HOOKS = """
+    import time
+    from celery import Task, signals
+    from celery.exceptions import Reject
+    from celery.worker.request import Request
+    from celery_site import app
+    from jobs import flag, note
+
+    for name in ("celeryd_init worker_init worker_ready worker_process_init worker_process_shutdown worker_shutdown "
+                 "task_received task_prerun task_postrun task_success task_failure").split():
+        getattr(signals, name).connect(lambda _name=name, **_: note("signal", _name), weak=False)
+
+    class Noting(Request):
+        def on_timeout(self, soft, timeout):
+            note("request", "timeout")
+            super().on_timeout(soft, timeout)
+
+    class Base(Task):
+        Request = Noting
+
+    @app.task(base=Base, time_limit=0.3)
+    def slow(): time.sleep(600)
+
+    @app.task
+    def add(x, y): return x + y
+
+    @app.task
+    def total(numbers): return sum(numbers)
+
+    @app.task
+    def errback(request, exc, traceback): note("errback", type(exc).__name__)
+
+    @app.task(acks_late=True)
+    def picky(tag):
+        note("start", tag)
+        if not flag("fixed"):
+            raise Reject("not now", requeue=True)
+        note("end", tag)
+
+    @app.task
+    def tidy():
+        try:
+            note("start", "tidy")
+            time.sleep(600)
+        finally:
+            note("end", "tidy")
+"""
+
+
+def start(site, **settings):
+    site.celery_conf |= {"result_backend": site.url, "task_default_queue": "q"}
+    site.add_module("hooks", HOOKS)
+    site.configure(**{"min_processes": 2, "max_processes": 2, **settings})
+    fleet, app = site.start(), site.celery()
+    until(lambda: app.control.ping(limit=1, timeout=1))
+    return fleet, app
+
+
+def test_canvas_results_and_signals(site):
+    from celery import chord
+
+    fleet, app = start(site)
+    add, total = (lambda *args: app.signature("hooks.add", args)), app.signature("hooks.total")
+    assert (add(1, 2) | add(3)).apply_async().get(60) == 6
+    assert chord([add(n, n) for n in range(5)], app=app)(total).get(60) == 20
+    app.send_task("jobs.crash", ["c"], link_error=app.signature("hooks.errback"))
+    app.send_task("hooks.slow")
+    until(lambda: len(failed(site)) == 2)
+    fleet.terminate()
+    fleet.wait()
+    assert (site.tags("errback"), site.tags("request")) == (["WorkerLostError"], ["timeout"])
+    assert len(set(site.tags("signal"))) == 11
+
+
+def test_inspect_and_terminate(site):
+    _, app = start(site)
+    inspect = app.control.inspect(limit=1, timeout=60)
+    result = app.send_task("hooks.tidy")
+    [started] = until(lambda: site.events("start"))
+
+    [[active]] = inspect.active().values()
+    assert (active["id"], active["name"], active["worker_pid"]) == (result.id, "hooks.tidy", started["pid"])
+    [stats] = inspect.stats().values()
+    assert (stats["total"], len(stats["pool"]["processes"])) == ({"hooks.tidy": 1}, 2)
+    assert [queue["name"] for queue in next(iter(inspect.active_queues().values()))] == ["q"]
+    assert "hooks.add" in next(iter(inspect.registered().values()))
+    assert "watchbill scale" in str(app.control.pool_grow(reply=True, limit=1, timeout=60))
+
+    result.revoke(terminate=True)
+    until(lambda: result.state == "REVOKED" and site.tags("end") and not summary(site).running)
+    assert (failed(site), site.tags("start")) == ([], ["tidy"])
+
+
+def test_events_can_be_switched_on_as_flower_does(site):
+    _, app = start(site)
+    seen = []
+
+    def listen():
+        with contextlib.suppress(Exception), app.connection() as connection:
+            app.events.Receiver(connection, handlers={"*": seen.append}).capture()
+
+    threading.Thread(target=listen, daemon=True).start()
+    until(lambda: any(event["type"] == "worker-heartbeat" for event in seen))
+    app.control.enable_events(reply=True, limit=1, timeout=60)
+    app.control.inspect(limit=1, timeout=60).active()  # a round trip through the pool, behind the switch
+    id = app.send_task("hooks.add", [1, 2]).id
+    until(
+        lambda: (
+            [event["type"] for event in seen if event.get("uuid") == id]
+            == ["task-received", "task-started", "task-succeeded"]
+        )
+    )
+    assert len({event["hostname"] for event in seen}) == 1
+
+
+def test_protocol_1_pickle_compression_and_reject(site):
+    site.celery_conf = {"accept_content": ["json", "pickle"]}
+    _, app = start(site)
+    assert app.send_task("hooks.add", [1, 2], serializer="pickle", compression="gzip").get(60) == 3
+    old = site.celery()
+    old.conf.task_protocol = 1
+    assert old.send_task("hooks.add", [2, 2], countdown=0.2).get(60) == 4
+    app.send_task("hooks.picky", ["j"])
+    until(lambda: len(site.tags("start")) > 1)
+    site.raise_flag("fixed")
+    until(lambda: site.tags("end") == ["j"])
+
+
+def test_the_shutdown_command_ends_the_run(site):
+    fleet, app = start(site)
+    app.control.shutdown()
+    assert fleet.wait() == 0

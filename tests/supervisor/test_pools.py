@@ -1,0 +1,53 @@
+import pytest
+from support.looking import failed, only_celery, summary
+from support.site import kill_family
+from support.waiting import until
+
+from watchbill.core.metrics import Metrics
+
+pytestmark = only_celery
+
+
+@pytest.mark.parametrize("pool", ["threads", "gevent"])
+def test_one_process_runs_a_fixed_number_with_leases_metrics_and_policies(site, pool):
+    site.configure(
+        '[jobs."jobs.quick"]\nidempotency_key = "{tag}"', {"lease": 2}, pool=pool, max_processes=4, max_crashes=2
+    )
+    lost = site.start()
+    site.send_many("gated", [(f"j{n}",) for n in range(6)])
+    until(lambda: len(site.tags("start")) == 4)
+    assert (len({event["pid"] for event in site.events("start")}), summary(site).listed) == (1, 2)
+
+    kill_family(lost)
+    site.raise_flag("go")
+    fleet = site.start()
+    site.send_many("quick", [("same",)] * 5)
+    until(lambda: len(site.tags("end", "j")) == 6 and Metrics(site.project()).throughput_for_queue("q") == 11)
+    assert site.tags("start", "same") == ["same"]
+    assert until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
+    fleet.terminate()
+    assert fleet.wait() == 0
+
+
+def test_a_timeout_under_gevent_ends_only_that_job(site):
+    site.configure('[jobs."jobs.sleep"]\ntimeout = 0.3', pool="gevent", max_processes=2)
+    site.start()
+    site.send("gated", "other")
+    site.send("sleep", "slow", 600)
+    assert [job.reason for job in until(lambda: failed(site))] == ["timeout"]
+    site.raise_flag("go")
+    until(lambda: site.tags("end") == ["other"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"worker_args": ["--no-such-flag"]}, "--no-such-flag"),
+        ({"worker_args": ["--purge"]}, "--purge"),
+        ({"pool": "threads", "worker_args": ["--time-limit", "5"]}, "time"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(site, settings, named):
+    site.configure(**settings)
+    answer = site.run("watchbill", "run")
+    assert (answer.returncode, named in answer.stderr) == (2, True)
