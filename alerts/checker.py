@@ -18,7 +18,7 @@ from watchbill.alerts.book import Book, Outbox
 from watchbill.alerts.check import check
 from watchbill.alerts.delivery.courier import Courier
 from watchbill.alerts.delivery.heartbeat import Heartbeat
-from watchbill.alerts.detect.waits import breached
+from watchbill.alerts.detect.waits import breached, headroom
 from watchbill.alerts.loop import Loop
 from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.outage import Outage
@@ -120,7 +120,7 @@ class Checker:
             return TICK
         self._standing.check_error = status.unreachable.get(STORE)
         # Samples that are slow time after time get a fifth of the time. One slow sample is only a busy moment.
-        slowed = 0 if status.unreachable else min(4 * min(self._sample_times), MAX_REST)
+        slowed = 0 if status.unreachable else min(4 * min(self._sample_times), MAX_REST, headroom(status))
         return max(began + TICK - time.monotonic(), slowed)
 
     def _publish(self, status: Status) -> None:

@@ -1,9 +1,11 @@
 """Jobs that have waited too long, or soon will."""
 
+import math
+
 from watchbill.alerts.survey import Survey
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project
-from watchbill.core.status import QueueStatus
+from watchbill.core.status import QueueStatus, Status
 
 # Queues that cross within this many seconds of each other share a message.
 TOGETHER = 1.5
@@ -11,6 +13,12 @@ TOGETHER = 1.5
 
 def breached(queue: QueueStatus) -> bool:
     return 0 < queue.threshold_s < (queue.wait_s or 0)
+
+
+def headroom(status: Status) -> float:
+    """The least time in which another queue could cross its threshold."""
+    healthy = (queue for queue in status.queues if queue.threshold_s and not breached(queue))
+    return min((queue.threshold_s - (queue.wait_s or 0) for queue in healthy), default=math.inf)
 
 
 def long(_: Project, survey: Survey) -> None:
