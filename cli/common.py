@@ -13,7 +13,7 @@ from rich.console import Console
 
 from watchbill.adapters.connect import open_project
 from watchbill.core.audit import Audit
-from watchbill.core.config import Config, load_config
+from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.problems import choices
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet import this_host
@@ -52,6 +52,12 @@ def read_config(config: Path | None, env: str | None, *, alerts: bool = True) ->
     return load_config(config or leading.config, env or leading.env, alerts=alerts)
 
 
+def config_file(config: Path | None) -> Path:
+    if found := find_config(config or leading.config):
+        return found
+    raise WatchbillError("There is no watchbill.toml in this folder or above it. Run `watchbill init`.")
+
+
 def connect(config: Path | None, env: str | None, *, alerts: bool = True) -> Project:
     """The project, with its applications imported and its Redis servers answering."""
     project = open_project(read_config(config, env, alerts=alerts))
@@ -68,8 +74,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
+def who() -> str:
+    return f"{psutil.Process().username()}@{this_host()}"
+
+
 def audit(project: Project, action: str, target: str) -> None:
-    Audit(project.store).record(f"{psutil.Process().username()}@{this_host()}", action, target)
+    Audit(project.store).record(who(), action, target)
 
 
 def pick(word: str | None, names: Iterable[str], what: str) -> None:

@@ -42,8 +42,7 @@ def wait_until_gone(project: Project, runs: dict[str, str]) -> None:
 
 
 def wait_until_exited(pids: list[int]) -> None:
-    """A run leaves the roster a moment before its process ends."""
-    _until(lambda: not any(map(is_alive, pids)), 10)
+    _until(lambda: not any(map(is_alive, pids)), float("inf"))
 
 
 def wait_for_pauses(project: Project) -> bool:

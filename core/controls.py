@@ -26,6 +26,7 @@ class Order(BaseModel):
     action: Literal["scale", "reload", "terminate"]
     supervisor: str | None = None
     processes: int | None = None  # for scale: the new ceiling and size; None returns to the config's
+    who: str = ""  # if set, each run that gets the order writes it to the audit log
     id: str = ""
 
 

@@ -53,6 +53,7 @@ class FrontDesk:
         queues = self._worker.queue_names()
         sets = [f"{self._prefix}workers", *(f"{self._prefix}workers:{queue}" for queue in queues)]
         shared = {"queues": ",".join(queues), "hostname": socket.gethostname(), "version": rq.VERSION}
+        shared["watchbill_supervisor"] = "1"  # so that it is not counted again as a stock worker
         try:
             with self._redis.pipeline(transaction=False) as pipe:
                 for pid in pids | self._registered:

@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.cli.common import ConfigOption, EnvOption, Exit, JsonOption, console, leading, print_json, read_config
+from watchbill.cli.common import (
+    ConfigOption,
+    EnvOption,
+    Exit,
+    JsonOption,
+    config_file,
+    console,
+    print_json,
+    read_config,
+)
 from watchbill.core import logs
-from watchbill.core.config import Config, find_config
+from watchbill.core.config import Config
 from watchbill.core.controls import Order
-from watchbill.core.errors import ConfigError
 from watchbill.core.project import Project
-from watchbill.core.supervisor.pulse import STALE, pulses
+from watchbill.core.supervisor.local import STALE, ask_local
 
 if TYPE_CHECKING:
     from watchbill.core.supervisor.master import Master
@@ -33,16 +41,21 @@ def run(
     from watchbill.adapters.connect import prepare_path
     from watchbill.alerts.checker import Checker
     from watchbill.core.supervisor.master import Master
+    from watchbill.core.waits import read_status
 
     def read() -> Config:
         found = read_config(config, env)
         prepare_path(found)
         return found
 
+    def beside(project: Project) -> contextlib.AbstractContextManager[None]:
+        checker = Checker(project)
+        read_status(project)  # arrivals are counted from the first sample, so it comes before any job is taken
+        return checking(project, checker)
+
     @contextlib.contextmanager
-    def beside(project: Project) -> Iterator[None]:
+    def checking(project: Project, checker: Checker) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            checker = Checker(project)
             checker.start()
             stack.callback(checker.stop)
             if metrics_port is not None:
@@ -53,7 +66,7 @@ def run(
 
     logs.setup(json_logs)
     master = Master(read, "watchbill.adapters.pool", beside, only=supervisor or [], json_logs=json_logs)
-    with _reloading(master, _config_file(config)) if reload else contextlib.nullcontext():
+    with _reloading(master, config_file(config)) if reload else contextlib.nullcontext():
         master.run()
 
 
@@ -76,23 +89,17 @@ def _reloading(master: "Master", config: Path) -> Iterator[None]:
         thread.join()
 
 
-def _config_file(config: Path | None) -> Path:
-    if found := find_config(config or leading.config):
-        return found
-    raise ConfigError("There is no watchbill.toml in this folder or above it. Run `watchbill init`.")
-
-
 def alive(config: ConfigOption = None, env: EnvOption = None, json: JsonOption = False) -> None:
     """Exit 0 if this host's supervisors are looping, else 1. Needs neither Redis nor the application."""
-    runs = pulses(_config_file(config))
-    quiet = max(runs.values(), default=None)
-    well = quiet is not None and quiet <= STALE
+    runs = ask_local(config_file(config), None, 5)
+    stuck = [run for run in runs if run.quiet_s is None or run.quiet_s > STALE]
+    well = bool(runs) and not stuck
     if json:
-        print_json({"alive": well, "pids": sorted(runs), "quiet_s": quiet})
-    elif quiet is None:
-        console.print("Watchbill is not running on this host with this config.")
+        print_json({"alive": well, "pids": sorted(run.pid for run in runs)})
+    elif stuck:
+        console.print(f"The supervisors of process {stuck[0].pid} are not looping.")
     else:
-        console.print("Alive." if well else f"A supervisor has not looped for {quiet:.0f} s.")
+        console.print("Alive." if well else "Watchbill is not running on this host with this config.")
     raise typer.Exit(Exit.OK if well else Exit.UNHEALTHY)
 
 

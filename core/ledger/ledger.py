@@ -56,7 +56,7 @@ def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
 
 @cache
 def _script(dialect: str, name: str) -> Script:
-    shared = ["shared", "failed_shared"] if name.startswith("fail") else ["shared"]
+    shared = ["shared", "failed_shared"] if name.startswith(("fail", "start")) else ["shared"]
     return Script(lua(__package__, "prelude"), dialect, *(lua(__package__, part) for part in [*shared, name]))
 
 
@@ -89,8 +89,8 @@ class Ledger:
         # In batches, so that no call holds Redis for long.
         while batch := list(islice(names, 50)):
             asked = json.dumps([[queue, self.broker.lists(queue)] for queue in batch])
-            for queue, row in zip(batch, self.run("summary", asked, json.dumps(REASONS)), strict=True):
-                oldest, oldest_due, longest = (None if age is None else float(age) for age in row[5:8])
+            for queue, row in zip(batch, json.loads(self.run("summary", asked, json.dumps(REASONS))), strict=True):
+                oldest, oldest_due, longest = (float(age) if age else None for age in row[5:8])
                 held_by = {reason: int(count) for reason, count in zip(REASONS, row[9], strict=True) if count}
                 listed, due, lane, running, pulled = (int(count or 0) for count in row[:5])
                 found[queue] = Summary(

@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from watchbill.core.broker import Broker
@@ -22,6 +24,8 @@ class Launcher:
     module: str  # run with `python -m`; the adapters supply it
     master: str
     json_logs: bool
+    # Prepares what runs with each version of the config, such as the checker. It is entered once the pools are up.
+    beside: Callable[[Project], AbstractContextManager[object]]
     scales: dict[str, int | None] = field(default_factory=dict)
 
 
@@ -95,7 +99,7 @@ class Generation:
             )
         if not config.supervisors:
             raise ConfigError("The config has no [supervisors.NAME] table. To watch without workers: watchbill watch")
-        self.config = config
+        self.config, self._launcher = config, launcher
         self.project: Project | None = None
         names = only or list(config.supervisors)
         self.pools = {name: PoolProcess(launcher, config, config.connection_of(name), name) for name in names}
@@ -116,6 +120,7 @@ class Generation:
                 return False
             self.project = Project(self.config, {name: found[name] for name in self.config.connections})
             self.project.check()
+            self.beside = self._launcher.beside(self.project)
             for pool in self.pools.values():
                 pool.go(self.project.brokers)
         return all(pool.ready or (pool.trouble and pool.looping) for pool in self.pools.values())

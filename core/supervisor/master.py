@@ -4,23 +4,26 @@ import contextlib
 import logging
 import os
 import signal
+import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import wait
 from queue import SimpleQueue
 
 from redis import RedisError
 from setproctitle import setproctitle
 
+from watchbill.core.audit import Audit
 from watchbill.core.config import Config
 from watchbill.core.controls import Order
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet import Fleet, this_host
 from watchbill.core.project import Project
 from watchbill.core.supervisor.generation import Generation, Launcher, PoolProcess
+from watchbill.core.supervisor.local import LocalServer, Reply
 from watchbill.core.supervisor.messages import Scale
 from watchbill.core.supervisor.orders import OrderListener, Outcome
-from watchbill.core.supervisor.pulse import Pulse
 from watchbill.core.supervisor.restarts import Restarts
 from watchbill.core.supervisor.waker import Waker
 
@@ -37,9 +40,8 @@ class Master:
         only: list[str],
         json_logs: bool,
     ) -> None:
-        """`beside` runs what goes with each version of the config, such as the checker."""
-        self._read_config, self._beside, self._only = read_config, beside, only
-        self._launcher = Launcher(pool_module, uuid.uuid4().hex[:16], json_logs)
+        self._read_config, self._only = read_config, only
+        self._launcher = Launcher(pool_module, uuid.uuid4().hex[:16], json_logs, beside)
         self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
         self._orders: SimpleQueue[tuple[Order, Outcome]] = SimpleQueue()
         self._pools: dict[str, PoolProcess] = {}
@@ -49,7 +51,9 @@ class Master:
         self._asked: list[Outcome] = []  # reloads that came later, and may be for newer code
         self._restarts: Restarts | None = None
         self._running = contextlib.ExitStack()
+        self._project: Project | None = None
         self._stopping_since: float | None = None
+        self._looped_at: float | None = None
 
     def order(self, order: Order) -> Outcome:
         """From any thread."""
@@ -62,22 +66,39 @@ class Master:
         """Until told to stop. Raises a WatchbillError if the first start fails."""
         config = self._read_config()
         assert config.path
-        pulse = Pulse(config.path)
         self._starting = Generation(self._launcher, config, self._only)
         os.environ.setdefault("SPT_NOENV", "1")  # or the title overwrites what /proc shows of the environment
         setproctitle("watchbill run")
+        local = LocalServer(config.path, self._reply)
         try:
             while self._processes():
                 self._turn()
                 if self._restarts:
-                    pulse.beat(min((pool.heard_at for pool in self._pools.values()), default=time.monotonic()))
+                    self._looped_at = min((pool.heard_at for pool in self._pools.values()), default=time.monotonic())
         finally:
             self._stop()
-            while self._processes():
+            while self._processes() or not self._orders.empty():
                 self._turn()
             self._running.close()
-            pulse.close()
+            local.close()
         log.info("Watchbill has stopped")
+
+    def _reply(self, order: Order | None) -> Reply:
+        """In a thread of the local socket's."""
+        error = None
+        if order:
+            outcome = self.order(order)
+            while not outcome.done() and self._processes():
+                wait([outcome], 0.2)
+            error = outcome.result() if outcome.done() else None
+        quiet = None if self._looped_at is None else time.monotonic() - self._looped_at
+        return Reply(pid=os.getpid(), error=error, quiet_s=quiet, supervisors=list(self._pools))
+
+    def _audit(self, order: Order) -> None:
+        assert self._project
+        with contextlib.suppress(RedisError):
+            target = " on ".join(filter(None, [order.supervisor, this_host()]))
+            Audit(self._project.store).record(order.who, order.action, target)
 
     def _processes(self) -> list[PoolProcess]:
         return [*self._pools.values(), *self._leaving, *(self._starting.processes() if self._starting else [])]
@@ -113,6 +134,8 @@ class Master:
             self._stop()
 
     def _obey(self, order: Order, outcome: Outcome) -> None:
+        if order.who and self._project:
+            threading.Thread(target=self._audit, args=[order], daemon=True).start()
         if order.action == "terminate":
             self._stop()
             outcome.set_result(None)
@@ -145,7 +168,7 @@ class Master:
             self._refuse(error)
 
     def _take_over(self, generation: Generation) -> None:
-        project = generation.project
+        project = self._project = generation.project
         assert project
         reloaded = self._restarts is not None
         self._running.close()
@@ -156,7 +179,8 @@ class Master:
         listener = OrderListener(project.store, self._launcher.master, self.order)
         listener.start()
         self._running.callback(listener.stopped.set)
-        self._running.enter_context(self._beside(project))
+        self._running.enter_context(generation.beside)
+        self._looped_at = time.monotonic()
         with contextlib.suppress(RedisError):
             project.store.mark()
             Fleet(project.store).mark_deploy(this_host())

@@ -86,6 +86,7 @@ def test_results_callbacks_dependencies_and_stop_job(site, reuse):
 
     [worker] = until(busy)
     assert (worker.get_current_job_id(), worker.queue_names()) == (running.id, ["q"])
+    until(lambda: len(rq.Worker.all(queue=queue)) == 1)
     assert "1 workers" in site.run("rq", "info", "-u", site.url).stdout
     send_stop_job_command(site.redis, running.id)
     until(lambda: len(failed(site)) == 3)

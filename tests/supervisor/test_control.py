@@ -102,7 +102,14 @@ def test_run_reload_follows_file_changes(site):
 
 @only_celery
 def test_both_frameworks_run_at_once_or_a_subset_does(site):
-    extra = f'[connections.reports]\nadapter = "rq"\nurl = "{site.url}"\n[supervisors.reports]\nconnection = "reports"\nqueues = ["r"]\n[supervisors.pool]\nconnection = "main"\nqueues = ["q"]'
+    extra = f"""
+        [connections.reports]
+        adapter = "rq"
+        url = "{site.url}"
+        [supervisors]
+        reports = {{ connection = "reports", queues = ["r"] }}
+        pool = {{ connection = "main", queues = ["q"] }}
+    """
     site.configure(extra)
     site.send("quick", "celery")
     site.queue("r").enqueue("jobs.quick", "rq")

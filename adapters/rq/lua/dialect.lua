@@ -2,7 +2,7 @@
 -- A queue is a list of ids, pushed on the right and taken from the left; each job is a hash.
 -- A running job has an execution, as RQ's own workers write it. Its id is the claim's token.
 local R = FRAMEWORK_PREFIX .. ':'
-local framework = {pop = 'LPOP', front = 'LPUSH', back = 'RPUSH'}
+local framework = {pop = 'LPOP', front = 'LPUSH', back = 'RPUSH', one_job_per_id = true}
 
 -- RQ's timestamp, from days counted in 400-year eras that begin on 1 March.
 local function rq_time()
@@ -72,14 +72,12 @@ end
 
 function framework.closed(claim)
   local name = claim.id .. ':' .. claim.token
-  local worker = call('HGET', R .. 'execution:' .. name, 'worker_name')
+  local worker = R .. 'worker:' .. claim.worker
   call('ZREM', R .. 'wip:' .. claim.queue, name)
   call('ZREM', R .. 'executions:' .. claim.id, claim.token)
   call('DEL', R .. 'execution:' .. name)
-  if worker and call('SREM', R .. 'worker:' .. worker .. ':executions', name) == 1
-      and call('HDEL', R .. 'worker:' .. worker, 'current_job') == 1 then
-    call('HSET', R .. 'worker:' .. worker, 'state', 'idle')
-  end
+  call('SREM', worker .. ':executions', name)
+  if call('HDEL', worker, 'current_job') == 1 then call('HSET', worker, 'state', 'idle') end
 end
 
 function framework.queued(_, id) set_status(id, 'queued') end

@@ -23,6 +23,7 @@
 --
 -- The dialect defines the table `framework`:
 --   pop, front, back                     the commands that take from a list and add to its two ends
+--   one_job_per_id                       whether an id names one job, and not perhaps several messages
 --   head(list, count)                    the next elements, in the order they would be taken
 --   suspended()                          whether the framework's own switch stops all workers
 --   load(item)                           what a worker needs beside the element; nil if the job is gone
@@ -41,11 +42,12 @@ local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', 'GT', stamp(no
 
 -- The claim, if this lease owns it; else nil and why: 'taken' by another host, or 'missing'.
 local function owned(lease, token)
-  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id')
+  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker')
   if found[1] ~= lease then
     return nil, call('SISMEMBER', P .. 'taken:' .. lease, token) == 1 and 'taken' or 'missing'
   end
-  return {token = token, lease = lease, queue = found[2], list = found[3], started = found[4], id = found[5]}
+  return {token = token, lease = lease, queue = found[2], list = found[3], started = found[4], id = found[5],
+    worker = found[6]}
 end
 
 local function item_of(claim) return call('HGET', P .. 'claim:' .. claim.token, 'item') end

@@ -12,5 +12,7 @@ end
 keep_lease(claim.lease, ARGV[4])
 call('HINCRBY', P .. 'started', claim.queue, 1)
 call('HSET', P .. 'claim:' .. claim.token, 'started', stamp(now), 'id', claim.id, 'name', ARGV[7],
-  'crash_limit', ARGV[8], 'guarded', ARGV[9], 'pid', ARGV[10], 'tags', ARGV[12])
+  'crash_limit', ARGV[8], 'guarded', ARGV[9], 'pid', ARGV[10], 'tags', ARGV[12], 'worker', ARGV[11])
+-- The framework's own tools have requeued a job that we list.
+if framework.one_job_per_id and call('EXISTS', P .. 'failed:job:' .. claim.id) == 1 then forget(claim.id) end
 return 'ok'

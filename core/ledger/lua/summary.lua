@@ -25,4 +25,5 @@ for _, entry in ipairs(cjson.decode(ARGV[3])) do
     running > 0 and age(first(P .. 'running:' .. queue)), call('EXISTS', P .. 'served:' .. queue), counts,
     call('HGET', P .. 'started', queue)}
 end
-return rows
+-- One string, since a nested reply costs the client far more to parse.
+return cjson.encode(rows)
