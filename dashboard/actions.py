@@ -91,7 +91,10 @@ def _continue(visit: Visit) -> Done:
     controls = Controls(visit.project.store)
     controls.resume(what)
     _log(visit, "continue", scope(what))
-    return Done("still-paused" if any(pause.covers(*what) for pause in controls.pauses()) else "continued")
+    serving = visit.project.config.supervisors_of(what.connection or "", what.queue or "")
+    places = [what, *(what._replace(supervisor=name) for name in serving)]
+    covered = any(pause.covers(*place) for pause in controls.pauses() for place in places)
+    return Done("still-paused" if covered else "continued")
 
 
 def _scale(visit: Visit) -> Done:

@@ -43,5 +43,5 @@ class Mount:
     def _open(self) -> Dashboard:
         with self._lock:
             if self._dashboard is None:
-                self._dashboard = Dashboard(open_project(load_config(self._config, self._env)))
+                self._dashboard = Dashboard(open_project(load_config(self._config, self._env, senders=False)))
             return self._dashboard

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from watchbill.adapters.doctor import Finding, examine
 from watchbill.alerts.overview import Overview, overview
 from watchbill.core.project import Project
 
@@ -13,6 +14,7 @@ FEW_QUEUES = 25
 # With more, a page shows the last reading if it is no older than KEEP_FOR, while the next one is taken.
 KEEP_FOR = 15.0
 RENEW_AFTER = 2.0
+KEEP_FINDINGS = 60.0
 
 
 class _Reading(NamedTuple):
@@ -26,6 +28,8 @@ class Readings:
         self._lock = threading.Lock()
         self._pending: _Reading | None = None
         self._last: tuple[float, Overview] | None = None
+        self._doctor_lock = threading.Lock()
+        self._findings: tuple[float, list[Finding]] | None = None
 
     def current(self) -> Overview:
         """A new reading, or the one that is under way."""
@@ -39,6 +43,13 @@ class Readings:
                     self._begin()
                 return found
         return self.current()
+
+    def findings(self) -> list[Finding]:
+        """The doctor's. It reads every queue's history, so one examination serves for a while."""
+        with self._doctor_lock:
+            if not self._findings or time.monotonic() - self._findings[0] > KEEP_FINDINGS:
+                self._findings = time.monotonic(), examine(self.project)
+            return self._findings[1]
 
     def discard(self) -> None:
         """Something has changed, and the next page must show it."""

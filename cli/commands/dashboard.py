@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from watchbill.adapters.connect import open_project
-from watchbill.cli.common import ConfigOption, EnvOption, read_config
+from watchbill.cli.common import ConfigOption, EnvOption, leading
+from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError
 
 PASSWORD_VARIABLE = "WATCHBILL_DASHBOARD_PASSWORD"
@@ -30,7 +31,7 @@ def dashboard(
     from watchbill.dashboard.server import Server
     from watchbill.dashboard.web import Request, Response
 
-    settings = read_config(config, env)
+    settings = load_config(config or leading.config, env or leading.env, senders=False)
     password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
     if not is_loopback(host) and not password:
         raise ConfigError(

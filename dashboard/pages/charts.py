@@ -1,5 +1,6 @@
 """A queue's history, as the data that static/charts.js draws."""
 
+import math
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
@@ -19,7 +20,7 @@ LEAST_SHOWN = 300
 Chart = dict[str, Any]
 
 
-def chosen_span(visit: Visit) -> int:
+def _chosen_span(visit: Visit) -> int:
     name = visit.fields.get("span", "1h")
     if name not in SPANS:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The span must be one of {', '.join(SPANS)}.")
@@ -34,13 +35,19 @@ class Charts:
     """All on one time axis."""
 
     def __init__(self, visit: Visit, connection: str, queue: str, job: str | None = None) -> None:
-        self._project, self._place, self._span = visit.project, (connection, queue), chosen_span(visit)
+        self._project, self._place, self._span = visit.project, (connection, queue), _chosen_span(visit)
         self._metrics = Metrics(visit.project)
+        self._end = visit.project.store.now()
         self._whole = self._metrics.series(connection, queue, span=self._span)
+        # A history that fits in a shorter span is drawn at that span's finer steps.
+        known = self._end - self._whole[0].at if self._whole else math.inf
+        if shorter := [span for span in SPANS.values() if known <= span < self._span]:
+            self._span = shorter[0]
+            self._whole = self._metrics.series(connection, queue, span=self._span)
         self._own = self._series(job) if job else self._whole
         self._job = job
-        self._times = [point.at for point in self._whole]
-        self._end = visit.project.store.now()
+        # A step that has barely begun has wild rates.
+        self._times = [point.at for point in self._whole if point.seconds >= self._whole[0].seconds / 2]
         self._start = min(self._times[0], self._end - LEAST_SHOWN) if self._times else self._end - self._span
         self._marks = self._read_marks()
 
@@ -48,23 +55,31 @@ class Charts:
     def empty(self) -> bool:
         return not self._times
 
+    @property
+    def covered(self) -> int:
+        """The span, or as much of it as has a history. Rates over more than that would read too low."""
+        return (
+            min(self._span, max(60, math.ceil((self._end - self._times[0]) / 60) * 60)) if self._times else self._span
+        )
+
     def flow(self, threshold: float, classes: list[str]) -> Chart:
         """With `classes`, a pair of lines for each of them takes the place of the queue's own."""
         lines = []
         for index, job in enumerate(classes[:MAX_CLASSES]):
             points, colour = self._series(job), f"s{index + 1}"
-            lines.append(self._line(f"{job} completed", colour, "count", points, lambda point: point.throughput))
-            lines.append(self._line("dispatched", colour, "count", points, lambda point: point.arrivals, dashed=True))
+            lines.append(self._line(f"{job} out", colour, "count", points, lambda point: point.throughput))
+            lines.append(self._line(f"{job} in", colour, "count", points, lambda point: point.arrivals, dashed=True))
         if not classes:
             lines = [
                 self._line("Dispatched", "s1", "count", self._own, lambda point: point.arrivals),
                 self._line("Completed", "s2", "count", self._own, lambda point: point.throughput),
-                self._line("Failed", "bad", "count", self._own, lambda point: point.failures),
             ]
+            if any(point.failures for point in self._own):
+                lines.append(self._line("Failed", "bad", "count", self._own, lambda point: point.failures))
         label = "Oldest age in the queue" if self._job else "Oldest age"
         lines.append(self._line(label, "ink", "seconds", self._whole, lambda point: point.wait_s))
-        # Far below it, the threshold would flatten the line that it is there to explain.
-        if threshold and any((point.wait_s or 0) > threshold / 4 for point in self._whole):
+        # It also sets the scale, so that a harmless wait looks harmless.
+        if threshold:
             lines.append(self._line("Threshold", "soft", "seconds", self._whole, lambda point: threshold, dashed=True))
         return self._chart(lines)
 

@@ -1,9 +1,8 @@
 """What `watchbill doctor` finds."""
 
-from watchbill.adapters.doctor import examine
 from watchbill.dashboard.visit import Page, Visit
 
 
 def doctor(visit: Visit) -> Page:
-    findings, pager = visit.paged(examine(visit.project))
+    findings, pager = visit.paged(visit.readings.findings())
     return Page("doctor.html", {"findings": findings, "pager": pager})

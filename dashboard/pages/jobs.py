@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
+from watchbill.adapters.rq.scheduled import scheduled_jobs
 from watchbill.core.ledger import Holds
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
@@ -18,20 +19,27 @@ BATCH = 200  # and how many of them one Redis call fetches
 
 
 class _State(NamedTuple):
-    count: Callable[[QueueStatus], int | None]
+    size: Callable[[QueueStatus], int | None]
     fetch: Callable[[Project, str, str, int, int], Sequence[Any]]
+
+
+def _running(project: Project, connection: str, queue: str, offset: int, limit: int) -> Sequence[Any]:
+    return project.ledger(connection).running(queue, offset, limit)
+
+
+def _held(project: Project, connection: str, queue: str, offset: int, limit: int) -> Sequence[Any]:
+    ledger = project.ledger(connection)
+    found = Holds(ledger).page(queue, offset, limit)
+    if ledger.broker.adapter == "rq" and len(found) < limit:
+        ours = sum(ledger.summaries([queue])[queue].held_by.values())
+        found += scheduled_jobs(ledger, queue, max(0, offset - ours), limit - len(found))
+    return found
 
 
 _STATES = {
     "waiting": _State(lambda queue: queue.depth, waiting_jobs),
-    "running": _State(
-        lambda queue: queue.running,
-        lambda project, connection, queue, offset, limit: project.ledger(connection).running(queue, offset, limit),
-    ),
-    "held": _State(
-        lambda queue: queue.held or sum(queue.held_by.values()),
-        lambda project, connection, queue, offset, limit: Holds(project.ledger(connection)).page(queue, offset, limit),
-    ),
+    "running": _State(lambda queue: queue.running, _running),
+    "held": _State(lambda queue: queue.held or sum(queue.held_by.values()), _held),
 }
 
 
@@ -48,7 +56,7 @@ def jobs(visit: Visit) -> Page:
         )
         values["rows"], values["pager"] = visit.window(runs)
     elif state in _STATES:
-        count = _STATES[state].count
+        count = _STATES[state].size
         queues = [
             queue
             for queue in sorted(reading(visit).queues, key=lambda queue: (queue.connection, queue.queue))
@@ -66,6 +74,7 @@ def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[lis
     text = visit.fields.get("q", "").casefold()
     resume = visit.fields.get("at_connection", ""), visit.fields.get("at_queue", "")
     first = visit.here(at_connection=None, at_queue=None, offset=None) if any(resume) else None
+    start = visit.fields.count("offset")
     size, budget = BATCH if text else PAGE_SIZE + 1, SCAN
     rows: list[tuple[QueueStatus, Any]] = []
 
@@ -74,7 +83,7 @@ def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[lis
 
     for queue in queues:
         place = queue.connection, queue.queue
-        offset = visit.fields.count("offset") if place == resume else 0
+        offset = start if place == resume else 0
         while place >= resume:
             if budget <= 0:
                 return stop(queue, offset)
@@ -86,6 +95,6 @@ def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[lis
                     rows.append((queue, job))
             offset, budget = offset + size, budget - max(len(batch), PAGE_SIZE)
             # A batch is short at the end, but also where jobs have expired.
-            if len(batch) < size and offset >= (state.count(queue) or 0):
+            if len(batch) < size and offset >= (state.size(queue) or 0):
                 break
     return rows, Pager(first)

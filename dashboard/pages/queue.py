@@ -2,12 +2,13 @@
 
 from http import HTTPStatus
 
+from watchbill.core.controls import Controls
 from watchbill.core.errors import UnreachableError
 from watchbill.core.fleet import Fleet
 from watchbill.core.ledger import Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.status import QueueStatus
-from watchbill.dashboard.pages.charts import SPANS, Charts, chosen_span
+from watchbill.dashboard.pages.charts import SPANS, Charts
 from watchbill.dashboard.pages.overview import reading
 from watchbill.dashboard.visit import Page, Visit
 from watchbill.dashboard.web import Refusal
@@ -33,13 +34,16 @@ def queue(visit: Visit) -> Page:
         raise UnreachableError(found.unreachable[connection])
     status = next((each for each in found.queues if (each.connection, each.queue) == (connection, name)), None)
     charts, failed = Charts(visit, connection, name), project.failed(connection).count(Filter(queue=name))
-    if status is None and charts.empty and not failed:
-        raise Refusal(HTTPStatus.NOT_FOUND, "No queue of this name has jobs, workers or a history.")
+    # A queue that is not listed has a page too: an alert's link is followed after the queue has drained.
+    shown_status = status or QueueStatus(connection=connection, queue=name)
+    pauses = Controls(project.store).pauses()
     threshold = project.config.threshold(connection, name)
-    classes = Metrics(project).jobs(connection, name, chosen_span(visit))
+    classes = Metrics(project).jobs(connection, name, charts.covered)
     shown, pager = visit.paged(list(classes.items()))
     values = {
-        "queue": status or QueueStatus(connection=connection, queue=name, threshold_s=threshold),
+        "queue": shown_status,
+        "listed": status is not None,
+        "paused": shown_status.paused or any(pause.covers(None, connection, name) for pause in pauses),
         "found": found,
         "incidents": [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)],
         "failed": failed,
@@ -60,16 +64,15 @@ def queue(visit: Visit) -> Page:
 
 def job_class(visit: Visit) -> Page:
     (connection, name), job = _place(visit), visit.fields["job"]
-    metrics, span = Metrics(visit.project), chosen_span(visit)
-    charts = Charts(visit, connection, name, job)
+    metrics, charts = Metrics(visit.project), Charts(visit, connection, name, job)
     values = {
         "connection": connection,
         "queue": name,
         "job": job,
-        "summary": metrics.summary(connection, name, job, span),
+        "summary": metrics.summary(connection, name, job, charts.covered),
         "spans": SPANS,
         "charts": charts,
         "flow": charts.flow(visit.project.config.threshold(connection, name), []),
-        "slow_calls": metrics.slow_calls(job, span)[:SHORT_LIST],
+        "slow_calls": metrics.slow_calls(job, charts.covered)[:SHORT_LIST],
     }
     return Page("class.html", values)

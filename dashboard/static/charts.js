@@ -2,13 +2,14 @@
 "use strict";
 (() => {
   const FONT = "11px system-ui, sans-serif";
+  const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880].map((minutes) => minutes * 60);
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
   const switchedOff = new Set();
   let plots = [];
 
   function seconds(value) {
-    const [size, unit] = [[3600, "h"], [60, "m"], [1, "s"]].find(([size]) => value >= size) ?? [0.001, "ms"];
+    const [size, unit] = [[3600, "h"], [60, "m"], [1, "s"]].find(([size]) => value >= (size > 1 ? 2 * size : 1)) ?? [0.001, "ms"];
     return value ? short.format(value / size) + unit : "0";
   }
   const write = (unit, value) => (value == null ? "–" : unit === "seconds" ? seconds(value) : short.format(value));
@@ -65,9 +66,10 @@
       width: element.clientWidth - 16, height: element.classList.contains("tall") ? 250 : 160,
       padding: [18, units.length > 1 ? 0 : 24, 0, 0],
       cursor: { y: false, sync: { key: "page", setSeries: false }, drag: { x: false, y: false } },
+      legend: { markers: { dash: (plot, index) => (plot.series[index].dash ? "dashed" : "solid") } },
       scales: { x: { range: [chart.start, chart.end] }, ...Object.fromEntries(units.map((unit) => [unit, { range }])) },
       axes: [
-        { font: FONT, stroke: colour("soft"), grid: { show: false }, ticks: { show: false }, size: 28, space: 80, values: clock(chart) },
+        { font: FONT, stroke: colour("soft"), grid: { show: false }, ticks: { show: false }, size: 28, space: 80, incrs: TIME_STEPS, values: clock(chart) },
         ...units.map((unit, index) => axis(unit, unit, index ? 1 : 3)),
       ],
       series: [{ label: "At", value: (plot, at) => (at == null ? "latest" : new Date(at * 1000).toLocaleString()) }, ...series],

@@ -3,6 +3,7 @@
 (() => {
   const EVERY_MS = 3000;
   const GIVE_UP_MS = 20000;
+  const NOTICE_MS = 15000;
   const FOCUSABLE = "a, button, input, select";
   const byId = (id) => document.getElementById(id);
   let live = true;
@@ -33,7 +34,7 @@
     const href = document.activeElement.href;
     const scrolled = document.querySelector(".side nav").scrollLeft;
     const notice = byId("notice");
-    if (notice) next.querySelector("main").prepend(notice.cloneNode(true));
+    if (notice && performance.now() < NOTICE_MS) next.querySelector("main").prepend(notice.cloneNode(true));
     const { scrollX, scrollY } = window;
     document.title = next.title;
     byId("frame").replaceWith(next.getElementById("frame"));

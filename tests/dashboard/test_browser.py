@@ -1,0 +1,129 @@
+"""The pages in real headless Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support.waiting import until
+from support.web import fail_waiting, program, serving, start_dashboard
+
+from watchbill.alerts.standin import SlackStandIn
+from watchbill.core.controls import Controls, Pause
+from watchbill.core.fleet import Fleet
+from watchbill.core.ledger import Filter
+from watchbill.core.redis_server import free_port
+from watchbill.dashboard.pages import jobs
+
+only_rq = pytest.mark.parametrize("framework", ["rq"])
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a script error, or on anything that the content security policy blocks."""
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        made, faults = context.new_page(), []
+        made.on("pageerror", lambda error: faults.append(error))
+        made.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield made
+    assert not faults
+
+
+def test_from_an_alert_to_its_queue_to_retrying_its_failures(site, page):
+    port = free_port()
+    with SlackStandIn() as slack:
+        tables = f'[waits]\nq = 1\n[dashboard]\nurl = "http://127.0.0.1:{port}"\n[alerts]\ninterval = 1\n'
+        site.configure(f'{tables}[alerts.slack]\nwebhook_url = "{slack.webhook_url}"', max_processes=1)
+        site.send_many("flaky", [["f1"], ["f2"], ["f3"]])
+        site.send_many("gated", [["blocker"], ["behind"]])
+        start_dashboard(site, "--port", str(port))
+        site.start()
+        project = site.project()
+        until(lambda: project.failed("main").count(Filter()) == 3)
+        links = until(
+            lambda: re.findall(r'http://[^"|>]*/queues/[^"|>]*', json.dumps([p.message for p in slack.posts]))
+        )
+
+        page.goto(links[0])
+        expect(page.get_by_role("heading", level=1)).to_have_text("q")
+        expect(page.get_by_role("region", name="Incidents")).to_contain_text("Long wait")
+        expect(page.locator(".chart canvas")).to_have_count(3)
+        page.get_by_role("link", name="See 3 failed").click()
+        page.get_by_role("link", name="ConnectionError 3").click()
+        page.get_by_role("link", name="jobs.flaky").first.click()
+        expect(page.locator("pre").last).to_contain_text("the downstream is down")
+        page.go_back()
+
+        site.raise_flag("fixed")
+        site.raise_flag("go")
+        page.get_by_role("button", name="Retry all 3").click()
+        page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+        expect(page.get_by_role("status")).to_have_text("Queued 3 jobs again.")
+        until(lambda: sorted(site.tags("end", "f")) == ["f1", "f2", "f3"])
+
+        page.get_by_role("link", name="Supervisors").click()
+        page.get_by_role("button", name="Scale").click()
+        page.get_by_label("Processes on each host").fill("2")
+        page.keyboard.press("Enter")
+        until(lambda: [state.processes for state in Fleet(project.store).supervisors()] == [2])
+        page.get_by_role("link", name="Activity").click()
+        expect(page.locator("tbody tr")).to_contain_text(["Scale supervisor pool to 2", "Retry 3 failed"])
+
+
+@only_rq
+def test_an_open_page_follows_an_outage_and_its_end(site, server, page):
+    site.configure(max_processes=1)
+    with serving(site.project()) as web:
+        page.goto(str(web.base_url))
+        page.get_by_role("link", name="Doctor").focus()
+        server.stop()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Cannot reach Redis")
+        server.start()
+        expect(page.get_by_role("heading", level=1)).to_have_text("All queues are healthy")
+        expect(page.get_by_role("link", name="Doctor")).to_be_focused()
+    expect(page.get_by_role("alert")).to_contain_text("these figures are old")
+
+
+@only_rq
+def test_the_keyboard_alone_searches_and_pauses(site, page, monkeypatch):
+    monkeypatch.setattr(jobs, "SCAN", 25)
+    monkeypatch.setattr(jobs, "BATCH", 25)
+    site.configure()
+    site.send_many("quick", [["a"]] * 60)
+    wanted = site.send("flaky", "a")
+    with serving(site.project()) as web:
+        page.goto(f"{web.base_url}/jobs")
+        page.keyboard.type("/flaky\n")
+        expect(page.locator("tbody tr")).to_contain_text([wanted])
+        page.wait_for_url("**offset=50*")
+        page.goto(str(web.base_url))
+        # Skip to the page, open the dialog of "Pause all", pass Cancel, and confirm.
+        for key in ["Tab", "Enter", "Tab", "Enter", "Tab", "Tab", "Enter"]:
+            page.keyboard.press(key)
+        expect(page.get_by_role("status")).to_contain_text("Paused")
+    assert Controls(site.project().store).pauses() == [Pause()]
+
+
+@only_rq
+def test_long_names_fit_a_phone(site, page):
+    site.configure(max_processes=1)
+    project, name = site.project(), "<b>" + "w" * 200
+    site.send(f"jobs.{name}", name, queue=name)
+    [id] = fail_waiting(project, ValueError(name), name, "in_doubt", (name,), name)
+    site.send(f"jobs.{name}", name, queue=name)
+    page.set_viewport_size({"width": 360, "height": 700})
+    with serving(project) as web:
+        paths = ["/", "/jobs", f"/queues/main/{name}", f"/failed?queue={name}", f"/failed/job?connection=main&id={id}"]
+        for path in [*paths, "/in-doubt"]:
+            page.goto(f"{web.base_url}{path}")
+            expect(page.locator("main")).to_contain_text(name)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

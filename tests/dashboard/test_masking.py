@@ -1,0 +1,62 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from watchbill.dashboard.masking import MASK, MAX_TEXT, Masker
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "jobs.login('ana', password='hunter2 hunter2')",
+        'jobs.login(api_key="it\\"s hunter2", n=1)',
+        "jobs.login(token='hunter2hunter2...",
+        "{'clientSecret': 'hunter2'}",
+        "f(credentials={'a': 'x', 'b': 'hunter2'})",
+        "GET https://api.example/x?access_token=hunter2&page=2",
+        "redis://ana:hunter2@cache:6379/0",
+        "Authorization: Bearer hunter2",
+        "sk_live_hunter2hunter2",
+        "eyJhbGciOiJIUzI1NiJ9.hunter2.abc",
+        "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
+        "Zq8Lm3Xv9Rt2hunter2Kp5Wn7Yb4Hc6Jd1Fs",
+    ],
+)
+def test_secrets_in_prose_are_masked(text):
+    assert "hunter2" not in Masker().text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "jobs.send('ana@example.com', author='bo', order=1234567890123456)",
+        "KeyError: 'user'",
+        "3f2b8c1e-9a47-4d2e-b6f1-0c5d7e8a9b10 at 1798221600000",
+        'File "/srv/shop/tokens.py", line 12, in make_token',
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert Masker().text(text) == text
+
+
+def test_values_are_masked_by_name_and_by_shape_at_any_depth():
+    value = {"args": [7, "4242 4242 4242 4242", 4242424242424242], "kwargs": {"a": [{"X-Api-Key": [1]}], "Born": 1990}}
+    assert Masker(["born"]).value(value) == {
+        "args": [7, MASK, MASK],
+        "kwargs": {"a": [{"X-Api-Key": MASK}], "Born": MASK},
+    }
+
+
+def test_huge_and_deep_values_are_cut_down():
+    deep = []
+    for _ in range(5000):
+        deep = [deep]
+    shown = Masker().value([deep, ["a=" * 500_000] * 1000, list(range(10**6))])
+    assert len(json.dumps(shown)) < 3 * MAX_TEXT
+
+
+@given(st.text(max_size=40))
+def test_no_password_shows_through_its_repr(secret):
+    assert Masker().text(f"login(password={secret!r}, n=1)") == f"login(password={MASK}, n=1)"

@@ -1,0 +1,267 @@
+"""What the pages show, and what their controls do."""
+
+import html
+import json
+import pickle
+import re
+import signal
+import zlib
+from datetime import timedelta
+from urllib.parse import quote
+
+import pytest
+from support.waiting import until
+from support.web import fail_waiting, serving
+
+from watchbill.alerts.mutes import Mutes
+from watchbill.core.audit import Audit
+from watchbill.core.controls import Controls, Pause
+from watchbill.core.job import JobRun
+from watchbill.core.ledger import Filter, Holds, Terms
+from watchbill.core.metrics import Recorder
+from watchbill.core.waits import waiting_jobs
+from watchbill.dashboard.pages import jobs
+from watchbill.dashboard.readings import FEW_QUEUES
+
+only_rq = pytest.mark.parametrize("framework", ["rq"])
+HOSTILE = "<img src=x onerror=alert(1)>'\"{{7*7}}"
+PAGES = ["/", "/incidents", "/supervisors", "/jobs", "/failed", "/in-doubt", "/tags", "/groups", "/downstreams"]
+PAGES += ["/doctor", "/activity", *(f"/jobs?state={state}" for state in ["running", "held", "finished"])]
+LATER = {"until": 1e11}
+
+
+@pytest.fixture
+def project(site):
+    site.configure(
+        '[downstreams.payments]\nconcurrency = 4\nrate = "10/s"\n[retry_budget]\n[outgoing]', queues=["q[1]"]
+    )
+    return site.project()
+
+
+@pytest.fixture
+def web(project):
+    with serving(project, user="ana") as made:
+        yield made
+
+
+def walk(web, path):
+    """The ids on every page of a list."""
+    ids = []
+    while path:
+        page = web.get(path).raise_for_status().text
+        ids += re.findall(r"<small><code>([^<]*)</code>", page)
+        following = re.search(r'(?:rel="next"|id="search-on") href="([^"]*)"', page)
+        path = following and html.unescape(following[1])
+    return ids
+
+
+def record(project, *runs):
+    recorder = Recorder(project.store, project.config)
+    for run in runs:
+        recorder.add(run)
+    recorder.flush()
+
+
+def test_every_link_works_and_names_stay_text(site, project, web):
+    site.send(f"jobs.{HOSTILE}", HOSTILE, queue=HOSTILE)
+    fail_waiting(project, type(HOSTILE, (Exception,), {})(HOSTILE), HOSTILE, "in_doubt", (HOSTILE,), HOSTILE)
+    site.send(f"jobs.{HOSTILE}", HOSTILE, queue=HOSTILE)
+    for action in ["monitor", "pause", "mute"]:
+        fields = {"tag": HOSTILE, "queue": HOSTILE, "reason": HOSTILE, "seconds": 60}
+        assert web.post(f"/actions/{action}", data=fields).status_code == 303
+    record(project, JobRun("main", HOSTILE, HOSTILE, HOSTILE, "done", 0.5, 1, tags=(HOSTILE,), group=HOSTILE))
+    seen, waiting = set(), list(PAGES)
+    while waiting:
+        path = waiting.pop()
+        shape = re.sub(r"=[^&]*", "", path) if path not in PAGES else path
+        if shape not in seen:
+            seen.add(shape)
+            page = web.get(path)
+            assert page.status_code == 200, path
+            assert "<img src=x" not in page.text, path
+            assert "unsafe" not in page.headers["content-security-policy"]
+            waiting += map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', page.text))
+    assert {"/class?connection&queue&job", "/failed/job?connection&id"} <= seen
+
+
+@only_rq
+@pytest.mark.parametrize("name", ["a/b", "a//b/", "100% é?#", "%2F", "..", "a\nb"])
+def test_a_queue_of_any_name_has_a_page(site, web, name):
+    site.send("quick", "a", queue=name)
+    [ours] = re.findall(r'href="(/queue[^"]*)"', web.get("/jobs").text)
+    from_an_alert = f"/queues/main/{quote(name, safe='').replace('.', '%2E')}"
+    for path in [html.unescape(ours), from_an_alert]:
+        assert f"<h1>{name} " in web.get(path).text
+
+
+@only_rq
+def test_bad_requests_are_told_what_is_wrong(site, web):
+    site.send("quick", "a")
+    for path, status, words in [
+        ("/nowhere", 404, "no such page"),
+        ("/static/..%2Fhandler.py", 404, "no such file"),
+        ("/queues/other/q", 404, "no such connection"),
+        ("/queues/main/never", 200, "No queue"),
+        ("/queues/main/q?span=1y", 400, "span must be"),
+        ("/jobs?state=lost", 400, "state must be"),
+        ("/jobs?offset=-1", 400, "offset must be"),
+        ("/failed?before=nan", 400, "before must be"),
+        ("/failed/job?connection=main", 400, "id is missing"),
+    ]:
+        page = web.get(path)
+        assert (page.status_code, words in page.text) == (status, True), path
+    assert web.get("/jobs?self=1&path=2&done=%3Cb%3E&n=%C2%B2").status_code == 200
+    assert web.post("/actions/forget").status_code == 400
+    assert web.post("/actions/pause", data={"supervisor": "typo"}).status_code == 404
+
+
+def test_waiting_jobs_are_paged_and_searched_across_queues(site, web, monkeypatch):
+    monkeypatch.setattr(jobs, "SCAN", 30)
+    monkeypatch.setattr(jobs, "BATCH", 10)
+    ids = [id for queue in "ab" for id in site.send_many("quick", [["x"]] * 40, queue=queue)]
+    wanted = site.send("flaky", "x", queue="b")
+    assert walk(web, "/jobs") == [*ids, wanted]
+    assert walk(web, "/jobs?q=FLAKY") == walk(web, f"/jobs?q={wanted}") == [wanted]
+    assert walk(web, "/jobs?connection=main&queue=a") == ids[:40]
+
+
+def test_a_held_job_shows_why(site, project, web):
+    id, ledger = site.send("quick", "a"), project.ledger("main")
+    key = ledger.broker.lists("q")[0]
+    Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "downstream", gate="downstream:payments"))
+    page = web.get("/jobs?state=held").text
+    assert id in page
+    assert "A downstream is at its limit" in page
+    assert 'data-label="Held">1<' in web.get("/downstreams").text
+
+
+@only_rq
+def test_rqs_scheduled_jobs_are_listed_as_held(site, web):
+    ids = [site.queue().enqueue_in(timedelta(hours=hours), "jobs.quick").id for hours in range(1, 31)]
+    assert walk(web, "/jobs?state=held&q=quick") == ids
+    assert "Not due yet" in web.get("/jobs?state=held").text
+
+
+def test_failures_are_grouped_paged_and_searched(site, project, web):
+    site.send_many("quick", [["a"]] * 30)
+    refused = fail_waiting(project, ConnectionError("refused"))
+    site.send_many("flaky", [["a"]] * 2)
+    declined = fail_waiting(project, ValueError("Card declined"), tags=("customer:7",))
+    assert re.findall(r">(\w+) <b>(\d+)", web.get("/failed").text) == [("ConnectionError", "30"), ("ValueError", "2")]
+    assert walk(web, "/failed") == [*refused, *declined][::-1]
+    for query in ["q=card+DECLINED", "q=flaky", "q=customer:7", "tag=customer:7", "exception=ValueError&queue=q"]:
+        assert walk(web, f"/failed?{query}") == declined[::-1]
+    assert walk(web, f"/failed?q={refused[0]}") == refused[:1]
+
+
+def test_retrying_all_takes_what_matched_and_was_seen_and_is_not_in_doubt(site, project, web):
+    def fail(count, error, **options):
+        site.send_many("quick", [["a"]] * count)
+        return fail_waiting(project, error, **options)
+
+    wanted, other = fail(30, ConnectionError()), fail(1, ValueError())
+    doubtful = fail(1, ConnectionError(), reason="in_doubt", key="k")
+    drawn = re.search(r'name="until" value="([^"]*)"', web.get("/failed").text)[1]
+    unseen = fail(1, ConnectionError())
+    answer = web.post("/actions/retry", data={"exception": "ConnectionError", "until": drawn}, follow_redirects=True)
+    assert "Queued 30 jobs again." in answer.text
+    assert [job.id for job in waiting_jobs(project, "main", "q")] == wanted
+    assert walk(web, "/failed") == [*unseen, *doubtful, *other]
+    web.post("/actions/forget", data=LATER)
+    assert walk(web, "/in-doubt") == walk(web, "/failed") == doubtful
+    assert web.post("/actions/forget", data={"id": doubtful[0]}).status_code == 303
+    assert web.post("/actions/retry", data={"id": doubtful[0]}).status_code == 404
+    assert project.failed("main").count(Filter()) == 0
+    assert Audit(project.store).entries()[-1].target == "30 failed: exception ConnectionError"
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_secret_arguments_are_masked_and_all_can_be_hidden(site, hidden):
+    site.configure(f"[dashboard]\nhide_arguments = {json.dumps(hidden)}")
+    project, call = site.project(), {"kwargs": {"password": "hunter2"}}
+    site.send("quick", "ana@example.com", **call)
+    [id] = fail_waiting(project, ValueError("bad token=hunter2"), key="reset:ana@example.com")
+    site.send("quick", "ana@example.com", **call)
+    with serving(project) as web:
+        for page in [web.get("/jobs").text, web.get(f"/failed/job?connection=main&id={id}").text]:
+            assert "hunter2" not in page
+            assert ("ana@example.com" not in page) == hidden
+
+
+@only_rq
+def test_nothing_is_unpickled_to_be_shown(site, project, web):
+    trap = site.folder / "unpickled"
+
+    class Bomb:
+        def __reduce__(self):
+            return open, (str(trap), "w")
+
+    id = site.send("quick", "a")
+    site.redis.hset(f"rq:job:{id}", "data", zlib.compress(pickle.dumps(("jobs.quick", None, [Bomb()], {}))))
+    assert walk(web, "/jobs") == [id]
+    fail_waiting(project, ValueError())
+    assert id in web.get(f"/failed/job?connection=main&id={id}").raise_for_status().text
+    assert not trap.exists()
+
+
+@only_rq
+def test_pauses_and_mutes_show_at_once_and_are_logged(site, project, web):
+    for number in range(FEW_QUEUES + 5):
+        site.send("quick", "a", queue=f"q[{number}]")
+    place = {"connection": "main", "queue": "q[1]"}
+    assert "All queues are healthy" in web.get("/").text
+    assert "1 paused queue" in web.post("/actions/pause", data=place, follow_redirects=True).text
+    assert Controls(project.store).pauses() == [Pause(None, "main", "q[1]")]
+    web.post("/actions/pause")
+    assert "Still paused" in web.post("/actions/continue", data=place, follow_redirects=True).text
+    assert "All queues are healthy" in web.post("/actions/continue", follow_redirects=True).text
+    web.post("/actions/mute", data={**place, "seconds": 60})
+    [mute] = Mutes(project.store).list()
+    assert mute.queue == "q[[]1]"
+    web.post("/actions/unmute", data={"id": mute.id})
+    assert not Mutes(project.store).list()
+    entries = Audit(project.store).entries()[::-1]
+    assert [entry.action for entry in entries] == ["pause", "pause", "continue", "continue", "mute", "unmute"]
+    assert (entries[0].who, entries[0].target) == ("ana", "queue main/q[1]")
+
+
+@only_rq
+def test_finished_jobs_leave_out_the_silenced_but_a_monitored_tag_keeps_them(project, web):
+    web.post("/actions/monitor", data={"tag": "vip"})
+    loud = JobRun("main", "q", "jobs.a", "loud", "done", 1, 0)
+    record(project, loud, JobRun("main", "q", "jobs.b", "quiet", "done", 1, 0, tags=("vip",), silenced=True))
+    assert (walk(web, "/jobs?state=finished"), walk(web, "/tags?tag=vip")) == (["loud"], ["quiet"])
+
+
+def test_a_group_shows_its_size_where_the_framework_has_left_it(site, project, web):
+    if site.framework == "rq":
+        from rq.group import Group
+
+        queue = site.queue()
+        Group.create(site.redis, "g").enqueue_many(queue, [queue.prepare_data("jobs.quick")] * 5)
+    else:
+        from celery.backends.base import DisabledBackend
+        from celery.result import AsyncResult
+
+        site.celery_conf["result_backend"] = site.url
+        with site.celery() as app:
+            app.GroupResult("g", [AsyncResult(str(number), backend=DisabledBackend(app)) for number in range(5)]).save()
+            app.backend.set_chord_size("chord", 9)
+    record(project, *(JobRun("main", "q", "j", group, "done", 1, 0, group=group) for group in ["g", "chord", "other"]))
+    sizes = re.findall(r'<b>1</b> <span class="soft">([^<]*)', web.get("/groups").text)
+    unknown = "ended; size unknown"
+    assert set(sizes) == {"of 5", unknown, "of 9" if site.framework == "celery" else unknown}
+
+
+@only_rq
+@pytest.mark.parametrize("fault", ["stopped", "hung"])
+def test_with_redis_away_it_says_so_and_recovers(server, web, fault):
+    assert web.get("/").status_code == 200
+    server.stop() if fault == "stopped" else server.process.send_signal(signal.SIGSTOP)
+    page = web.get("/")
+    assert (page.status_code, "Cannot reach Redis" in page.text) == (503, True)
+    if fault == "stopped":
+        assert {web.get(path).status_code for path in [*PAGES, "/healthz", "/api/status", "/api/hosts"]} == {503}
+        assert "may or may not" in web.post("/actions/pause").text
+    server.start() if fault == "stopped" else server.process.send_signal(signal.SIGCONT)
+    until(lambda: web.get("/").status_code == web.get("/healthz").status_code == 200)
