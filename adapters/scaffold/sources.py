@@ -61,7 +61,7 @@ class Source:
         """The full dotted name behind each imported name."""
         module = self.names[0][1].split(".") if self.names else []
         package = module if self.path.name == "__init__.py" else module[:-1]
-        found = {}
+        found: dict[str, str] = {}
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Import):
                 found |= {alias.asname: alias.name for alias in node.names if alias.asname}

@@ -2,6 +2,8 @@ import json
 import tomllib
 
 import pytest
+from support.projects import Folder
+from support.waiting import until
 
 APP = """
 from celery import Celery
@@ -129,3 +131,38 @@ def test_an_app_that_does_not_import_here_is_written_with_a_note(folder):
     assert "KeyError: 'BROKER'" in done.stderr
     folder.env["BROKER"] = "redis://h"
     assert folder.evaluate("broker().endpoint") == "h:6379/0"
+
+
+DJANGO_CELERY = """
+import os
+from celery import Celery
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+app = Celery("shop")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+"""
+DJANGO_JOB = """
+import jobs
+from {module} import {decorator} as job
+from django.contrib.contenttypes.models import ContentType  # needs django.setup()
+
+@job
+def send(tag): jobs.quick(tag)
+"""
+
+
+def test_run_accepts_what_init_writes_for_a_django_site(site):
+    queues = {"default": {"URL": site.url}}
+    settings = {"celery": f"CELERY_BROKER_URL = {site.url!r}", "rq": f"RQ_QUEUES = {queues}"}
+    source = {
+        "celery": {"module": "celery", "decorator": "shared_task"},
+        "rq": {"module": "django_rq", "decorator": "job"},
+    }
+    folder = Folder(site.folder)
+    folder.django(f'INSTALLED_APPS = ["django.contrib.contenttypes", "shop"]\n{settings[site.framework]}')
+    folder.write({"shop/tasks.py": DJANGO_JOB.format(**source[site.framework])})
+    folder.write({"shop/celery.py": DJANGO_CELERY} if site.framework == "celery" else {})
+    assert site.run("watchbill", "init").returncode == 0
+    site.start()
+    site.send("shop.tasks.send", "a", queue="celery" if site.framework == "celery" else "default")
+    assert until(lambda: site.tags("end")) == ["a"]
