@@ -52,9 +52,10 @@ def connection_of(brokers: Mapping[str, Broker], actual: Broker) -> str | None:
 def report_problems(services: Services, jobs: Mapping[str, Callable[..., Any]]) -> None:
     """Raises a ConfigError for a policy that cannot work, and logs one that only looks wrong."""
     problems = services.policies.problems(jobs)
-    if fatal := [problem.message for problem in problems if problem.fatal]:
-        raise ConfigError(" ".join(fatal))
     # With several connections, a table may be meant for another's job.
     log_as = logging.WARNING if len(services.project.config.connections) == 1 else logging.INFO
     for problem in problems:
-        log.log(log_as, "%s", problem.message)
+        if not problem.fatal:
+            log.log(log_as, "%s", problem.message)
+    if fatal := [problem.message for problem in problems if problem.fatal]:
+        raise ConfigError(" ".join(fatal))

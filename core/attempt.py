@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from watchbill.core.custody import Custody
+from watchbill.core.custody import Custody, OwnCustody
 from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.current import running
@@ -58,11 +58,13 @@ class Attempt:
         self._call = Call(
             *(custody.token, custody.owner, info.id, info.name, policy, func, args, kwargs),
             *(dispatched_at, info.retries, charged, custody.since, custody.gate, self._waiting_at),
+            receipt=custody.receipt(self.tags) if policy.idempotency_key and isinstance(custody, OwnCustody) else None,
         )
         self.verdict: Verdict | None = None
         self.timed_out = False
         self.doubt: str | None = None
-        self._settled = False
+        self._unsettled = False
+        self._ending: tuple[Ending, bytes | None] | None = None
         self._runtime: float | None = None
         self._slow_calls: list[tuple[str, str, float]] = []
 
@@ -80,13 +82,15 @@ class Attempt:
 
     def waive_guards(self) -> None:
         """For a job that cannot be loaded, and so will fail without doing anything."""
-        self.verdict, self._settled = Run(), True
+        self.verdict = Run()
 
     def admit(self) -> bool:
         """False if the job had to be held. Without Redis it waits here: it never runs unguarded."""
         if self.verdict is None:
             needed = self.guarded or self.services.project.config.retry_budget is not None
+            self._unsettled = True  # already, since a timeout may strike between the script and its reply
             self.verdict = self.custody.patiently(lambda: self.services.guards.admit(self._call)) if needed else Run()
+            self._unsettled = isinstance(self.verdict, Run)
             if isinstance(wait := self.verdict, Wait):
                 info = self.custody.info
                 self.custody.hold(Terms(info.id, info.name, wait.reason, wait.since, None, wait.gate, wait.check_in))
@@ -133,7 +137,7 @@ class Attempt:
     def close(
         self, outcome: Outcome, failure: Failure | None = None, *, requeue: Callable[[], None] | None = None
     ) -> None:
-        self._settle("error")  # if it was admitted and never ran
+        self._settle("error")  # if it was admitted and never ran, or was interrupted
         if outcome == "done" and isinstance(self.verdict, Duplicate):
             outcome = "dropped"
         if requeue:
@@ -155,11 +159,14 @@ class Attempt:
             raise SupersededError
 
     def _settle(self, ending: Ending, kept: bytes | None = None) -> None:
-        if self._settled or not isinstance(self.verdict, Run):
+        """The first ending stands. If a timeout interrupts its recording, the next call finishes that."""
+        if not self._unsettled:
             return
-        self._settled = True
-        if self.guarded or self._call.charged:
-            self.doubt = self.custody.patiently(lambda: self.services.guards.settle(self._call, ending, kept))
+        first = self._ending = self._ending or (ending, kept)
+        # Any job that is cut off may have been inside a `once` step.
+        if self.guarded or self._call.charged or first[0] == "cut_off":
+            self.doubt = self.custody.patiently(lambda: self.services.guards.settle(self._call, *first))
+        self._unsettled = False
 
     def _waiting_at(self, gate: str) -> int:
         return Holds(self.services.ledger).waiting_at(gate)[0]

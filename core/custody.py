@@ -2,7 +2,6 @@
 
 import logging
 import time
-import uuid
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
@@ -10,7 +9,9 @@ from redis import RedisError
 
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure, Holds, Terms
+from watchbill.core.orphans import receipt_for
 from watchbill.core.outage import cause, patiently
+from watchbill.core.policies.verdicts import Receipt
 from watchbill.core.services import Services
 
 log = logging.getLogger("watchbill.worker")
@@ -42,13 +43,16 @@ class OwnCustody:
     """On the user's own workers the framework owns the job, and we only hold, list and count."""
 
     def __init__(
-        self, services: Services, owner: str, queue: str, key: str, item: Callable[[], bytes], info: JobInfo
+        self, services: Services, owner: str, token: str, queue: str, key: str, item: Callable[[], bytes], info: JobInfo
     ) -> None:
         self._services, self._key, self._item = services, key, item
-        self.token, self.owner, self.queue, self.info = uuid.uuid4().hex, owner, queue, info
+        self.token, self.owner, self.queue, self.info = token, owner, queue, info
         self.at = time.time()
         self.since = max(info.enqueued_at or 0, info.due or 0) or None
         self.gate: str | None = None
+
+    def receipt(self, tags: tuple[str, ...]) -> Receipt:
+        return receipt_for(self._services, self.queue, self._key, self._item(), self.info, tags)
 
     def patiently(self, action: Callable[[], T]) -> T:
         return patiently(action)

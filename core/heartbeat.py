@@ -19,6 +19,6 @@ def start_heartbeat(services: Services, owners: Callable[[], Iterable[str]], sto
     def loop() -> None:
         while not stop.is_set():
             beat(services, owners())
-            stop.wait(services.lease / 4)
+            stop.wait(min(1, services.lease / 4))  # the guards take a longer silence from everyone for an outage
 
     threading.Thread(target=loop, name="watchbill-heartbeat", daemon=True).start()

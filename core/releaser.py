@@ -7,6 +7,8 @@ import time
 from redis import RedisError
 
 from watchbill.core.ledger import Holds
+from watchbill.core.orphans import list_orphans
+from watchbill.core.outage import patiently
 from watchbill.core.policies.gatekeeper import Gatekeeper
 from watchbill.core.services import Services
 
@@ -18,7 +20,7 @@ class Releaser:
         self._services = services
         self._woken, self._stop = threading.Event(), threading.Event()
         self._holds = Holds(services.ledger)
-        self._trimmed_at = float("-inf")
+        self._trimmed_at = self._searched_at = float("-inf")
 
     def start(self) -> None:
         threading.Thread(target=self._keep_gates, name="watchbill-gates", daemon=True).start()
@@ -29,11 +31,8 @@ class Releaser:
         self._woken.set()
 
     def _keep_gates(self) -> None:
-        while not self._stop.is_set():
-            try:
-                Gatekeeper(self._holds, self._services.guards, on_wake=self._woken.set).run(self._stop)
-            except RedisError:
-                self._stop.wait(1)
+        guards = patiently(lambda: self._services.guards)  # finding the store can need Redis
+        Gatekeeper(self._holds, guards, on_wake=self._woken.set).run(self._stop)
 
     def _promote(self) -> None:
         """Supervisors claim due holds where they are. Other workers need them pushed to the framework's lists."""
@@ -45,6 +44,9 @@ class Releaser:
                 for queue in self._holds.queues():
                     moved, soonest = self._holds.promote(queue)
                     pause = 0 if moved else min(pause, max(0, soonest or pause))
+                if time.monotonic() - self._searched_at > 2:
+                    self._searched_at = time.monotonic()
+                    list_orphans(self._services)
                 if time.monotonic() - self._trimmed_at > 600:
                     self._services.ledger.register()
                     self._services.failed.trim()

@@ -98,6 +98,7 @@ class TaskRun:
             self._apply_policy(error, options)
         # Once the retry is out, a crash must not bring this attempt back beside it.
         if not self.attempt.custody.confirm(last_run=True):
+            self.retried = True  # by its new owner; this Ignore must not pass for a success
             raise Ignore
         mark, had_override = polling.set(error is None), hasattr(self.task, "override_max_retries")
         try:

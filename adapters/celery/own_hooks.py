@@ -7,11 +7,12 @@ import uuid
 from bisect import bisect
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 import psutil
 from celery import signals
-from celery.exceptions import Ignore, Reject, TimeLimitExceeded, WorkerLostError
+from celery.exceptions import Ignore, Reject, SoftTimeLimitExceeded, TimeLimitExceeded, WorkerLostError
+from celery.worker import state
 from kombu.utils.json import dumps
 from redis import RedisError
 
@@ -23,13 +24,16 @@ from watchbill.adapters.celery.wrapping import wrap
 from watchbill.adapters.own import own_services, report_problems
 from watchbill.core.custody import OwnCustody
 from watchbill.core.heartbeat import beat, start_heartbeat
-from watchbill.core.job import JobInfo, JobRun
+from watchbill.core.job import JobRun
 from watchbill.core.ledger import Failure, Holds
 from watchbill.core.releaser import Releaser
 
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
 _ENVELOPE = "watchbill_envelope"
+_TOKEN = "watchbill_token"
 _WAS_HELD = "watchbill_held"
+
+TIMEOUT_GRACE = 3
 
 
 class OwnHooks:
@@ -39,7 +43,7 @@ class OwnHooks:
         self._services = own_services(self._broker)
         self._id, self._main = uuid.uuid4().hex[:16], os.getpid()
         self._announced: int | None = None
-        self._requests: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._requests: WeakSet[Any] = WeakSet()
         self._stop = threading.Event()
 
     def connect(self) -> None:
@@ -65,18 +69,26 @@ class OwnHooks:
         return f"{self._id}-{pid}"
 
     def _received(self, request: Any, **_: Any) -> None:
-        self._requests[request.id] = request
-        request.request_dict["properties"] = {**request.message.properties, _ENVELOPE: request.message._raw}
+        self._requests.add(request)
+        ours = {_ENVELOPE: request.message._raw, _TOKEN: uuid.uuid4().hex}
+        request.request_dict["properties"] = {**request.message.properties, **ours}
+        if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:
+            # We raise in the job when it is due. The pool kills one that does not listen.
+            request.time_limits = (timeout + TIMEOUT_GRACE,) * 2
 
-    def _custody(self, envelope: dict[str, Any], info: JobInfo) -> OwnCustody:
-        properties = envelope["properties"]
+    def _custody(self, ours: dict[str, Any], name: str) -> OwnCustody:
+        envelope, token = ours[_ENVELOPE], ours[_TOKEN]
+        properties, info = envelope["properties"], describe_envelope(envelope, self._broker.zone)._replace(name=name)
         queue = self._queue(properties["delivery_info"])
         step = max(0, bisect(self._broker.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
 
         def item() -> bytes:
-            return str(dumps({**envelope, "properties": {**properties, _WAS_HELD: True}})).encode()
+            # With a tag of its own, or the ack of this delivery could remove kombu's record of the next.
+            fresh = {**properties, _WAS_HELD: True, "delivery_tag": token}
+            return str(dumps({**envelope, "properties": fresh})).encode()
 
-        return OwnCustody(self._services, self._owner(os.getpid()), queue, self._broker.lists(queue)[step], item, info)
+        owner, key = self._owner(os.getpid()), self._broker.lists(queue)[step]
+        return OwnCustody(self._services, owner, token, queue, key, item, info)
 
     def _queue(self, delivery: dict[str, str]) -> str:
         exchange, key = delivery.get("exchange"), delivery.get("routing_key", "")
@@ -91,7 +103,7 @@ class OwnHooks:
         envelope = (request.properties or {}).get(_ENVELOPE)
         if envelope is None:  # a custom strategy has delivered it; the decorators then guard by themselves
             return body()
-        custody = self._custody(envelope, describe_envelope(envelope, self._broker.zone)._replace(name=task.name))
+        custody = self._custody(request.properties, task.name)
         if self._announced != os.getpid():
             self._announced = os.getpid()
             beat(self._services, [custody.owner])
@@ -99,8 +111,12 @@ class OwnHooks:
             raise Ignore
         job = TaskRun(self._services, custody, task, request, args, kwargs)
         job.soft_limit = job.policy.timeout
-        if not job.attempt.admit():
-            raise Ignore
+        try:
+            if not job.attempt.admit():
+                raise Ignore
+        except SoftTimeLimitExceeded as error:  # it has waited that long for Redis
+            job.attempt.close(*job.outcome(error))
+            raise
         mark, failed = current_job.set(job), None
         try:
             return job.call(body)
@@ -121,12 +137,19 @@ class OwnHooks:
 
     def _lost(self, task_id: str, exception: BaseException, **_: Any) -> None:
         """In the main process, which is the only one to see a job whose process was killed."""
-        request = self._requests.get(task_id) if os.getpid() == self._main else None
-        if request is None or not isinstance(exception, WorkerLostError | TimeLimitExceeded):
+        if os.getpid() != self._main or not isinstance(exception, WorkerLostError | TimeLimitExceeded):
             return
-        custody = self._custody(request.message._raw, describe_envelope(request.message._raw, self._broker.zone))
+        # A retry has the same id, and may be here already.
+        ended = [r for r in self._requests if r.id == task_id and r.time_start and r not in state.active_requests]
+        if not ended:
+            return
+        request = max(ended, key=lambda each: each.time_start)
+        self._requests.difference_update(ended)
+        custody = self._custody(request.request_dict["properties"], request.task.name)
         timed_out = isinstance(exception, TimeLimitExceeded)
-        custody.fail(Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception)))
-        custody.record(
-            JobRun(self._services.connection, custody.queue, custody.info.name, task_id, "failed", None, None)
-        )
+        failure = Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception))
+        with contextlib.suppress(RedisError):  # its keys and permits then lapse with the lease
+            if key := self._services.guards.abandon(custody.token):
+                failure = failure._replace(reason="in_doubt", key=key)
+        custody.fail(failure)
+        custody.record(JobRun(self._services.connection, custody.queue, request.name, task_id, "failed", None, None))

@@ -17,6 +17,10 @@ def install_on(app: Any) -> None:
     signals.worker_init.connect(_on_worker_init, weak=False, dispatch_uid="watchbill.worker")
 
 
+def is_installed(app: Any) -> bool:
+    return app in _installed
+
+
 def _on_worker_init(sender: Any, **_: Any) -> None:
     if sender.app not in _installed or sender.options.get("watchbill_supervised"):
         return

@@ -27,6 +27,7 @@ from watchbill.core.services import Services
 
 class Own(Managed):
     connection: Any
+    key: str
     queues: list[Any]
     _services: Services | None = None
     _token: str | None = None
@@ -57,6 +58,10 @@ class Own(Managed):
         finally:
             stop.set()
             releaser.stop()
+
+    def register_birth(self) -> None:
+        self.stock("register_birth")()
+        self.connection.hset(self.key, "watchbill", 1)  # so that `doctor` can tell it from a stock worker
 
     def execute_job(self, job: Any, queue: Any) -> Any:
         self._token = uuid.uuid4().hex  # before the fork, so that we can clear up after a work horse that dies
@@ -112,8 +117,8 @@ class Own(Managed):
             name: value for name, value in zip(names, self.connection.hmget(job.key, names), strict=True) if value
         }
         info = services.ledger.broker.describe(job.id.encode(), fields)
-        custody = OwnCustody(services, self._owner, queue.name, queue.key, job.id.encode, info)
-        custody.token = self._token or custody.token
+        token = self._token or uuid.uuid4().hex
+        custody = OwnCustody(services, self._owner, token, queue.name, queue.key, job.id.encode, info)
         return JobAttempt(services, custody, job, queue, fields, load=load)
 
 

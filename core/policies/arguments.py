@@ -5,14 +5,25 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 Job = Callable[..., Any]
 
 
+def _method(func: Job) -> MethodType | None:
+    found = inspect.unwrap(func, stop=inspect.ismethod)
+    return found if inspect.ismethod(found) else None
+
+
+def _signature(func: Job) -> inspect.Signature:
+    # A wrapper around a bound task copies the `__signature__` of its function, which still has `self`.
+    return inspect.signature(_method(func) or func)
+
+
 def named(func: Job, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """With defaults filled in and **kwargs spread out. Raises TypeError if the job could not be called so."""
-    signature = inspect.signature(func)
+    signature = _signature(func)
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     values = dict(bound.arguments)
@@ -24,15 +35,14 @@ def named(func: Job, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str
 
 def receiver(func: Job) -> dict[str, Any]:
     """The `self` of a bound task or method, under the name that the function gives it."""
-    method = inspect.unwrap(func, stop=inspect.ismethod)
-    if not inspect.ismethod(method):
+    if (method := _method(func)) is None:
         return {}
     return dict.fromkeys(list(inspect.signature(method.__func__).parameters)[:1], method.__self__)
 
 
 def parameters(func: Job) -> set[str] | None:
     """The names that a template may use, or None if the job takes any."""
-    found = inspect.signature(func).parameters
+    found = _signature(func).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in found.values()):
         return None
     return {*found, *receiver(func)}

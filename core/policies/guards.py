@@ -1,6 +1,7 @@
 """The fleet-wide guards around an attempt: its key, its overlap lock, its downstreams' limits and the retry budget."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from redis import RedisError
@@ -31,7 +32,7 @@ MAX_RESULT = 1024 * 1024
 
 _SCRIPTS = {
     name: Script(*(lua(__package__, part) for part in ("shared", "budget", "grants", name)))
-    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage")
+    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage", "orphans")
 }
 
 
@@ -56,7 +57,7 @@ class Guards:
         if unknown := self.limits.unknown(call.policy):
             return Refused(Failure("error", "ConfigError", f"The job uses {unknown!r}, which is not in [downstreams]."))
         try:
-            answer, *details = self._run("admit", json.dumps(request))
+            answer, *details = self._run("admit", json.dumps(request), call.receipt.data if call.receipt else b"")
         except RedisError:
             if request["granted"]:
                 raise
@@ -88,6 +89,10 @@ class Guards:
 
     def reap(self) -> None:
         self._run("keep_alive")
+
+    def orphans(self, place: str, listed: Sequence[str]) -> list[tuple[str, str, bytes]]:
+        """Token, key and receipt of some jobs that silent owners left in doubt, less those that are now `listed`."""
+        return [(token.decode(), key.decode(), data) for token, key, data in self._run("orphans", place, *listed)]
 
     def decide(self, key: str, happened: bool, id: str | None = None) -> None:
         """A person's word on a key in doubt, given about the listed job `id`."""
@@ -135,6 +140,7 @@ class Guards:
             "token": call.token,
             "owner": call.owner,
             "parent": call.parent,
+            "place": call.receipt and call.receipt.place,
             "id": call.id,
             "name": call.name,
             "granted": self._granted(call),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
@@ -38,6 +38,13 @@ def _nobody(gate: str) -> int:
     return 0
 
 
+class Receipt(NamedTuple):
+    """Kept with a key, for a job that nothing else would list if its worker died."""
+
+    place: str  # who can list it
+    data: bytes
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One attempt that is about to start."""
@@ -57,6 +64,7 @@ class Call:
     woken_from: str | None = None  # the gate that it was let through
     waiting_at: Callable[[str], int] = _nobody
     parent: str | None = None  # for a step inside a job, the token of that job's attempt
+    receipt: Receipt | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

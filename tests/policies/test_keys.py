@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import watchbill
 from watchbill.core.policies.keys import MAX_KEY, KeyBuildError, Values
 
 
@@ -26,6 +27,7 @@ def test_a_bound_task_behind_a_wrapper_does_not_count_self():
     class Task:
         name = "billing"
 
+        @watchbill.policy(tries=2)
         def run(self, order):
             pass
 

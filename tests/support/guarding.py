@@ -51,7 +51,9 @@ class Fleet:
     def __init__(self, site, kind):
         self.site, self.kind = site, kind
         site.modules.append("guarded_jobs")
-        site.celery_conf["result_backend"] = site.url
+        # Not for this process: Celery's results would go on reconnecting to the Redis of a test that has ended.
+        site.env["CELERY_RESULT_BACKEND"] = site.url
+        site.celery_conf["worker_lost_wait"] = 0.5
 
     def start(self, tables="", processes=2):
         site = self.site

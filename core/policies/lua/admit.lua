@@ -1,4 +1,5 @@
--- Take all that an attempt needs, or nothing. ARGV: the request as JSON (see Guards._request).
+-- Take all that an attempt needs, or nothing. ARGV: the request as JSON (see Guards._request),
+-- and the receipt to keep if it has a place.
 -- Returns {'run'}, {'wait', gate, since}, {'done', result, job id}, {'doubt'}, {'mismatch'} or {'spent'}.
 local request = cjson.decode(ARGV[3])
 local token, name = request.token, request.name
@@ -28,8 +29,8 @@ local function ahead(gate) return woken_from and 0 or request.ahead[gate] or 0 e
 
 local function answer(...)
   if not request.parent then call('DEL', waited_key) end
-  -- It has left the line, and may not have used the room that it was woken for.
-  if woken_from then announce(woken_from) end
+  -- It has left the line, and may not be using the room that it was woken for.
+  if woken_from and ... ~= 'run' then announce(woken_from) end
   return {...}
 end
 
@@ -88,6 +89,7 @@ if request.key then
   call('PEXPIRE', key, millis(KEEP + request.ttl))
 end
 call('SET', P .. 'grant:' .. token, ARGV[3], 'EX', KEEP)
+if request.place then call('SET', P .. 'receipt:' .. token, ARGV[4], 'EX', KEEP) end
 join('owned:' .. request.owner)
 if request.parent then join('steps:' .. request.parent) end
 keep_alive(request.owner, tonumber(call('HGET', P .. 'patience', request.owner) or 10))

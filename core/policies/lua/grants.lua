@@ -33,7 +33,7 @@ local function end_key(grant, ending, result)
 end
 
 -- Returns the key that is left in doubt: the attempt's own, or else that of a step it was in.
-local function finish(token, ending, result)
+local function finish(token, ending, result, unwitnessed)
   local doubted = false
   if ending == 'cut_off' then
     for _, step in ipairs(call('SMEMBERS', P .. 'steps:' .. token)) do doubted = finish(step, ending) or doubted end
@@ -46,6 +46,12 @@ local function finish(token, ending, result)
     if call('SREM', P .. 'holders:' .. limit.gate, token) == 1 then announce(limit.gate) end
   end
   if grant.key and end_key(grant, ending, result) then doubted = grant.key end
+  if grant.place and doubted and unwitnessed then
+    call('HSET', P .. 'orphans:' .. grant.place, token, doubted)
+    call('EXPIRE', P .. 'orphans:' .. grant.place, KEEP)
+  elseif grant.place then
+    call('DEL', P .. 'receipt:' .. token)
+  end
   if ending == 'success' and grant.charged then
     for _, budget in ipairs(grant.budgets) do refund(budget, grant.name) end
   end
@@ -76,7 +82,7 @@ local function reap()
   for _, owner in ipairs(call('ZRANGEBYSCORE', P .. 'owners', '-inf', stamp(now), 'LIMIT', 0, 100)) do
     local tokens = call('SMEMBERS', P .. 'owned:' .. owner)
     if #tokens == 0 or now - since >= tonumber(call('HGET', P .. 'patience', owner) or 0) then
-      for _, token in ipairs(tokens) do finish(token, 'cut_off') end
+      for _, token in ipairs(tokens) do finish(token, 'cut_off', nil, true) end
       call('DEL', P .. 'owned:' .. owner)
       call('ZREM', P .. 'owners', owner)
       call('HDEL', P .. 'patience', owner)
