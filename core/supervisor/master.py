@@ -66,8 +66,8 @@ class Master:
         """Until told to stop. Raises a WatchbillError if the first start fails."""
         config = self._read_config()
         assert config.path
-        self._starting = Generation(self._launcher, config, self._only)
         os.environ.setdefault("SPT_NOENV", "1")  # or the title overwrites what /proc shows of the environment
+        self._starting = Generation(self._launcher, config, self._only)
         setproctitle("watchbill run")
         local = LocalServer(config.path, self._reply)
         try:
