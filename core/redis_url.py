@@ -32,6 +32,7 @@ _PARSERS = {
     **URL_QUERY_ARGUMENT_PARSERS,
     "ssl": to_bool,
     "min_other_sentinels": int,
+    "protocol": int,
     **dict.fromkeys(_TEXT_OPTIONS, str),
 }
 

@@ -7,9 +7,9 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from watchbill.adapters.celery import own_worker
 from watchbill.adapters.celery.application import load_app
 from watchbill.adapters.celery.broker import CeleryBroker
+from watchbill.adapters.celery.own_worker import is_installed
 from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_queues
 from watchbill.adapters.celery.transport import broker_urls, point_at
 from watchbill.adapters.celery.unacked import Unacked
@@ -83,7 +83,7 @@ def _workers(project: Project, broker: CeleryBroker, app: Any) -> list[Worker]:
         answers = asker.control.inspect(timeout=PATIENCE).active_queues() or {}
         names = [name for name in answers if not name.startswith("watchbill")]
         stats = (names and asker.control.inspect(names, timeout=PATIENCE).stats()) or {}
-        installed = app is not None and app in own_worker._installed
+        installed = app is not None and is_installed(app)
         return [_worker(name, answers[name], stats.get(name, {}), installed) for name in names]
     return []
 
