@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: outside demo test lint
 
 demo: $(VENV)/.demo
 	$(BIN)/watchbill demo $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# Celery's and RQ's own tests, on stock and on Watchbill.
+outside: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m outside $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

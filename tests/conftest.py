@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 from support.site import Site
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis_server import RedisServer, embedded_binary
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -19,7 +19,9 @@ def no_outside_config(monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
-    with RedisServer(tmp_path / "redis") as running:
+    """TEST_SERVER=valkey takes the embedded Valkey, even where there is a redis-server."""
+    binary = embedded_binary() if os.environ.get("TEST_SERVER") == "valkey" else None
+    with RedisServer(tmp_path / "redis", binary=binary) as running:
         yield running
 
 

@@ -1,0 +1,3 @@
+"""Tests that pass on stock and, on purpose, not on Watchbill. docs/compatibility.md lists the same."""
+
+DELIBERATE = {}

@@ -1,0 +1,31 @@
+"""`python -m outside.isolated PYTEST_ARGUMENTS`, as the first process of a new network namespace.
+
+The suites flush whatever answers on localhost:6379, so that address must be ours alone.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from watchbill.core.endpoint import Endpoint
+from watchbill.core.redis_server import RedisServer
+
+URL = "redis://127.0.0.1:6379/0"
+
+
+def main(arguments):
+    if Path("/proc/self/ns/net").readlink() == Path(os.environ["OUTSIDE_HOST_NETWORK"]):
+        sys.exit("This must run in a network namespace of its own.")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(Path(folder))
+        server.port, server.client = 6379, Endpoint.from_url(URL).connect()
+        with server:
+            env = {**os.environ, "TEST_BROKER": URL, "TEST_BACKEND": URL, "REDIS_HOST": "127.0.0.1"}
+            return subprocess.run([sys.executable, "-m", "pytest", *arguments], env=env).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
