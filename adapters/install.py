@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from watchbill.adapters.versions import check_version
 from watchbill.core.config import find_config, load_config
 
 
@@ -15,6 +16,8 @@ def install(target: Any = None) -> None:
     """
     celery = sys.modules.get("celery")
     adapter = "celery" if celery and isinstance(target, celery.Celery) else "rq"
+    if adapter in sys.modules:
+        check_version(adapter, refuse=False)  # a web process must still start
     connections = load_config(alerts=False).connections.values() if find_config() else []
     after_commit = any(connection.after_commit for connection in connections if connection.adapter == adapter)
     if adapter == "celery":

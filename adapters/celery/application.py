@@ -13,6 +13,7 @@ from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.adapters.celery.routes import declared_queues
 from watchbill.adapters.celery.transport import endpoint_of, point_at
 from watchbill.adapters.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
+from watchbill.adapters.versions import check_version
 from watchbill.core.config import Config
 from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
 from watchbill.core.endpoint import Endpoint
@@ -25,6 +26,7 @@ def load_app(config: Config, connection: str) -> Any:
     """The application, with its tasks and the `preload` modules imported. Raises ConfigError."""
     settings = config.connections[connection]
     app = _import_app(config, connection)
+    check_version("celery")
     with users_code(f"the tasks of {settings.app}"):
         if settings.url:
             point_at(app, Endpoint.from_url(settings.url))

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from billiard.einfo import ExceptionInfo, ExceptionWithTraceback
-from celery.app.trace import build_tracer
+from celery.app import trace as tracing
 from celery.exceptions import NotRegistered, Reject
 from celery.utils.imports import symbol_by_name
 from celery.worker import state
@@ -85,7 +85,8 @@ class Inline:
         """Log, signal and announce the task as a worker does. Returns its Request, or None if it has expired."""
         task = delivery.task
         if task.name not in self._strategies:
-            task.__trace__ = build_tracer(task.name, task, self.app.loader, self.hostname, app=self.app)
+            # Looked up now, since Sentry replaces it, and is often set up in a start-up signal.
+            task.__trace__ = tracing.build_tracer(task.name, task, self.app.loader, self.hostname, app=self.app)
             self._strategies[task.name] = task.start_strategy(self.app, self)
         delivery.message.delivery = delivery
         self._strategies[task.name](delivery.message, delivery.payload, delivery.ack, delivery.reject, ())

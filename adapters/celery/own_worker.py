@@ -6,6 +6,7 @@ from weakref import WeakSet
 from celery import signals
 
 from watchbill.adapters.celery.stamps import stamp_messages
+from watchbill.adapters.versions import check_version
 from watchbill.core.errors import WatchbillError
 
 _installed: WeakSet[Any] = WeakSet()
@@ -24,10 +25,11 @@ def is_installed(app: Any) -> bool:
 def _on_worker_init(sender: Any, **_: Any) -> None:
     if sender.app not in _installed or sender.options.get("watchbill_supervised"):
         return
-    # Producers never get here, and so never pay for these imports.
-    from watchbill.adapters.celery.own_hooks import OwnHooks
-
     try:
+        check_version("celery")
+        # Producers never get here, and so never pay for these imports.
+        from watchbill.adapters.celery.own_hooks import OwnHooks
+
         OwnHooks(sender.app).connect()
     except WatchbillError as error:
         # Celery swallows a receiver's exceptions, and the worker would then run its jobs without their policies.

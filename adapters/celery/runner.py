@@ -17,7 +17,7 @@ from celery.exceptions import NotRegistered, SoftTimeLimitExceeded, TaskRevokedE
 from celery.utils.time import rate
 from celery.worker import state
 
-from watchbill.adapters import django_connections
+from watchbill.adapters import django_connections, error_trackers
 from watchbill.adapters.celery.control import Control, Switches
 from watchbill.adapters.celery.inline import Delivery, Inline
 from watchbill.adapters.celery.job import TaskRun, current_job
@@ -107,6 +107,7 @@ class CeleryRunner:
     def shutdown(self) -> None:
         if self._prefork:
             signals.worker_process_shutdown.send(sender=self._node.hostname, pid=os.getpid(), exitcode=0)
+        error_trackers.flush()
 
     def attend(self, link: Link) -> None:
         self._after_fork()

@@ -2,10 +2,17 @@
 
 from typing import Any
 
+from watchbill.adapters.versions import check_version
+from watchbill.core.errors import ConfigError
+
 
 def __getattr__(name: str) -> Any:
     if name not in ("SimpleWorker", "Worker"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        check_version("rq")
+    except ConfigError as error:
+        raise SystemExit(f"watchbill: {error}") from None  # `rq worker -w` would bury it in a traceback
     from watchbill.adapters.rq import own_worker
 
     return getattr(own_worker, name)

@@ -11,6 +11,7 @@ from watchbill.adapters import django_project
 from watchbill.adapters.importing import export_rq_prefix, prepare_path, users_code, where
 from watchbill.adapters.rq import django_queues
 from watchbill.adapters.rq.broker import RQBroker
+from watchbill.adapters.versions import check_version
 from watchbill.core.config import Config
 from watchbill.core.config.connections import ConnectionSettings
 from watchbill.core.config.problems import choices
@@ -38,6 +39,7 @@ def load_app(config: Config, connection: str) -> Application:
     with users_code(f"the RQ classes of the connection {connection}"):
         from rq import defaults
 
+        check_version("rq")
         if (in_use := getattr(defaults, "RQ_KEY_PREFIX", "rq")) != _key_prefix(settings):
             raise ConfigError(
                 f'{where(config, connection)}: the key prefix is "{_key_prefix(settings)}", but RQ uses "{in_use}". '

@@ -16,6 +16,8 @@ from support.waiting import until
 
 from outside import relay
 
+pytest_plugins = ["celery.contrib.pytest"]
+
 # One process, like the embedded worker: several tests fill it up to make a task wait.
 CONFIG = """
 [connections.main]

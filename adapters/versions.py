@@ -1,0 +1,29 @@
+"""The releases of Celery and RQ that Watchbill runs jobs on. It leans on their internals, so it guesses at no other."""
+
+import importlib
+import logging
+import os
+import re
+
+from watchbill.core.errors import ConfigError
+
+log = logging.getLogger("watchbill")
+
+OVERRIDE = "WATCHBILL_ANY_VERSION"
+# By package: the oldest release, the first that is too new, and the range in words. The extras have the same bounds.
+SUPPORTED = {
+    "celery": ((5, 4), (5, 8), "Celery 5.4 to 5.7"),
+    "rq": ((2, 0), (4, 0), "RQ 2 and 3"),
+}
+
+
+def check_version(package: str, *, refuse: bool = True) -> None:
+    """Raises ConfigError for an unsupported release, or only warns if `refuse` is false or the user overrides it."""
+    oldest, too_new, supported = SUPPORTED[package]
+    found = importlib.import_module(package).__version__
+    if oldest <= tuple(map(int, re.findall(r"\d+", found)[:2])) < too_new:
+        return
+    problem = f"{package} {found} is not supported: this release of Watchbill works with {supported}."
+    if refuse and os.environ.get(OVERRIDE) != "1":
+        raise ConfigError(f'{problem} Run `pip install "watchbill[{package}]"`, or set {OVERRIDE}=1 to try it anyway.')
+    log.warning("%s", problem)
