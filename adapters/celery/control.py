@@ -4,7 +4,6 @@ Before each command the node's picture of running tasks is rebuilt from the pool
 """
 
 import contextlib
-from datetime import UTC, datetime
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -15,10 +14,10 @@ from redis import RedisError
 
 from watchbill.adapters.celery.inline import Inline
 from watchbill.adapters.celery.revoking import remember_revocations
+from watchbill.adapters.celery.scheduled import Scheduled
 from watchbill.core.ledger import Holds
 from watchbill.core.supervisor.companion import Link
 
-MAX_SCHEDULED = 1000
 _NEED_NO_TASKS = {"ping", "heartbeat", "enable_events", "disable_events", "registered", "conf", "active_queues"}
 _ELSEWHERE = {
     "`watchbill scale`": ("pool_grow", "pool_shrink", "autoscale"),
@@ -46,7 +45,9 @@ class Control:
             for name in names:
                 Panel.data[name] = lambda *_, _advice=advice, **__: nok(f"Watchbill runs this worker; use {_advice}")
         Panel.data["shutdown"] = self._shutdown
-        Panel.data["scheduled"] = Panel.data["dump_schedule"] = self._scheduled
+        scheduled = Scheduled(self._inline, self._holds, self._queues)
+        Panel.data["scheduled"] = Panel.data["dump_schedule"] = scheduled.listing
+        Panel.data["query_task"] = partial(scheduled.query, Panel.data["query_task"])
         for name, stock in list(Panel.data.items()):
             Panel.data[name] = partial(self._answer, name, stock)
         # Outermost, so that a job which starts meanwhile is either seen running or sees its revocation.
@@ -76,6 +77,7 @@ class Control:
             with contextlib.suppress(Exception):  # its worker lists a message that cannot be decoded
                 request = known.get(claim.token) or self._inline.request(self._inline.open(claim.item))
                 request.worker_pid, request.time_start = pid, claim.at
+                request.acknowledged = not request.task.acks_late
                 request.terminate = partial(self._terminate, claim.token, request)
                 self._requests[claim.token] = request
         for collection in (state.requests, state.reserved_requests, state.active_requests, state.total_count):
@@ -108,18 +110,6 @@ class Control:
     def _shutdown(self, panel: Any, **_: Any) -> Any:
         self._link.quit()
         return ok("shutting down")
-
-    def _scheduled(self, panel: Any, **_: Any) -> list[dict[str, Any]]:
-        return [
-            {
-                "eta": datetime.fromtimestamp(job.due, UTC).isoformat(),
-                "priority": 6,
-                "request": {"id": job.id, "name": job.job, "type": job.job},
-            }
-            for queue in self._queues
-            for job in self._holds.page(queue, limit=MAX_SCHEDULED)
-            if job.due
-        ]
 
     def _restore_abandoned(self) -> None:
         """Like any Celery worker, put back what dead stock workers left unacknowledged past the visibility timeout."""

@@ -2,6 +2,7 @@
 run before any fork, and started in the companion, where it answers `celery inspect`, `celery control` and Flower.
 """
 
+import logging
 import os
 from typing import Any
 
@@ -16,6 +17,8 @@ from kombu.common import Broadcast
 from watchbill.adapters.importing import users_code
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
+
+log = logging.getLogger("watchbill.pool")
 
 _REFUSED = ("detach", "exclude_queues", "uid", "gid", "umask", "purge", "pidfile")
 
@@ -52,6 +55,10 @@ def build_node(app: Any, supervisor: str, settings: SupervisorSettings) -> Any:
             raise ConfigError(
                 f"[supervisors.{supervisor}]: {name} is a broadcast queue; serve it with `celery worker`."
             )
+    if app.conf.worker_direct:
+        log.warning(
+            "%s: worker_direct is on, but a supervisor has no queue of its own to take such jobs from", supervisor
+        )
     options = _options(app, supervisor, settings.worker_args)
     if settings.pool == "threads" and {"time_limit", "soft_time_limit"} & set(options):
         raise ConfigError(f'[supervisors.{supervisor}] worker_args: a time limit cannot work with pool = "threads".')

@@ -99,6 +99,13 @@ class Holds:
             if reason and not (reason == b"rate_limit" and due is None)  # those are in two lines
         ]
 
+    def items(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """The framework's own list elements, for those of the jobs that are held."""
+        with self._redis.pipeline(transaction=False) as pipe:
+            for id in ids:
+                pipe.hget(f"{self._prefix}hold:{id}", "item")
+            return {id: item for id, item in zip(ids, pipe.execute(), strict=True) if item}
+
     def hand_back(self) -> int:
         """Give every held job to the framework, with its due time and in its order."""
         # Each line goes to the front, so the lines that should run first go last.
