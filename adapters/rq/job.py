@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import UTC
 from typing import Any
 
 from rq import Retry
@@ -45,9 +46,10 @@ class JobAttempt:
         except Exception:
             pass  # RQ meets the same error when it performs the job, and fails it
         self.job, self._queue = job, queue
+        created_at = job.created_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         self.attempt = Attempt(
             *(services, custody, func, args, kwargs),
-            dispatched_at=max(job.created_at.timestamp(), float(fields.get(DISPATCHED_AT) or 0)),
+            dispatched_at=max(created_at.timestamp(), float(fields.get(DISPATCHED_AT) or 0)),
             charged=bool(fields.get(CHARGED)),
             group=job.group_id,
         )

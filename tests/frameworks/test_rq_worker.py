@@ -40,7 +40,8 @@ def record_of_running_job(site, tag):
     job.refresh()
     [execution] = job.get_executions()
     assert abs((datetime.now(UTC) - job.started_at.replace(tzinfo=UTC)).total_seconds()) < 300
-    assert site.queue().started_job_registry.get_job_ids() == [job.id]
+    # RQ 2.0 adds the execution's id.
+    assert [id.partition(":")[0] for id in site.queue().started_job_registry.get_job_ids()] == [job.id]
     keys = {
         key.decode().replace(job.id, "JOB").replace(execution.id, "RUN"): key
         for key in site.redis.scan_iter(f"rq:*{job.id}*")
