@@ -86,6 +86,6 @@ def _is_workers_own(app: Any, job_id: str) -> bool:
         if module == "celery.app.task" and function in ("retry", "replace", "__call__"):
             return function != "__call__"
         if module == "celery.app.trace":
-            return callee == "celery.canvas"
+            return callee in ("celery.canvas", "celery.app.amqp")  # and not the task's own code
         callee = module
     return False

@@ -6,8 +6,8 @@ from celery import Celery
 from redis import Redis
 from rq import Queue
 
-OFFERS = 280  # 14 s of work for eight processes
-INVOICES = 100
+OFFERS = 220  # 11 s of work for eight processes
+INVOICES = 70
 
 
 class Customers:

@@ -21,7 +21,7 @@ from watchbill.core.redis_server import RedisServer
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 STOP_SECONDS = 4
-THRESHOLD = 6
+THRESHOLD = 5
 
 CONFIG = """
 [connections.shop]
@@ -49,6 +49,7 @@ shutdown_grace = 1
 emails = {threshold}
 
 [alerts]
+interval = 2
 resolve_after = 2
 
 [alerts.slack]
