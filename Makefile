@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: outside demo test lint
+.PHONY: demo test lint bench chaos outside
 
 demo: $(VENV)/.demo
 	$(BIN)/watchbill demo $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 4 $(ARGS)
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Celery's and RQ's own tests, on stock and on Watchbill.
 outside: $(VENV)/.dev

@@ -70,7 +70,7 @@ def _load(assignment: Assignment, master: Channel) -> Pool | None:
         sys.stdout.reconfigure(line_buffering=True)
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.stop_blocking()
-    return Pool(Kit(name, runner, lease, services, settings.pool != "prefork"), settings, master, assignment.master)
+    return Pool(Kit(name, runner, lease, services, settings), master, assignment.master)
 
 
 def _runner(assignment: Assignment, name: str) -> Runner:

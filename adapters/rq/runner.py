@@ -1,16 +1,18 @@
 """Running RQ's jobs under a supervisor, through RQ's own `perform_job`."""
 
 import contextlib
+import importlib
 import inspect
 import logging
 import os
+from datetime import UTC
 from typing import Any
 
 from rq.exceptions import AbandonedJobError
 from rq.timeouts import JobTimeoutException
-from rq.utils import now
+from rq.utils import now, utcformat, utcparse
 
-from watchbill.adapters import django_connections
+from watchbill.adapters import django_connections, error_trackers
 from watchbill.adapters.own import report_problems
 from watchbill.adapters.rq.application import Application
 from watchbill.adapters.rq.front_desk import FrontDesk
@@ -69,6 +71,16 @@ class RQRunner:
             if not logging.getLogger(name).handlers:
                 logging.getLogger(name).setLevel(logging.WARNING)
         django_connections.close_all()
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Do once what each forked job would otherwise do for itself: late imports, and caches that start empty."""
+        importlib.import_module("rq.results")
+        utcparse(utcformat(now()))
+        for script in ("start", "finish"):
+            self._services.ledger.script(script)
+        for name, func in known_jobs(self._services.project.config, self._services.connection).items():
+            self._services.policies.resolve(name, func)
 
     def rate_limit(self, job: str) -> float | None:
         """RQ applies its own limits before a job reaches the queue."""
@@ -82,6 +94,7 @@ class RQRunner:
 
     def shutdown(self) -> None:
         django_connections.close_all()
+        error_trackers.flush()
 
     def attend(self, link: Link) -> None:
         FrontDesk(self._worker, self._services.ledger, link).serve()
@@ -115,6 +128,7 @@ class RQRunner:
         worker, failure = self._worker, cut_off.failure
         run = worker._attempt = JobAttempt(self._services, ticket, job, queue, ticket.claim.data)
         run.failure, run.attempt.doubt, job.ended_at = failure, failure.key, now()
+        job.started_at = job.started_at and job.started_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         if cut_off.how != "timeout" or failure.key or run.policy.fail_on_timeout:
             run.forbid_retry()
         worker._stopped_job_id = job.id if cut_off.how == "stop" else None

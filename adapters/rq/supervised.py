@@ -1,6 +1,7 @@
 """An RQ worker reduced to performing jobs and recording their end. The pool does the rest."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from redis import ConnectionError as RedisConnectionError
@@ -9,6 +10,7 @@ from rq.job import JobStatus
 from rq.utils import now
 
 from watchbill.adapters.rq.managed import Managed
+from watchbill.adapters.rq.shortcut import hopeful_pipeline, is_plain
 from watchbill.core.supervisor.ticket import Ticket
 
 _COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
@@ -18,6 +20,7 @@ class Supervised(Managed):
     ticket: Ticket
     connection: Any
     name: str
+    default_result_ttl: int
 
     def prepare_job_execution(self, job: Any, *args: Any, **kwargs: Any) -> None:
         """The ledger has written this, in the step that checked the claim."""
@@ -30,6 +33,19 @@ class Supervised(Managed):
             # Callbacks have time limits of their own.
             limit = max(job.success_callback_timeout, job.failure_callback_timeout)
             self.ticket.deadline.set(limit + 30, limit)
+
+    def handle_job_success(self, job: Any, *args: Any, **kwargs: Any) -> None:
+        if is_plain(job) and self.default_result_ttl != 0:
+            # The first pipeline that RQ asks for is the one that it records the success in.
+            self.connection.pipeline = partial(self._first_pipeline, job)
+        try:
+            super().handle_job_success(job, *args, **kwargs)
+        finally:
+            vars(self.connection).pop("pipeline", None)
+
+    def _first_pipeline(self, job: Any, *args: Any, **kwargs: Any) -> Any:
+        del self.connection.pipeline
+        return hopeful_pipeline(self.connection, self.ticket, job)
 
     def save(self, write: Callable[[], None], *, swallows_errors: bool = False) -> None:
         """Repeat the write until Redis has it, and never after that."""

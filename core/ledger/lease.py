@@ -2,8 +2,10 @@
 
 import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, cast
+from itertools import accumulate, pairwise
+from typing import Any, Literal, NamedTuple, cast
 
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger.holds import Terms
@@ -12,12 +14,20 @@ from watchbill.core.ledger.ledger import Ledger, pairs
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
 Standing = Literal["ok", "taken", "missing", "revoked"]
 Cause = Literal["crash", "interrupt", "final"]
+Verdict = Literal["requeued", "settled", "failed", "unlisted"]  # lua/recover.lua explains them
 
 
 class Offer(NamedTuple):
     queue: str
     jobs: int
     slow: bool = True  # False offers only the fast lane's process
+
+
+class Onward(NamedTuple):
+    """The claim to make in the step that ends another."""
+
+    token: str
+    where: str  # JSON: [[queue, [lists]], ...]
 
 
 class Claim(NamedTuple):
@@ -63,14 +73,9 @@ class Lease:
         self._calls += 1
         broker = self.ledger.broker
         plan = json.dumps([[*offer, broker.lists(offer.queue)] for offer in offers])
-        clock, soonest, rows = self.ledger.run("claim", self.id, self.seconds, f"{self.id}-{self._calls}-", most, plan)
-        now, claims = float(clock), []
-        for token, queue, key, item, flat, held_since, gate, reason in rows:
-            data = pairs(flat)
-            info = broker.describe(item, data)
-            since = float(held_since) if held_since else max(info.enqueued_at or 0, info.due or 0) or None
-            names = token.decode(), queue.decode(), key.decode()
-            claims.append(Claim(*names, item, data, info, now, since, gate.decode() or None, reason.decode() or None))
+        tokens = f"{self.id}-{self._calls}-"
+        clock, soonest, rows = self.ledger.run_often("claim", self.id, self.seconds, tokens, most, plan)
+        claims = [self._claim(token.decode(), float(clock), *row) for token, *row in rows]
         return claims, None if soonest is None else float(soonest)
 
     def start(
@@ -84,13 +89,24 @@ class Lease:
         return self._standing("confirm", self.seconds, token, "1" if last_run else "")
 
     def finish(self, token: str) -> Standing:
-        return self._standing("finish", token)
+        return cast(Standing, self.finish_and_claim(token, None)[0])
+
+    def finish_and_claim(
+        self, token: str, onward: Onward | None, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()
+    ) -> tuple[Standing | Literal["unwritten"], Claim | None]:
+        """End a claim and take the next job. With `unless`, run `commands` first, or do nothing if that key exists."""
+        writes = [unless, *(word for words in commands for word in (len(words), *words))] if unless else []
+        standing, *row = self.ledger.run_often("finish", self.id, token, self.seconds, *(onward or ("", "")), *writes)
+        return standing.decode(), self._claim(onward.token, float(row[0]), *row[1:]) if row and onward else None
 
     def put_back(self, token: str, end: Literal["front", "back"] = "front") -> Standing:
         return self._standing("put_back", token, end)
 
     def hold(self, token: str, terms: Terms) -> Standing:
         return self._standing("hold", token, terms.json())
+
+    def follow(self, token: str, number: int, key: str, item: bytes) -> Standing:
+        return self._standing("follow", token, number, key, item)
 
     def renew(self, serving: list[str]) -> Renewal:
         now, owned, taken, lapsed = self.ledger.run("renew", self.id, self.seconds, *serving)
@@ -115,12 +131,26 @@ class Lease:
             claim, bool(started), bool(record.get(b"guarded")), pid, tuple(json.loads(record.get(b"tags", b"[]")))
         )
 
-    def recover(self, token: str, cause: Cause) -> Literal["requeued", "settled", "failed"]:
-        verdict = self.ledger.run("recover", self.id, token, cause).decode()
-        return cast(Literal["requeued", "settled", "failed"], verdict)
+    def recover(self, token: str, cause: Cause) -> Verdict:
+        return cast(Verdict, self.ledger.run("recover", self.id, token, cause).decode())
+
+    def disown(self, stranded: Stranded) -> None:
+        """Leave a claim for any supervisor to recover, unless its job has started since it was inspected."""
+        self.ledger.run("disown", self.id, stranded.claim.token, stranded.pid or "")
 
     def surrender(self) -> None:
         self.ledger.run("surrender", self.id)
 
+    def _claim(
+        self, token: str, now: float, queue: bytes, key: bytes, item: bytes, packed: bytes, *hold: bytes
+    ) -> Claim:
+        lengths, _, joined = packed.partition(b";")
+        ends = list(accumulate(map(int, lengths.split()), initial=0))
+        data = pairs([joined[start:end] for start, end in pairwise(ends)])
+        info = self.ledger.broker.describe(item, data)
+        held_since, gate, reason = (part.decode() or None for part in hold or (b"", b"", b""))
+        since = float(held_since) if held_since else max(info.enqueued_at or 0, info.due or 0) or None
+        return Claim(token, queue.decode(), key.decode(), item, data, info, now, since, gate, reason)
+
     def _standing(self, script: str, *args: str | float) -> Standing:
-        return cast(Standing, self.ledger.run(script, self.id, *args).decode())
+        return cast(Standing, self.ledger.run_often(script, self.id, *args).decode())

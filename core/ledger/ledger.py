@@ -12,6 +12,7 @@ from redis import Redis
 
 from watchbill.core.broker import Broker
 from watchbill.core.job import HoldReason, JobInfo
+from watchbill.core.ledger.line import Line
 from watchbill.core.scripts import Script, lua
 from watchbill.core.store import FORMAT
 
@@ -64,6 +65,7 @@ class Ledger:
     def __init__(self, broker: Broker, redis: Redis, namespace: str = "watchbill") -> None:
         self.broker = broker
         self.redis = redis
+        self.line = Line(redis)
         self.namespace = namespace
         # Not the connection's name: renaming a connection must not orphan its held jobs.
         self.prefix = f"{namespace}:{broker.adapter}@{quote(broker.key_prefix, safe='')}:"
@@ -74,14 +76,13 @@ class Ledger:
     def run(self, name: str, *args: bytes | str | float) -> Any:
         return self.script(name)(self.redis, self.prefix, self.broker.key_prefix, *args)
 
+    def run_often(self, name: str, *args: Any) -> Any:
+        """For a caller that repeats a failed call, since the line does not notice a closed connection beforehand."""
+        return self.line.run(self.script(name), self.prefix, self.broker.key_prefix, *args)
+
     def register(self) -> None:
         """Leave what `watchbill release` needs to find this ledger from a URL alone."""
-        with self.redis.pipeline(transaction=False) as pipe:
-            pipe.set(f"{self.namespace}:format", FORMAT, nx=True)
-            pipe.hset(
-                f"{self.namespace}:ledgers", self.prefix, json.dumps([self.broker.adapter, self.broker.key_prefix])
-            )
-            pipe.execute()
+        self.run("register", self.namespace, FORMAT, json.dumps([self.broker.adapter, self.broker.key_prefix]))
 
     def summaries(self, queues: Sequence[str]) -> dict[str, Summary]:
         found: dict[str, Summary] = {}

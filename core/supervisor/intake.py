@@ -84,6 +84,9 @@ class Intake:
         worker.channel.send(claim)
         seats.running[claim.queue] += 1
         seats.slow[claim.queue] += self._scaling.lane.is_slow(claim.info.name)
+        self.count(claim)
+
+    def count(self, claim: Claim) -> None:
         if claim.info.name in self.totals or len(self.totals) < 10_000:
             self.totals[claim.info.name] += 1
 

@@ -50,6 +50,7 @@ class Ended(NamedTuple):
     token: str
     run: JobRun | None
     slow_calls: tuple[tuple[str, str, float], ...] = ()
+    next: Claim | None = None  # the worker has claimed this one by itself, and goes on with it
 
 
 class Note(NamedTuple):

@@ -5,7 +5,6 @@ import logging
 import signal
 import time
 
-from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.ledger import Holds
 from watchbill.core.outage import Contact
 from watchbill.core.supervisor import forking
@@ -15,17 +14,21 @@ from watchbill.core.supervisor.intake import Intake
 from watchbill.core.supervisor.messages import Ended, Note, Roster, Scale, Stop, Trouble
 from watchbill.core.supervisor.recovery import Loss, Recovery, loss_of
 from watchbill.core.supervisor.recycling import Recycling
+from watchbill.core.supervisor.relay import can_relay
 from watchbill.core.supervisor.reporter import Reporter
 from watchbill.core.supervisor.scaling import Scaling
 from watchbill.core.supervisor.waker import Waker
 from watchbill.core.supervisor.worker import Kit
-from watchbill.core.supervisor.workers import Worker, Workers
+from watchbill.core.supervisor.workers import Running, Worker, Workers
 
 log = logging.getLogger("watchbill.pool")
 
+BATCH = 0.005
+
 
 class Pool:
-    def __init__(self, kit: Kit, settings: SupervisorSettings, master: Channel, master_id: str) -> None:
+    def __init__(self, kit: Kit, master: Channel, master_id: str) -> None:
+        settings = kit.settings
         self._kit, self._settings, self._master = kit, settings, master
         self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         self._contact = Contact(f"Redis at {kit.lease.ledger.broker.endpoint}")
@@ -37,7 +40,8 @@ class Pool:
         self._reporter = Reporter(kit, settings, self._workers, self._scaling, master_id)
         self._recycling = Recycling(kit, settings)
         self._tick_at = self._renew_at = 0.0
-        self._draining = self._announced = False
+        self._draining = self._announced = self._relaying = False
+        self._can_relay = can_relay(settings, kit.runner)
         self._interrupt_at = float("inf")
 
     def run(self) -> None:
@@ -72,6 +76,8 @@ class Pool:
         if not self._announced:
             self._announce()
         due = max(self._redis_due_at(), self._contact.retry_at)
+        if self._can_relay:
+            self._workers.issue_passes(() if self._draining else self._scaling.relay_queues())
         deadline = self._workers.enforce_deadlines(now)
         return 0 if forking_on else min(due, deadline, self._tick_at, self._reporter.due_at, self._interrupt_at)
 
@@ -123,8 +129,13 @@ class Pool:
 
     def _wait(self, seconds: float) -> None:
         companion, bell = self._companion.channel, self._intake.bell
-        channels = [self._master, *(worker.channel for worker in self._workers.all), *filter(None, [companion])]
-        ready = self._waker.wait(seconds, channels, bell.fileno)
+        ours, workers = [self._master, *filter(None, [companion])], [worker.channel for worker in self._workers.all]
+        if self._relaying and self._intake.ask_at:
+            # Workers that feed themselves need no answer, so their news is read in batches.
+            self._waker.wait(min(seconds, BATCH), ours, bell.fileno)
+            seconds = 0
+        self._relaying = False
+        ready = self._waker.wait(seconds, [*ours, *workers], bell.fileno)
         if bell.fileno in ready:
             bell.hear()
             self._intake.ask_at = 0
@@ -144,7 +155,8 @@ class Pool:
     def _hear_worker(self, worker: Worker) -> None:
         now = time.monotonic()
         for message in worker.channel.arrived():
-            self._intake.ask_at = 0
+            if not (isinstance(message, Ended) and message.next):
+                self._intake.ask_at = 0
             if isinstance(message, Ended):
                 self._ended(worker, message, now)
             elif isinstance(message, Trouble):
@@ -161,7 +173,12 @@ class Pool:
             self._scaling.finished(ended.run, now)
             if ended.run.outcome in ("done", "dropped"):
                 self._recovery.succeeded(ended.token)
-        if not worker.leaving and (job.ended_by or self._recycling.worn_out(worker, now)) and not worker.jobs:
+        if ended.next:
+            worker.jobs[ended.next.token], self._relaying = Running(ended.next, now), True
+            self._intake.count(ended.next)
+        else:
+            worker.has_note = False
+        if not worker.cut_off and (worker.leaving or job.ended_by or self._recycling.worn_out(worker, now)):
             self._workers.retire(worker)
 
     def _reap(self) -> None:
@@ -173,7 +190,8 @@ class Pool:
                     self._recovery.lost[token] = Loss("final", worker.cut_off, tell_framework=False)
                 else:
                     self._recovery.lost[token] = loss_of(job.ended_by, job.limit, forking.describe_exit(status))
-            self._intake.ask_at = 0
+            # The renewal finds a claim that it made and never announced.
+            self._intake.ask_at = self._renew_at = 0
             self._reporter.soon()
 
     def _obey(self, message: object, sender: Channel) -> None:
@@ -192,11 +210,15 @@ class Pool:
             case Scale(processes):
                 self._scaling.fixed, self._scaling.look_at = processes, 0
             case Stop(token, number):
+                self._workers.issue_passes(())
+                for worker in self._workers.all:
+                    self._hear_worker(worker)
                 self._workers.stop_job(token, number, self._settings.timeout_grace)
             case Note(content):
                 self._kit.runner.apply(content)
                 for worker in self._workers.serving():
                     worker.channel.send(message)
+                    worker.has_note = bool(worker.jobs)
 
     def _drain(self) -> None:
         if self._draining:

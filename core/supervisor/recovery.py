@@ -12,6 +12,7 @@ from watchbill.core.ledger import Failure, Lease
 from watchbill.core.ledger.lease import Cause, Stranded
 from watchbill.core.outage import Contact
 from watchbill.core.services import Services
+from watchbill.core.supervisor.relay import is_unannounced
 from watchbill.core.supervisor.runner import CutOff
 from watchbill.core.supervisor.workers import Workers
 
@@ -61,6 +62,8 @@ def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[S
     verdict, info = lease.recover(token, cause), stranded.claim.info
     if verdict == "requeued" and stranded.started:
         log.warning("%s %s goes back to its queue. %s", info.name, info.id, cut_off.failure.error)
+    if verdict == "unlisted":
+        list_as_failed(lease, services, stranded, cut_off.failure)
     return (stranded, cut_off) if verdict == "failed" else None
 
 
@@ -102,7 +105,10 @@ class Recovery:
                 log.warning("Another host took over while this one was silent; stopping %s", ", ".join(taken))
                 self._workers.kill(worker, "taken")
         # A claim whose reply never reached us, or whose end a failover forgot.
+        finished = {worker.pid: worker.finished for worker in self._workers.all}
         for token in renewal.owned - known:
+            if token.startswith(self._lease.id) and is_unannounced(token, finished):
+                continue
             if token in self._succeeded:
                 self._lease.finish(token)
             else:

@@ -67,6 +67,13 @@ class Scaling:
         running = Counter(job.claim.queue for job in jobs)
         return Seats(self._settings, shares, lanes, running, slow, self._plan.capped)
 
+    def relay_queues(self) -> set[str]:
+        """The queues whose workers are all within their share, and would only be handed their next job."""
+        running = Counter(job.claim.queue for _, job in self._workers.running())
+        if running.total() > self.processes or (self._settings.balance is False and self.paused):
+            return set()
+        return {queue for queue, count in running.items() if count <= self.shares[queue] and queue not in self.paused}
+
     def look(self, now: float) -> None:
         readings = self._read(now)
         self.waiting = any(reading.waiting for reading in readings.values())

@@ -3,16 +3,16 @@
 import logging
 import os
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
 
 from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
-from watchbill.core.ledger.lease import Standing
+from watchbill.core.ledger.lease import Onward, Standing
 from watchbill.core.outage import patiently
 from watchbill.core.services import Services
-from watchbill.core.supervisor.deadline import Deadline
 from watchbill.core.supervisor.messages import Ended
+from watchbill.core.supervisor.slate import Deadline
 
 log = logging.getLogger("watchbill.worker")
 T = TypeVar("T")
@@ -29,6 +29,8 @@ class Ticket:
         self.deadline = deadline
         self.ended = Ended(claim.token, None)
         self.closed = False
+        self.onward: Callable[[str], Onward | None] = lambda queue: None
+        self.next: Claim | None = None  # claimed as this one ended
         self._lease, self._services = lease, services
         self._sure_until = 0.0
 
@@ -60,10 +62,16 @@ class Ticket:
         return False
 
     def finish(self) -> None:
-        self._close(lambda: self._lease.finish(self.token))
+        self._close(self._finish)
 
-    def put_back(self) -> None:
-        self._close(lambda: self._lease.put_back(self.token, "back"))
+    def finish_with(self, commands: Sequence[Sequence[Any]], *, unless: str) -> bool:
+        """Run the framework's commands and finish, as one step, tried once. False if it did nothing."""
+        self.deadline.lift()
+        self.closed = self._finish(unless, commands) != "unwritten"
+        return self.closed
+
+    def put_back(self, end: Literal["front", "back"] = "back") -> None:
+        self._close(lambda: self._lease.put_back(self.token, end))
 
     def hold(self, terms: Terms) -> None:
         self._close(lambda: self._lease.hold(self.token, terms))
@@ -89,6 +97,10 @@ class Ticket:
 
     def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
         self.ended = Ended(self.token, run, slow_calls)
+
+    def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
+        standing, self.next = self._lease.finish_and_claim(self.token, self.onward(self.queue), unless, commands)
+        return standing
 
     def _close(self, action: Callable[[], object]) -> None:
         if not self.closed:

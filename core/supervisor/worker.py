@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ from types import FrameType
 
 from setproctitle import setproctitle
 
-from watchbill.core.config.supervisors import MAX_PROCESSES
+from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.ledger import Claim, Lease
 from watchbill.core.redaction import redact
 from watchbill.core.services import Services
 from watchbill.core.supervisor.channel import Channel
-from watchbill.core.supervisor.deadline import Deadline
 from watchbill.core.supervisor.forking import leave, run_and_leave
 from watchbill.core.supervisor.messages import Note, Trouble
+from watchbill.core.supervisor.relay import Relay
 from watchbill.core.supervisor.runner import CutOff, Runner
+from watchbill.core.supervisor.slate import Deadline, Pass
 from watchbill.core.supervisor.ticket import Ticket
 
 log = logging.getLogger("watchbill.worker")
@@ -41,7 +41,11 @@ class Kit:
     runner: Runner
     lease: Lease
     services: Services
-    threaded: bool
+    settings: SupervisorSettings
+
+    @property
+    def threaded(self) -> bool:
+        return self.settings.pool != "prefork"
 
     def worker_name(self, pid: int) -> str:
         return f"watchbill-{self.lease.id}-{pid}"
@@ -51,9 +55,10 @@ class Kit:
 
 
 class WorkerProcess:
-    def __init__(self, kit: Kit, index: int, deadline: Deadline, channel: Channel) -> None:
+    def __init__(self, kit: Kit, index: int, deadline: Deadline, permit: Pass, channel: Channel) -> None:
         self._kit, self._index, self._deadline, self._channel = kit, index, deadline, channel
         self._name = kit.worker_name(os.getpid())
+        self._relay = Relay(kit.lease, kit.settings, kit.runner, permit)
         self._ours = {os.getpid()}
         self._sending = threading.Lock()
         self._waiting = self._leaving = False
@@ -68,9 +73,8 @@ class WorkerProcess:
                     while claim := self._next():
                         threads.submit(self._run_in_thread, claim)
             else:
-                run = self._run_in_fork if self._kit.runner.fork_per_job else self._run
+                run = self._run_in_fork if self._kit.runner.fork_per_job else self._run_and_go_on
                 while claim := self._next():
-                    self._kit.title(f"running {claim.info.name} from {claim.queue}")
                     run(claim)
         finally:
             self._kit.runner.shutdown()
@@ -112,13 +116,29 @@ class WorkerProcess:
     def _ticket(self, claim: Claim) -> Ticket:
         return Ticket(claim, self._kit.lease, self._kit.services, self._deadline, self._name)
 
-    def _run(self, claim: Claim) -> None:
+    def _run(self, claim: Claim) -> Claim | None:
+        """Returns the job that it claimed as this one ended, if any."""
         ticket = self._ticket(claim)
+        ticket.onward = lambda queue: None if self._leaving else self._relay.onward(queue)
         self._kit.runner.run(ticket)
         self._deadline.lift()
-        sys.stdout.flush()
+        self._report(ticket)
+        return ticket.next
+
+    def _report(self, ticket: Ticket) -> None:
         with self._sending:
-            self._channel.send(ticket.ended)
+            self._relay.finished += 1
+            self._channel.send(ticket.ended._replace(next=ticket.next) if ticket.next else ticket.ended)
+
+    def _run_and_go_on(self, claim: Claim | None) -> None:
+        while claim:
+            self._kit.title(f"running {claim.info.name} from {claim.queue}")
+            claim = self._run(claim)
+            if claim and not self._relay.may_start(claim):
+                ticket = self._ticket(claim)
+                ticket.put_back("front")
+                self._report(ticket)
+                return
 
     def _run_in_thread(self, claim: Claim) -> None:
         try:
@@ -130,8 +150,11 @@ class WorkerProcess:
             os.kill(os.getpid(), signal.SIGTERM)
 
     def _run_in_fork(self, claim: Claim) -> None:
+        self._kit.title(f"running {claim.info.name} from {claim.queue}")
+        self._kit.lease.ledger.line.prepare_to_lend()
         child = os.fork()
         if child == 0:
+            self._kit.lease.ledger.line.borrow()
             self._ours.add(os.getpid())
             run_and_leave(partial(self._run, claim), _RECORDED)
         # End as the job's process did, so that the pool has one way to notice a crash.

@@ -5,14 +5,14 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from watchbill.core.ledger import Claim
 from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
-from watchbill.core.supervisor.deadline import Deadline
 from watchbill.core.supervisor.runner import CutOff
+from watchbill.core.supervisor.slate import Deadline, Pass
 from watchbill.core.supervisor.worker import TERMINATE_JOB, Kit, WorkerProcess
 
 log = logging.getLogger("watchbill.pool")
@@ -37,11 +37,13 @@ class Worker:
     index: int
     channel: Channel
     deadline: Deadline
+    permit: Pass
     born: float
     jobs: dict[str, Running] = field(default_factory=dict)
     ready: bool = False
     leaving: bool = False
     kill_at: float | None = None
+    has_note: bool = False  # one that it will read only when it next waits for a job
     finished: int = 0
     trouble: str | None = None
     cut_off: CutOff | None = None  # set if it was forked only to record that
@@ -98,8 +100,17 @@ class Workers:
             worker.kill_at = None
 
     def retire(self, worker: Worker) -> None:
-        worker.leaving, worker.kill_at = True, time.monotonic() + EXIT_LIMIT
+        """A busy worker finishes its job first; retire it again then, to bound the time that it takes to exit."""
+        worker.leaving, worker.kill_at = True, None if worker.jobs else time.monotonic() + EXIT_LIMIT
+        worker.permit.valid = False
         worker.channel.send("drain")
+
+    def issue_passes(self, queues: Container[str]) -> None:
+        """Let the workers that run a job from one of these queues go on to the next by themselves."""
+        for worker in self.all:
+            job = next(iter(worker.jobs.values()), None)
+            wanted_back = worker.leaving or worker.has_note or (job and job.ended_by)
+            worker.permit.valid = bool(job and job.claim.queue in queues and not wanted_back)
 
     def kill(self, worker: Worker, why: str, limit: float | None = None) -> None:
         for job in worker.jobs.values():
@@ -124,6 +135,10 @@ class Workers:
         soonest = float("inf")
         for worker in self.all:
             at, limit = worker.deadline.read() if worker.jobs else (0, 0)
+            if at and at <= now:
+                # The job may end this instant, and the next one must not die for it.
+                worker.permit.valid = False
+                at, limit = worker.deadline.read()
             if at and at <= now:
                 self.kill(worker, "timeout", limit)
             elif worker.kill_at and worker.kill_at <= now:
@@ -157,7 +172,10 @@ class Workers:
     def _fork(self, main: Callable[[WorkerProcess], None], limit: float) -> Worker:
         used = {worker.index for worker in self.all}
         index, deadline = next(n for n in itertools.count() if n not in used), Deadline()
-        pid, channel = forking.fork(lambda link: main(WorkerProcess(self._kit, index, deadline, link)), self._detach)
+        permit = Pass()
+        pid, channel = forking.fork(
+            lambda link: main(WorkerProcess(self._kit, index, deadline, permit, link)), self._detach
+        )
         now = time.monotonic()
-        self.all.append(Worker(pid, index, channel, deadline, now, kill_at=now + limit))
+        self.all.append(Worker(pid, index, channel, deadline, permit, now, kill_at=now + limit))
         return self.all[-1]

@@ -14,10 +14,8 @@ local function take(offer, queue, list, item, since, record)
     return
   end
   local token = tokens .. #claims
-  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
-  call('SADD', P .. 'claims:' .. lease, token)
-  call('ZADD', P .. 'running:' .. queue, stamp(now), token)
-  claims[#claims + 1] = {token, queue, list, item, data, since or '', record and record.gate or '',
+  open(lease, token, queue, list, item)
+  claims[#claims + 1] = {token, queue, list, item, packed(data), since or '', record and record.gate or '',
     record and record.reason or ''}
   offer[2], room = offer[2] - 1, room - 1
 end

@@ -29,6 +29,7 @@
 --   load(item)                           what a worker needs beside the element; nil if the job is gone
 --   started, renewed, closed             (claim, ...) keep the framework's own record of a running job
 --   unsettled(claim)                     false if the framework has already recorded how the run ended
+--   is_failed(id)                        whether that end was a failure; asked only of a settled claim
 --   queued, held, failed, discard        (queue, item, ...) the job's status, as the framework shows it
 --   scheduled(queue)                     the key of the framework's own sorted set of later jobs, if it has one
 --   schedule(queue, list, item, due)     hand a job that is not due yet back to the framework
@@ -51,6 +52,19 @@ local function owned(lease, token)
 end
 
 local function item_of(claim) return call('HGET', P .. 'claim:' .. claim.token, 'item') end
+
+local function open(lease, token, queue, list, item)
+  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
+  call('SADD', P .. 'claims:' .. lease, token)
+  call('ZADD', P .. 'running:' .. queue, stamp(now), token)
+end
+
+-- Strings as one, after their lengths: a client parses that many times faster than a list.
+local function packed(strings)
+  local lengths = {}
+  for i, text in ipairs(strings) do lengths[i] = #text end
+  return table.concat(lengths, ' ') .. ';' .. table.concat(strings)
+end
 
 local function close(claim)
   if claim.started then framework.closed(claim) end

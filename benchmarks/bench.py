@@ -1,0 +1,82 @@
+"""What the speed benchmarks share."""
+
+import contextlib
+import io
+import statistics
+import tempfile
+from pathlib import Path
+
+import psutil
+from support.site import Site, family
+from support.waiting import until
+
+from watchbill.core.redis_server import RedisServer
+
+EMPTY_JOB = """
+    import os, time
+
+    def empty():
+        pass
+
+    def mark():
+        with open(os.environ["SITE_JOURNAL"] + ".marks", "a") as marks:
+            marks.write(f"{time.time()}\\n")
+"""
+
+
+@contextlib.contextmanager
+def project(framework):
+    """A site with its own Redis, and the jobs `tiny.empty` and `tiny.mark`."""
+    with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
+        site = Site(framework, server, Path(folder))
+        tasks = "    from celery_site import app\n    app.task(empty), app.task(mark)" if framework == "celery" else ""
+        site.add_module("tiny", EMPTY_JOB + tasks)
+        try:
+            yield site
+        finally:
+            with contextlib.redirect_stdout(io.StringIO()):  # it prints the logs, for tests
+                site.__exit__()
+
+
+def start(site, kind, queues=("q",), processes=2, reuse=False):
+    """A stock fleet or Watchbill's, once it has run a job."""
+    if kind == "watchbill":
+        floor = max(1, processes // len(queues))
+        site.configure(queues=list(queues), min_processes=floor, max_processes=processes, reuse_processes=reuse)
+        fleet = site.start()
+    elif site.framework == "celery":
+        flags = ["-Q", ",".join(queues), "-c", str(processes), "--without-gossip", "--without-mingle"]
+        fleet = site.spawn("celery", "-A", "celery_site", "worker", *flags)
+    else:
+        simple = ["-w", "rq.worker.SimpleWorker"] if reuse else []
+        fleet = site.spawn("rq", "worker-pool", *queues, "-u", site.url, "-n", str(processes), "--quiet", *simple)
+    site.send("quick", "warm", queue=queues[0])
+    until(lambda: site.tags("end", "warm"))
+    return fleet
+
+
+def marks(site):
+    file = Path(f"{site.journal}.marks")
+    return [float(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+
+def cpu_seconds(fleet):
+    total = 0
+    for member in family(fleet):
+        with contextlib.suppress(psutil.Error):
+            total += sum(member.cpu_times()[:4])
+    return total
+
+
+def commands(redis):
+    """Calls by clients, and all commands with those inside scripts."""
+    stats = redis.info("stats")
+    return stats["total_reads_processed"], stats["total_commands_processed"]
+
+
+def spread(values, digits=0):
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def ratio(ours, theirs):
+    return statistics.median(ours) / statistics.median(theirs)

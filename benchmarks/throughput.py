@@ -1,0 +1,41 @@
+"""Empty jobs a second, taken from a backlog by two processes, and what each job costs Redis."""
+
+import time
+
+import psutil
+from support.waiting import until
+
+from benchmarks.bench import commands, marks, project, ratio, spread, start
+
+CASES = [
+    ("Celery", "celery", False, 5000, 1.0),
+    ("RQ, a fork for each job", "rq", False, 500, 1.2),
+    ("RQ, reuse_processes against SimpleWorker", "rq", True, 3000, 2.0),
+]
+
+
+def drain(framework, kind, reuse, jobs):
+    with project(framework) as site:
+        key = "q" if framework == "celery" else "rq:queue:q"
+        site.send("tiny.mark")
+        site.send_many("tiny.empty", [()] * jobs)
+        site.send("tiny.mark")
+        site.redis.rename(key, "backlog")
+        start(site, kind, reuse=reuse)
+        time.sleep(1)
+        redis = psutil.Process(site.server.process.pid)
+        before = *commands(site.redis), sum(redis.cpu_times()[:2])
+        site.redis.rename("backlog", key)
+        first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
+        after = *commands(site.redis), sum(redis.cpu_times()[:2])
+        return jobs / (last - first), [(end - begin) / jobs for begin, end in zip(before, after, strict=True)]
+
+
+def run(rounds):
+    for name, framework, reuse, jobs, target in CASES:
+        runs = [[drain(framework, kind, reuse, jobs) for kind in ("stock", "watchbill")] for _ in range(rounds)]
+        stock, ours = ([pair[side][0] for pair in runs] for side in (0, 1))
+        figures = f"stock {spread(stock)}, Watchbill {spread(ours)} jobs/s: {ratio(ours, stock):.2f} times"
+        yield name, f"{figures}; target {target}", ratio(ours, stock) >= target
+        costs = [f"{calls:.1f} calls, {every:.0f} commands, {cpu * 1000:.2f} ms" for _, (calls, every, cpu) in runs[-1]]
+        yield "  Redis for each job", f"stock {costs[0]}; Watchbill {costs[1]}", None

@@ -1,0 +1,45 @@
+"""What a pool and one worker keep in shared memory, because a message for each would cost every job."""
+
+import mmap
+import struct
+import time
+
+_DEADLINE = struct.Struct("dd")
+
+
+class Deadline:
+    """When the worker's job must be killed. The worker writes it."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, _DEADLINE.size)
+
+    def set(self, seconds: float, limit: float) -> None:
+        """Kill in `seconds`. `limit` is the timeout to name in the failure."""
+        _DEADLINE.pack_into(self._memory, 0, time.monotonic() + seconds, limit)
+
+    def lift(self) -> None:
+        _DEADLINE.pack_into(self._memory, 0, 0, 0)
+
+    def read(self) -> tuple[float, float]:
+        """The monotonic time, which is 0 if there is no deadline, and the limit."""
+        at, limit = _DEADLINE.unpack_from(self._memory)
+        return at, limit
+
+
+class Pass:
+    """Whether the worker may claim its own next job as it finishes one. The pool writes it.
+
+    The worker announces such a job, then looks at the pass again, and only then starts it. So a pool that withdraws
+    the pass and then reads its messages knows which job is running.
+    """
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, 1)
+
+    @property
+    def valid(self) -> bool:
+        return bool(self._memory[0])
+
+    @valid.setter
+    def valid(self, value: bool) -> None:
+        self._memory[0] = value
