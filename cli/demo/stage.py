@@ -70,6 +70,7 @@ class Command:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "watchbill", *words],
                 cwd=folder,
+                env={**os.environ, "TMPDIR": str(folder)},  # so that their files go with the folder
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
