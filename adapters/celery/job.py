@@ -36,7 +36,8 @@ class TaskRun:
             *(services, custody, task.run, args, kwargs),
             dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
             charged=custody.info.retries > 0 and not headers.get(POLLING),
-            group=headers.get("group"),
+            # A chord's body has its header's group id, but no place in it.
+            group=None if headers.get("group_index") is None else headers.get("group"),
         )
         self.policy = self.attempt.policy
         self.soft_limit: float | None = None

@@ -1,5 +1,6 @@
 """One attempt at an RQ job: its timeout, and our retries on the same counter as RQ's own."""
 
+import signal
 import time
 from collections.abc import Callable
 from datetime import UTC
@@ -83,8 +84,14 @@ class JobAttempt:
             with signal_alarm(seconds, lambda: JobTimeoutException(message)):
                 return stock()
 
+        def body() -> Any:
+            try:
+                return timed()
+            finally:
+                signal.alarm(0)  # RQ's own timeout, which would go on counting while the end waits for Redis
+
         try:
-            return self.attempt.run(timed, self._ending, codec(self.job.serializer))
+            return self.attempt.run(body, self._ending, codec(self.job.serializer))
         except SupersededError:
             leave(1)  # RQ would take any exception for the job's failure, and write that over the new owner's run
         except Exception as error:

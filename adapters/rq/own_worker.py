@@ -64,6 +64,8 @@ class Own(Managed):
         self.connection.hset(self.key, "watchbill", 1)  # so that `doctor` can tell it from a stock worker
 
     def execute_job(self, job: Any, queue: Any) -> Any:
+        if job.get_status(refresh=False) == "canceled":  # while it was held, where RQ could not remove it
+            return self.connection.lrem(queue.intermediate_queue_key, 1, job.id)
         self._token = uuid.uuid4().hex  # before the fork, so that we can clear up after a work horse that dies
         try:
             return self.stock("execute_job")(job, queue)

@@ -171,9 +171,8 @@ def test_tries_never_multiply_with_the_frameworks_own(site, fleet):
 def test_workflows_stay_whole_under_every_policy(site, fleet):
     fleet.start("[retry_budget]\nmin_per_second = 20", processes=3)
     if site.framework == "celery":
-        assert (
-            site.run("python", "-c", "import celery_site, guarded_jobs; guarded_jobs.send_workflows()").returncode == 0
-        )
+        sent = site.run("python", "-c", "import celery_site, guarded_jobs; guarded_jobs.send_workflows()")
+        assert sent.returncode == 0, sent.stderr
         until(lambda: len(site.events("result")) == 4)
         assert [event["result"] for event in site.events("result", "chain")] == [3, 3]
     else:

@@ -53,7 +53,7 @@ class Fleet:
         site.modules.append("guarded_jobs")
         # Not for this process: Celery's results would go on reconnecting to the Redis of a test that has ended.
         site.env["CELERY_RESULT_BACKEND"] = site.url
-        site.celery_conf["worker_lost_wait"] = 0.5
+        site.celery_conf.update(worker_lost_wait=0.5, task_default_queue="q")
 
     def start(self, tables="", processes=2):
         site = self.site

@@ -114,7 +114,6 @@ if CELERY:
     from celery import chain, chord
 
     def send_workflows():
-        CELERY.app.conf.task_default_queue = "q"
         for n in range(2):
             chain(add.s(0, 1), add.s(2), record.s(f"chain{n}")).delay()
             chord([add.s(0, each) for each in (3, 4, 5)], record.s(f"gather{n}")).delay()
