@@ -20,7 +20,7 @@ from watchbill.core.project import Project
 from watchbill.core.redaction import redact
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.forking import leave
-from watchbill.core.supervisor.messages import Assignment, Go, Loaded, Trouble
+from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool import Pool
 from watchbill.core.supervisor.runner import Runner
 from watchbill.core.supervisor.worker import Kit
@@ -61,7 +61,8 @@ def _load(assignment: Assignment, master: Channel) -> Pool | None:
         raise ConfigError(
             f"[supervisors.{name}] nice = {settings.nice} needs privileges that this user lacks."
         ) from None
-    services = services_for(Project(config, go.brokers, REDIS_TIMEOUT), connection, settings)
+    timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
+    services = services_for(Project(config, go.brokers, timeout), connection, settings)
     logs.setup(assignment.json_logs)
     patiently(services.ledger.register)
     runner.prepare(services)
@@ -69,6 +70,7 @@ def _load(assignment: Assignment, master: Channel) -> Pool | None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     lease = Lease(services.ledger, config.connections[connection].lease)
+    master.send(Leased(lease.id))
     master.stop_blocking()
     return Pool(Kit(name, runner, lease, services, settings), master, assignment.master)
 

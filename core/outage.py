@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+import mmap
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from redis import Redis, RedisError, ResponseError
+from redis import ConnectionError as RedisConnectionError
+from redis import DataError, Redis, RedisError, ResponseError
 from redis.exceptions import ExecAbortError, OutOfMemoryError, ReadOnlyError
 
 log = logging.getLogger("watchbill.redis")
@@ -17,9 +19,11 @@ _PASSING = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "RE
 
 def will_pass(error: RedisError) -> bool:
     """Whether the server's state caused this error, and not the command."""
+    if isinstance(error, DataError):
+        return False
     if isinstance(error, ExecAbortError | OutOfMemoryError | ReadOnlyError) or not isinstance(error, ResponseError):
         return True
-    return any(word in str(error) for word in _PASSING)
+    return any(word in cause(error) for word in _PASSING)
 
 
 def cause(error: RedisError) -> str:
@@ -47,8 +51,8 @@ def patiently(action: Callable[[], T], on_wait: Callable[[], None] | None = None
 class Contact:
     """One loop's view of one Redis: whether to try it now, and for how long it has answered without a break."""
 
-    def __init__(self, what: str, pause: float = 0.25) -> None:
-        self._what, self._pause = what, pause
+    def __init__(self, what: str, pause: float = 0.25, longest_pause: float = 60) -> None:
+        self._what, self._pause, self._longest_pause = what, pause, longest_pause
         self.retry_at = 0.0
         self._lost_at: float | None = None
         self._since = time.monotonic()
@@ -74,8 +78,8 @@ class Contact:
             if self._lost_at is None:
                 log.warning("Lost %s (%s); retrying", self._what, cause(error))
                 self._lost_at = began
-            # A server that hangs gets at most half of the loop's time.
-            self.retry_at = now + max(self._pause, now - began)
+            # A server that hangs gets less of the loop's time.
+            self.retry_at = now + min(max(self._pause, now - began), self._longest_pause)
         else:
             if self._lost_at is not None:
                 log.info("Reconnected to %s after %.1f s", self._what, time.monotonic() - self._lost_at)
@@ -90,6 +94,11 @@ class Failover:
         self._pool = redis.connection_pool if hasattr(redis.connection_pool, "sentinel_manager") else None
         self._asked_at = 0.0
         self._master: object = None
+        if self._pool:
+            self._sentinels = list(self._pool.sentinel_manager.sentinels)
+            # Shared with forks, so that a pool asks as one: when to ask again, until when to keep off, and for each
+            # Sentinel, until when it counts as down.
+            self._times = memoryview(mmap.mmap(-1, 8 * (2 + len(self._sentinels)))).cast("d")
 
     def moved(self) -> bool:
         """Ask Sentinel, at most five times a second. redis-py drops its connections if the master has changed."""
@@ -101,3 +110,27 @@ class Failover:
             self._master = self._pool.get_master_address()
         self._asked_at = time.monotonic()
         return known not in (None, self._master)
+
+    def check(self) -> None:
+        """Raise while a failover is under way. Sentinel announces one about 0.1 s before it promotes the replica."""
+        if self._pool is None:
+            return
+        self.moved()
+        if time.monotonic() >= self._times[0]:
+            if any(self._announces(index) for index in range(len(self._sentinels))):
+                self._times[1] = time.monotonic() + 0.3  # longer than `moved` remembers the old master
+            self._times[0] = time.monotonic() + 0.05
+        if time.monotonic() < self._times[1]:
+            raise RedisConnectionError("Sentinel is failing over")
+
+    def _announces(self, index: int) -> bool:
+        """Only the Sentinel that leads a failover knows of it."""
+        assert self._pool
+        if time.monotonic() < self._times[2 + index]:
+            return False
+        try:
+            state = self._sentinels[index].sentinel_masters().get(self._pool.service_name)
+        except RedisError:
+            self._times[2 + index] = time.monotonic() + 30
+            return False
+        return bool(state and "failover_in_progress" in state["flags"] and (state["ip"], state["port"]) == self._master)

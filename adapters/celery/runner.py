@@ -18,6 +18,7 @@ from celery.utils.time import rate
 from celery.worker import state
 
 from watchbill.adapters import django_connections, error_trackers
+from watchbill.adapters.celery import sequels
 from watchbill.adapters.celery.control import Control, Switches
 from watchbill.adapters.celery.inline import Delivery, Inline
 from watchbill.adapters.celery.job import TaskRun, current_job
@@ -63,6 +64,7 @@ class CeleryRunner:
         self._prefork = settings.pool == "prefork"
         load_tasks.register(app)
         stamp_messages()
+        sequels.install()
         self._node = build_node(app, supervisor, settings)
         self._inline = Inline(app, self._node.hostname)
         self._events = bool(self._node.task_events)
@@ -149,7 +151,9 @@ class CeleryRunner:
                 again = task.signature_from_request(
                     request._context, countdown=job.policy.delay(retries), retries=retries + 1
                 )
-                again.apply_async()
+                if ticket.confirm(last_run=True):
+                    with sequels.following(ticket):
+                        again.apply_async()
                 ticket.end("retried")
                 return
             request.on_timeout(False, cut_off.limit)
@@ -181,7 +185,8 @@ class CeleryRunner:
             ticket.deadline.set(hard, named)
         mark = current_job.set(job)
         try:
-            request.execute_using_pool(self._inline)
+            with sequels.following(ticket):
+                request.execute_using_pool(self._inline)
         except TaskRevokedError:
             attempt.close("dropped")
         else:

@@ -24,7 +24,7 @@ def endpoint_of(app: Any) -> Endpoint:
     elif isinstance(transport, str | None):
         redis_url.refuse_other_brokers(transport or "amqp")
     try:
-        return _endpoint(app.connection_for_read(), urls)
+        return endpoint_of_connection(app.connection_for_read(), urls)
     except ValueError:
         # kombu's own message quotes the part that it could not read, which is usually the password.
         raise ConfigError(
@@ -33,7 +33,7 @@ def endpoint_of(app: Any) -> Endpoint:
         ) from None
 
 
-def _endpoint(connection: Any, urls: list[str]) -> Endpoint:
+def endpoint_of_connection(connection: Any, urls: list[str]) -> Endpoint:
     """From a kombu Connection, which has opened no socket."""
     if "://" in (connection.hostname or ""):
         return Endpoint.from_url(connection.hostname)  # kombu keeps a socket's URL whole

@@ -45,7 +45,6 @@ class RQRunner:
         self._services, application = services, self._application
         report_problems(services, known_jobs(services.project.config, services.connection))
         redis = services.ledger.broker.endpoint.connect(JOB_CONNECTION_TIMEOUT)
-        self._failover = Failover(redis)
         self._queues = {name: application.make_queue(name, redis) for name in self._settings.queues}
         first = next(iter(self._queues.values()))
         options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
@@ -61,6 +60,7 @@ class RQRunner:
             **options,
         )
         redis.connection_pool.connection_kwargs["socket_timeout"] = JOB_CONNECTION_TIMEOUT  # RQ has raised it
+        self._worker.failover = Failover(redis)
         self._takes_execution = "execution" in inspect.signature(application.worker_class.handle_job_failure).parameters
         self._version = self._worker.get_redis_server_version()
         for queue in self._queues.values():
@@ -151,7 +151,7 @@ class RQRunner:
             self._worker.handle_exception(job, type(error), error, None)
 
     def _restore(self, ticket: Ticket) -> tuple[Any, Any]:
-        self._failover.moved()
+        self._worker.failover.moved()
         # A recovered job can be from a queue that this supervisor does not serve.
         queue = self._queues.get(ticket.queue)
         if queue is None:

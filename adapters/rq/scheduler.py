@@ -38,9 +38,12 @@ class Scheduler:
     def _step(self) -> float:
         self._failover.moved()
         ledger = self._ledger
-        soonest, limited = self._script(ledger.redis, ledger.prefix, ledger.broker.key_prefix, *self._queues)
+        soonest, limited, stuck = self._script(ledger.redis, ledger.prefix, ledger.broker.key_prefix, *self._queues)
         for queue, id in limited:
             self._queue_limited(self._queues[queue.decode()], id.decode())
+        for queue in stuck:
+            # RQ 3 queues a job's dependents in a second step. If that is cut off, it waits ten minutes to repeat it.
+            self._queues[queue.decode()].ready_job_registry.cleanup()
         return float(soonest)
 
     def _queue_limited(self, queue: Any, id: str) -> None:

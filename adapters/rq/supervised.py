@@ -11,6 +11,7 @@ from rq.utils import now
 
 from watchbill.adapters.rq.managed import Managed
 from watchbill.adapters.rq.shortcut import hopeful_pipeline, is_plain
+from watchbill.core.outage import Failover
 from watchbill.core.supervisor.ticket import Ticket
 
 _COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
@@ -18,6 +19,7 @@ _COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
 
 class Supervised(Managed):
     ticket: Ticket
+    failover: Failover  # of `connection`
     connection: Any
     name: str
     default_result_ttl: int
@@ -60,6 +62,7 @@ class Supervised(Managed):
 
         def attempt() -> None:
             nonlocal tried
+            self.failover.moved()
             if tried and not (unsaved() and ticket.confirm(ask=True)):
                 return
             tried, self._stopped_job_id = True, stopped

@@ -8,11 +8,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from redis import RedisError
-
 from watchbill.core.releaser import Releaser
 from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.keeper import keep_lease
 from watchbill.core.supervisor.messages import Note, Roster, Stop
 from watchbill.core.supervisor.worker import Kit
 
@@ -48,10 +47,10 @@ class Link:
 
 def accompany(kit: Kit, channel: Channel) -> None:
     kit.title("companion")
-    watch = threading.Thread(target=_outlive, args=(kit, os.getppid()), daemon=True)
+    pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
+    watch = threading.Thread(target=_outlive, args=(kit, pool), daemon=True)
     watch.start()
     Releaser(kit.services).start()
-    pool = os.getppid()
     try:
         kit.runner.attend(Link(kit, channel))
     finally:
@@ -61,20 +60,10 @@ def accompany(kit: Kit, channel: Channel) -> None:
 
 def _outlive(kit: Kit, pool: int) -> None:
     """If the pool is killed, keep its lease until its workers have finished their jobs."""
-    pause = min(1, kit.lease.seconds / 4)
     while os.getppid() == pool:
-        time.sleep(pause)
+        time.sleep(min(1, kit.lease.seconds / 4))
     log.warning("%s: the pool is gone; its workers will finish their jobs and exit", kit.supervisor)
-    heard_at = time.monotonic()
-    while time.monotonic() - heard_at < 60:
-        with contextlib.suppress(RedisError):
-            claims = [kit.lease.inspect(token) for token in kit.lease.renew([]).owned]
-            if not any(claim and claim.pid and forking.is_alive(claim.pid) for claim in claims):
-                kit.lease.surrender()
-                break
-            heard_at = time.monotonic()
-            kit.services.guards.keep_alive(kit.lease.id, kit.lease.seconds)
-        time.sleep(pause)
+    keep_lease(kit.lease, kit.services, pool)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(1.5)
     forking.leave(0)
@@ -92,7 +81,8 @@ class Companion:
     def keep_running(self, now: float) -> None:
         if self._pid and (status := forking.exit_status(self._pid)) is not None:
             log.warning("%s: its companion %s", self._kit.supervisor, forking.describe_exit(status))
-            self._pause = min(max(1, self._pause * 2), 30) if now - self._started_at < 60 else 0
+            # Only one that dies as it starts is slowed down: timed jobs wait while there is none.
+            self._pause = min(max(1, self._pause * 2), 30) if now - self._started_at < 5 else 0
             self._forget()
         if self._pid is None and now - self._started_at >= self._pause:
             self._started_at = now

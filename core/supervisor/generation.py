@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,10 +12,13 @@ from dataclasses import dataclass, field
 from watchbill.core.broker import Broker
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
+from watchbill.core.ledger import Lease
 from watchbill.core.project import Project
+from watchbill.core.services import Services
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.forking import describe_exit
-from watchbill.core.supervisor.messages import Assignment, Go, Loaded, Scale, Trouble
+from watchbill.core.supervisor.keeper import keep_lease
+from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Trouble
 
 LOAD_LIMIT = 300
 
@@ -49,6 +53,7 @@ class PoolProcess:
         self.started_at = self.heard_at = time.monotonic()
         self.broker: Broker | None = None
         self.trouble: str | None = None
+        self._config, self._brokers, self._lease = config, dict[str, Broker](), ""
         self.going = self.looping = self.ready = self.quit = False
 
     def listen(self) -> None:
@@ -57,6 +62,8 @@ class PoolProcess:
             self.heard_at = time.monotonic()
             if isinstance(message, Loaded):
                 self.broker = message.broker
+            elif isinstance(message, Leased):
+                self._lease = message.id
             elif isinstance(message, Trouble):
                 self.trouble = message.message
             self.looping |= message == "beat"
@@ -64,9 +71,17 @@ class PoolProcess:
             self.quit |= message == "quit"
         if exited:
             self.channel.close()
+            self._stand_in()
         elif not self.broker and time.monotonic() - self.started_at > LOAD_LIMIT:
             self.trouble = f"The application did not finish importing within {LOAD_LIMIT} s."
             self.process.kill()
+
+    def _stand_in(self) -> None:
+        id, self._lease = self._lease, ""
+        if id and self.process.returncode:
+            services = Services(Project(self._config, self._brokers, 1), self.connection)
+            arguments = Lease(services.ledger, services.lease, id), services, self.process.pid
+            threading.Thread(target=keep_lease, args=arguments, name="keeper", daemon=True).start()
 
     @property
     def gone(self) -> bool:
@@ -80,7 +95,7 @@ class PoolProcess:
         )
 
     def go(self, brokers: dict[str, Broker]) -> None:
-        self.going = True
+        self.going, self._brokers = True, brokers
         self.channel.send(Go(brokers))
         self.channel.send(Scale(self._scales.get(self.supervisor or "")))
 

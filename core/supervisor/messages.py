@@ -28,6 +28,12 @@ class Go(NamedTuple):
     brokers: dict[str, Broker]
 
 
+class Leased(NamedTuple):
+    """Pool to master: the lease to keep if the pool is killed."""
+
+    id: str
+
+
 class Scale(NamedTuple):
     processes: int | None
 

@@ -31,7 +31,8 @@ class Pool:
         settings = kit.settings
         self._kit, self._settings, self._master = kit, settings, master
         self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        self._contact = Contact(f"Redis at {kit.lease.ledger.broker.endpoint}")
+        # After an outage, other hosts give us one lease to come back.
+        self._contact = Contact(f"Redis at {kit.lease.ledger.broker.endpoint}", longest_pause=kit.lease.seconds / 4)
         self._workers = Workers(kit, self._detach)
         self._companion = Companion(kit, self._detach)
         self._scaling = Scaling(kit, settings, self._workers)
@@ -97,6 +98,7 @@ class Pool:
             self._renew_at = time.monotonic() + pause
             # A bell can go deaf without a sign, so a look now and then does not rely on it.
             self._intake.ask_at, self._intake.bell.armed = 0, False
+        self._kit.services.failover.check()
         self._recovery.step()
         if self._draining:
             return

@@ -1,5 +1,6 @@
 """A worker's handle on one claim. Every write waits for Redis, and is refused if another host took the job."""
 
+import itertools
 import logging
 import os
 import time
@@ -28,16 +29,22 @@ class Ticket:
         self.owner = lease.id
         self.deadline = deadline
         self.ended = Ended(claim.token, None)
+        self.endpoint = lease.ledger.broker.endpoint
         self.closed = False
+        self.ending = False  # the job's function is done, and the framework is recording that
+        self.sequels = itertools.count(1)
         self.onward: Callable[[str], Onward | None] = lambda queue: None
         self.next: Claim | None = None  # claimed as this one ended
         self._lease, self._services = lease, services
         self._sure_until = 0.0
 
     def patiently(self, action: Callable[[], T]) -> T:
-        self._services.failover.moved()
+        def attempt() -> T:
+            self._services.failover.check()
+            return action()
+
         # Time spent waiting for Redis is not the job's.
-        return patiently(action, self.deadline.lift)
+        return patiently(attempt, self.deadline.lift)
 
     def start(self, *, crash_limit: int, guarded: bool, tags: tuple[str, ...]) -> Standing:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
@@ -52,6 +59,7 @@ class Ticket:
         return standing
 
     def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
+        self.ending = True
         # Starting renewed the lease, so nobody can have taken a short job.
         if not (last_run or ask) and time.time() < self._sure_until:
             return True
@@ -60,6 +68,11 @@ class Ticket:
         log.warning("%s %s was recovered by another host; its result is discarded", self.info.name, self.info.id)
         self.closed = True
         return False
+
+    def follow(self, number: int, key: str, item: bytes) -> None:
+        """Queue a message that follows from the job. Safe to repeat with the same `number` from `sequels`."""
+        if self.patiently(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
+            log.warning("%s %s was recovered by another host; nothing follows from it", self.info.name, self.info.id)
 
     def finish(self) -> None:
         self._close(self._finish)

@@ -34,9 +34,10 @@ function framework.suspended() return call('EXISTS', R .. 'suspended') == 1 end
 
 function framework.load(id) return wanted(id) and call('HGETALL', R .. 'job:' .. id) or nil end
 
--- Long enough that a supervisor recovers the job before a stock worker's clean-up would.
+-- RQ's clean-up retries or fails a job whose entry has lapsed. The entry must outlast an outage of Redis, in which
+-- the job goes on running, and one of the whole fleet, after which a supervisor recovers it.
 local function keep_execution(claim, lease_length, mode)
-  local ttl = math.ceil(lease_length * 2) + 90
+  local ttl = math.ceil(lease_length * 2) + 86400
   local name = claim.id .. ':' .. claim.token
   call('ZADD', R .. 'wip:' .. claim.queue, mode, clock[1] + ttl, name)
   call('ZADD', R .. 'executions:' .. claim.id, mode, clock[1] + ttl + 60, claim.token)
@@ -97,13 +98,13 @@ function framework.failed(queue, id)
   end
 end
 
-local function is_failed(id)
+function framework.is_failed(id)
   local status = call('HGET', R .. 'job:' .. id, 'status')
   return status == 'failed' or status == 'stopped'
 end
 
 function framework.discard(queue, id, only_if_failed)
-  if only_if_failed and not is_failed(id) then return end
+  if only_if_failed and not framework.is_failed(id) then return end
   call('ZREM', R .. 'failed:' .. queue, id)
   call('UNLINK', R .. 'job:' .. id, R .. 'job:' .. id .. ':dependents', R .. 'results:' .. id)
 end
@@ -114,7 +115,7 @@ function framework.revive(queue, id, data, attempts)
     -- Its failure_ttl has passed; our copy has not.
     if #data == 0 then return false end
     call('HSET', job, unpack(data))
-  elseif not is_failed(id) then
+  elseif not framework.is_failed(id) then
     return false
   end
   if call('HEXISTS', job, 'watchbill_tries') == 1 then

@@ -1,9 +1,11 @@
 -- Queue the scheduled jobs that are due. Follows the ledger's prelude and the dialect. ARGV: the queues.
--- Returns the seconds until the next is due, and the [queue, id] of due jobs that have one of RQ's rate limits.
-local soonest, limited = 1, {}
+-- Returns the seconds until the next is due, and the [queue, id] of due jobs that have one of RQ's rate limits,
+-- and the queues with dependents that were made ready over a second ago and never queued.
+local soonest, limited, stuck = 1, {}, {}
 for i = 3, #ARGV do
   local queue = ARGV[i]
   local registry, lock = R .. 'scheduled:' .. queue, R .. 'scheduler-lock:' .. queue
+  if call('ZCOUNT', R .. 'ready:' .. queue, '-inf', stamp(now - 2)) > 0 then stuck[#stuck + 1] = queue end
   -- RQ's own scheduler reads and queues in two steps, so we stand back while one has the lock. All of ours share it.
   if call('EXISTS', registry) == 1 and (call('GET', lock) or 'watchbill') == 'watchbill' then
     local due = call('ZRANGEBYSCORE', registry, '-inf', stamp(now), 'LIMIT', 0, 200)
@@ -24,4 +26,4 @@ for i = 3, #ARGV do
     if first then soonest = math.min(soonest, first - now) end
   end
 end
-return {stamp(math.max(soonest, 0)), limited}
+return {stamp(math.max(soonest, 0)), limited, stuck}

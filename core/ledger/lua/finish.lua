@@ -12,6 +12,7 @@ local function next_claim(standing)
 end
 
 local claim, why = owned(lease, ARGV[4])
+if why == 'taken' then return {why} end
 if ARGV[8] and (not claim or call('EXISTS', ARGV[8]) == 1) then return {'unwritten'} end
 -- This is a repeat of a call whose reply was lost.
 if not claim then return next_token ~= '' and owned(lease, next_token) and next_claim(why) or {why} end

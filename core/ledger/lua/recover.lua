@@ -1,17 +1,22 @@
 -- Decide about a claim whose worker is gone. ARGV: lease, token, and the cause:
 --   'crash' counts against the job's crash limit, 'interrupt' does not, and 'final' forbids another run.
--- Returns 'requeued', 'settled' (nothing left to do), or 'failed': the claim stays, for the caller to list.
+-- Returns 'requeued', 'settled' (nothing left to do), 'failed', or 'unlisted' if only the framework has recorded
+-- the failure. After the last two the claim stays, for the caller to list.
 writes()
 local claim = owned(ARGV[3], ARGV[4])
 if not claim then return 'settled' end
 if claim.started then
   if not framework.unsettled(claim) then
+    if framework.is_failed(claim.id) and call('EXISTS', P .. 'failed:job:' .. claim.id) == 0 then return 'unlisted' end
     close(claim)
     return 'settled'
   end
   local key, crashes = P .. 'claim:' .. claim.token, P .. 'crashes:' .. claim.id
   local limit = tonumber(call('HGET', key, 'crash_limit'))
-  if ARGV[5] == 'final' or limit == 0 then return 'failed' end
+  if ARGV[5] == 'final' or limit == 0 then
+    call('HSET', key, 'crash_limit', 0) -- so that the verdict stands if this host dies before listing it
+    return 'failed'
+  end
   if ARGV[5] == 'crash' then
     if call('INCR', crashes) >= limit then
       call('DEL', crashes)
