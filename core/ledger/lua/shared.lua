@@ -79,6 +79,7 @@ local function count_held(reason, queue, change)
 end
 
 local function push(command, queue, list, item)
+  if not framework.load(item) then return end -- it was cancelled or has expired meanwhile
   framework.queued(queue, item)
   call(command, list, item)
   call('HINCRBY', P .. 'pulled', queue, -1)
