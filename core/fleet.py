@@ -5,6 +5,7 @@ import socket
 import time
 from typing import Literal
 
+import psutil
 from pydantic import BaseModel
 
 from watchbill.core.store import Store
@@ -57,6 +58,14 @@ class Decision(BaseModel):
     reason: str
 
 
+def _is_replaced(peer: SupervisorState, ours: SupervisorState, now: float) -> bool:
+    """Whether an entry is our own dead predecessor's, which must not take a share of the demand or raise an alert."""
+    quiet = now - peer.seen_at
+    # Not by the pid alone: containers can share a host name.
+    dead = peer.silent or (quiet > 2 and not psutil.pid_exists(peer.pid))
+    return quiet > FORGET_AFTER or (peer.host == ours.host and dead)
+
+
 class Fleet:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -71,13 +80,13 @@ class Fleet:
             pipe.hset(namesakes, state.id, text).expire(namesakes, FORGET_AFTER)
             pipe.sadd(self._key, state.name).expire(self._key, FORGET_AFTER)
             found = self._parse(pipe.hvals(namesakes).execute()[-1], now)
-        # A silent entry from this host is our own predecessor: we are its all-clear.
-        gone = [
-            peer for peer in found if peer.silent and (peer.host == state.host or now - peer.seen_at > FORGET_AFTER)
-        ]
-        for peer in gone:
-            self.leave(peer.name, peer.id)
-        return [peer for peer in found if peer.id != state.id and now - peer.seen_at <= peer.lease]
+        peers = []
+        for peer in found:
+            if _is_replaced(peer, state, now):
+                self.leave(peer.name, peer.id)
+            elif peer.id != state.id and now - peer.seen_at <= peer.lease:
+                peers.append(peer)
+        return peers
 
     def leave(self, name: str, id: str) -> None:
         self.store.redis.hdel(self.store.key("supervisors", name), id)
