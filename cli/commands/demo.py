@@ -1,7 +1,6 @@
 """`watchbill demo`."""
 
 import signal
-import time
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from watchbill.cli.common import Exit, console, errors, printable
 from watchbill.core.config.alerts import SlackSettings
 from watchbill.core.errors import WatchbillError
 
-STORY_SECONDS = 50  # which leaves time to stop within the minute
 INTERRUPTED = 130
 
 
@@ -22,7 +20,6 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The dashboard's port; 0 picks a free one.")] = 0,
 ) -> None:
     """Show a flood, a growing pool, an alert and its all-clear, on a Redis of its own."""
-    deadline = time.monotonic() + STORY_SECONDS
     if missing := [name for name in ("celery", "rq") if find_spec(name) is None]:
         raise WatchbillError(f"The demo needs {' and '.join(missing)}. Install the extra: watchbill[demo].")
     try:
@@ -41,7 +38,7 @@ def demo(
     try:
         console.print("Starting Redis and a small shop under `watchbill run`...")
         with set_stage(chosen) as stage:
-            Story(stage, deadline, webhook).tell(f"http://127.0.0.1:{chosen}/" if chosen else None, keep=keep)
+            Story(stage, webhook).tell(f"http://127.0.0.1:{chosen}/" if chosen else None, keep=keep)
     except StoryError as error:
         errors.print(printable(f"watchbill: the demo failed: {error}"))
         raise typer.Exit(Exit.UNHEALTHY) from None

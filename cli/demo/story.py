@@ -18,6 +18,9 @@ from watchbill.core.status import QueueStatus
 from watchbill.core.waits import read_status
 
 QUEUES = ("passwords", "emails", "invoices")
+# Timed apart, so that a busy machine that starts slowly still gets the story.
+START_SECONDS = 60
+STORY_SECONDS = 45
 STEP = 0.2
 VISIT_EVERY = 1
 ROW_EVERY = 2
@@ -28,12 +31,13 @@ class StoryError(Exception):
 
 
 class Story:
-    def __init__(self, stage: Stage, deadline: float, webhook: str | None) -> None:
-        self._stage, self._deadline, self._webhook = stage, deadline, webhook
+    def __init__(self, stage: Stage, webhook: str | None) -> None:
+        self._stage, self._webhook = stage, webhook
         self._customers = Customers(stage.server.url, stage.server.client)
         self._queues: dict[str, QueueStatus] = {}
         self._peak = dict.fromkeys(QUEUES, 0)
         self._began = time.monotonic()
+        self._deadline = self._began + START_SECONDS
         self._next_visit = self._next_row = 0.0
 
     def tell(self, dashboard: str | None, *, keep: bool) -> None:
@@ -50,6 +54,7 @@ class Story:
         if dashboard:
             self._until("the dashboard did not start", lambda: dashboard in commands[1].output, busy=False)
             _say(f"The dashboard is at {dashboard}")
+        self._deadline = time.monotonic() + STORY_SECONDS
         _say("A quiet day. Celery serves `passwords` and `emails`, and RQ serves `invoices`.")
         console.print(" " * 5 + "".join(f"{name:>23}" for name in QUEUES), style="bold")
         console.print(" time" + f"{'jobs   wait procs':>23}" * len(QUEUES), style="dim")

@@ -40,7 +40,7 @@ class Demo:
             self.members.update(family(self.process))
             return self.process.poll() is not None or words in self.log.read_text()
 
-        until(seen, timeout=90, step=0.2)
+        until(seen, timeout=140, step=0.2)
         assert words in self.log.read_text()
         return self.log.read_text()
 
