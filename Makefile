@@ -13,6 +13,11 @@ test: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# 500 faults under 100,000 jobs on each framework. `make -j2 chaos` runs the two at once.
+chaos: chaos-celery chaos-rq
+chaos-%: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m chaos --framework $* $(ARGS)
+
 # Celery's and RQ's own tests, on stock and on Watchbill.
 outside: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m outside $(ARGS)

@@ -38,10 +38,10 @@ def project(framework):
                 site.__exit__()
 
 
-def start(site, kind, queues=("q",), processes=2, reuse=False):
+def start(site, kind, queues=("q",), processes=2, reuse=False, floor=None):
     """A stock fleet or Watchbill's, once it has run a job."""
     if kind == "watchbill":
-        floor = max(1, processes // len(queues))
+        floor = floor or max(1, processes // len(queues))
         site.configure(queues=list(queues), min_processes=floor, max_processes=processes, reuse_processes=reuse)
         fleet = site.start()
     elif site.framework == "celery":

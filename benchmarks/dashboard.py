@@ -1,13 +1,10 @@
 """Page times with 200 queues, a million waiting jobs and 100,000 failed ones, over those at a tenth of that.
 
-    python -m benchmarks.dashboard [celery] [rq]
-
 Both sizes run at once, each with its own Redis and `watchbill dashboard`, and are asked in turn, so that other load
 on the machine falls on both. It needs about 1 GB of memory.
 """
 
 import contextlib
-import json
 import re
 import statistics
 import subprocess
@@ -42,7 +39,7 @@ PAGES = [
     "/in-doubt",
     "/doctor",
 ]
-COLD = "/ with no reading kept"
+COLD = "/ just after a change"
 
 
 def fill(project: Project, url: str, queues: int, waiting: int, failed: int) -> None:
@@ -92,21 +89,21 @@ def timed(web: httpx.Client, page: str) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-def measure(adapter: str) -> dict[str, object]:
+def measure(adapter: str) -> Iterator[tuple[str, str, bool | None]]:
     with fleet(adapter, 1) as (large, redis), fleet(adapter, 10) as (small, _):
         redis.config_set("slowlog-log-slower-than", 1000)
         redis.config_set("slowlog-max-len", 100_000)
         redis.slowlog_reset()
-        pages = {}
         for page in [*PAGES, COLD]:
             rounds = [(timed(small, page), timed(large, page)) for _ in range(ROUNDS)]
             tenth, full = map(statistics.median, zip(*rounds, strict=True))
-            pages[page] = {"tenth_ms": round(tenth, 1), "full_ms": round(full, 1), "ratio": round(full / tenth, 2)}
+            figures = f"{tenth:.1f} ms at a tenth, {full:.1f} in full: {full / tenth:.2f} times; target 2"
+            yield f"Page {page}, {adapter}", figures, full <= 2 * tenth
         calls = [(entry[2], entry[3][0].decode()) for entry in redis.execute_command("SLOWLOG", "GET", 100_000)]
-        micros, command = max(calls, default=(1000, "none reached 1 ms"))
-    return {"adapter": adapter, "pages": pages, "slowest_redis_call": {"ms": micros / 1000, "command": command}}
+        micros, command = max(calls, default=(1000, "none reached it"))
+        yield "  Slowest Redis call", f"{micros / 1000:.1f} ms ({command})", None
 
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or ["celery", "rq"]:
-        print(json.dumps(measure(name), indent=2), flush=True)
+def run(rounds: int) -> Iterator[tuple[str, str, bool | None]]:
+    for adapter in ("celery", "rq"):
+        yield from measure(adapter)

@@ -11,7 +11,7 @@ from watchbill.core.metrics import Point
 
 COLOURS = ("cyan", "yellow")
 ROWS = 4
-MARGIN = 9
+MARGIN = 12
 
 
 def plots(points: Sequence[Point], width: int) -> Iterator[Text]:

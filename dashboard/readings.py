@@ -13,7 +13,7 @@ from watchbill.core.project import Project
 FEW_QUEUES = 25
 # With more, a page shows the last reading if it is no older than KEEP_FOR, while the next one is taken.
 KEEP_FOR = 15.0
-RENEW_AFTER = 2.0
+RENEW_AFTER = 5.0
 KEEP_FINDINGS = 60.0
 
 
@@ -43,6 +43,18 @@ class Readings:
                     self._begin()
                 return found
         return self.current()
+
+    def keep_warm(self) -> None:
+        """Go on reading a large fleet while nobody looks, so that whoever follows an alert's link does not wait."""
+
+        def renew() -> None:
+            while True:
+                if self._last is None or len(self._last[1].queues) > FEW_QUEUES:
+                    # An error is for the next request to meet and show.
+                    self._begin().result.exception()
+                time.sleep(RENEW_AFTER)
+
+        threading.Thread(target=renew, name="watchbill-warm", daemon=True).start()
 
     def findings(self) -> list[Finding]:
         """The doctor's. It reads every queue's history, so one examination serves for a while."""

@@ -28,6 +28,9 @@ class Supervised(Managed):
         """The ledger has written this, in the step that checked the claim."""
         job.worker_name, job._status = self.name, JobStatus.STARTED
         job.last_heartbeat = job.started_at = now()
+        # RQ 2 repeats one of those writes inside `perform`, where a dropped connection would fail the job.
+        persist = partial(type(self.connection).persist, self.connection)
+        self.connection.persist = lambda name: name == job.key or persist(name)
 
     def handle_execution_ended(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
         job.ended_at = job.last_heartbeat = now()

@@ -5,11 +5,12 @@ import signal
 from typing import Annotated
 
 import typer
+from redis import RedisError
 
 from watchbill.adapters.connect import open_project
-from watchbill.cli.common import ConfigOption, EnvOption, leading
+from watchbill.cli.common import ConfigOption, EnvOption, errors, leading, printable
 from watchbill.core.config import load_config
-from watchbill.core.errors import ConfigError
+from watchbill.core.errors import ConfigError, UnreachableError
 
 PASSWORD_VARIABLE = "WATCHBILL_DASHBOARD_PASSWORD"
 
@@ -39,13 +40,18 @@ def dashboard(
             f"Set {PASSWORD_VARIABLE} or [dashboard] password."
         )
     gate = Gate(password, settings.dashboard.url, check_host=is_loopback(host))
-    # Redis is not asked here: during an outage the page that says so is the one that is wanted.
     pages = Dashboard(open_project(settings))
+    try:
+        pages.project.check()
+    except (UnreachableError, RedisError) as error:
+        # During an outage, the page that says so is the one that is wanted.
+        errors.print(printable(f"watchbill: {error}"))
 
     def handle(request: Request) -> Response:
         return pages.handle(request, Access(user=gate.admit(request), read_only=read_only))
 
     server = Server(handle, host, port)
+    pages.readings.keep_warm()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"The dashboard is at {server.url}/", flush=True)
     server.run()

@@ -123,7 +123,8 @@ def _deal(
     # Spare processes stay where they were, and none goes to a queue that they would only slow down.
     uncapped = [queue for queue in readings if queues[queue].plateau.cap is None]
     deal.up_to({queue: readings[queue].processes for queue in uncapped})
-    deal.up_to(dict.fromkeys(uncapped, processes))
+    if len(uncapped) == len(readings):
+        deal.up_to(dict.fromkeys(uncapped, processes))
     return deal.shares
 
 

@@ -14,8 +14,9 @@ HOLDS = 0.88  # of the best throughput, on half the processes
 GAINS = 1.2  # times the throughput, on twice the processes
 WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
+PATIENCE_S = 15.0  # nor is one younger than this: a trial must not slow the answer to a burst
 PROBE_S = 30.0  # between attempts to grow again
-HELD = "Held at"  # how the reason for a proven cap begins; diagnosis reads it
+HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Plateau:
     usual_runtime: float | None = None
     phase_at: float = 0
     backlog_at: float = 0
+    backlog_since: float | None = None
     window: tuple[float, int] | None = None  # when the measurement began, and the count of finished jobs then
 
 
@@ -39,7 +41,10 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
         if state.cap is None or now - state.backlog_at > PROBE_S:
             return Plateau(usual_runtime=min(runtime, state.usual_runtime or runtime) if reading.running else runtime)
         return replace(state, window=None)
-    state = replace(state, backlog_at=now, usual_runtime=min(runtime, state.usual_runtime or runtime))
+    since = now if state.backlog_since is None else state.backlog_since
+    state = replace(
+        state, backlog_at=now, backlog_since=since, usual_runtime=min(runtime, state.usual_runtime or runtime)
+    )
     if state.window is None or (state.cap is not None and reading.running > state.cap):
         return replace(state, window=(now, reading.finished))
     elapsed, done = now - state.window[0], reading.finished - state.window[1]
@@ -59,7 +64,8 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
     """The next phase, given a finished measurement of this one."""
     if (cap := state.cap) is None:
         slowed = (reading.runtime_s or 0) > SUSPECT * (state.usual_runtime or 0)
-        if slowed and reading.running >= max(4, 2 * floor) and reading.depth > rate * WORTH_S:
+        lasting = now - (state.backlog_since or 0) >= PATIENCE_S and reading.depth > rate * WORTH_S
+        if slowed and lasting and reading.running >= max(4, 2 * floor):
             return replace(state, phase="halving", cap=reading.running // 2, rate=rate)
         return state
     if state.phase == "holding":
@@ -84,4 +90,4 @@ def describe(state: Plateau) -> str:
     if state.confirmed:
         probe = f" Trying {state.cap} again." if state.phase == "doubling" else ""
         return f"{HELD} {state.proven}: more processes brought no more than {state.rate:.1f} jobs/s.{probe}"
-    return f"Trying {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."
+    return f"{TRYING} {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."

@@ -2,7 +2,7 @@
 
 import math
 
-from watchbill.core.balancer.plateau import HELD
+from watchbill.core.balancer.plateau import HELD, TRYING
 from watchbill.core.capacity.erlang import MAX_LOAD, size
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.stretches import busy, ended, onset
@@ -126,6 +126,7 @@ def _how_to_add(case: Case) -> str:
     if not case.live:
         return "Start more workers."
     state = case.live[0]
-    if state.processes >= state.max_processes:
+    reason = state.queues[case.queue.queue].reason
+    if state.processes >= state.max_processes or reason.startswith(TRYING):
         return f"Raise max_processes of {state.name} from {state.max_processes}, or add a host."
-    return f"The balancer of {state.name} says: {state.queues[case.queue.queue].reason}"
+    return f"The balancer of {state.name} says: {reason}"

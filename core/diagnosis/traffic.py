@@ -68,7 +68,7 @@ def head_of_line(case: Case) -> Diagnosis | None:
         done = split.now.throughput or 0
         if done >= FALLEN * usual:
             continue
-        share = min(1, busy(case.classes[slow].now) / busy(case.whole.now))
+        share = busy(case.classes[slow].now) / sum(busy(each.now) for each in case.classes.values())
         return Diagnosis(
             cause="head_of_line",
             evidence=f"{fast} ({seconds(fast_ms / 1000)} each) is down from {per_minute(usual)} to {per_minute(done)}, "

@@ -152,5 +152,5 @@ class Lease:
         since = float(held_since) if held_since else max(info.enqueued_at or 0, info.due or 0) or None
         return Claim(token, queue.decode(), key.decode(), item, data, info, now, since, gate, reason)
 
-    def _standing(self, script: str, *args: str | float) -> Standing:
+    def _standing(self, script: str, *args: str | bytes | float) -> Standing:
         return cast(Standing, self.ledger.run_often(script, self.id, *args).decode())

@@ -36,6 +36,8 @@ def runs(draw, **fixed):
         "balance_max_shift": draw(st.none() | st.integers(1, 4)),
         "balance_cooldown": draw(st.none() | st.integers(0, 5)),
     }
+    if (settings | fixed)["balance"] == "simple":
+        settings["max_processes"] = max(settings["max_processes"], len(queues))
     step = st.tuples(st.sampled_from([0.125, 0.5, 4]), st.fixed_dictionaries(dict.fromkeys(queues, readings)))
     return SupervisorSettings(**settings | fixed), draw(st.lists(step, min_size=1, max_size=6))
 

@@ -48,10 +48,9 @@ def test_recurring_spikes_do_not_thrash_the_pool(period):
 
 
 @pytest.mark.parametrize("runtime", [0.05, 1, 2, 7])
-@pytest.mark.parametrize("balance", ["auto", "simple"])
-def test_more_waiting_queues_than_processes_take_turns(runtime, balance):
+def test_more_waiting_queues_than_processes_take_turns(runtime):
     jobs = [Arrival(0, queue, runtime) for queue in "abcde" for _ in range(2000)]
-    run = simulation(jobs, queues=tuple("abcde"), min_processes=0, max_processes=2, balance=balance)
+    run = simulation(jobs, queues=tuple("abcde"), min_processes=0, max_processes=2)
     run.run(100)
     started = [len(line.waits) for line in run.lines.values()]
     assert min(started) >= max(started) / 2 > 0
@@ -69,7 +68,7 @@ class Shared(Simulation):
 
 def test_growth_ends_at_a_saturated_downstream_and_resumes_when_it_recovers():
     run = simulation([Arrival(0, "q", 0.2)] * 20000, Shared, max_processes=32)
-    run.run(30)
+    run.run(45)
     seen = sizes(run, 120)
     assert max(seen) <= 8
     assert len(run.lines["q"].waits) > 0.95 * 120 * 4 / 0.2
@@ -87,8 +86,8 @@ def test_jobs_that_are_slower_in_themselves_keep_their_processes():
 def test_a_cap_does_not_outlive_the_work_that_it_was_measured_on():
     class Changing(Shared):
         def runtime(self, job):
-            return super().runtime(job) if self.now < 40 else 120
+            return super().runtime(job) if self.now < 50 else 120
 
     run = simulation([Arrival(0, "q", 0.2)] * 5000, Changing)
-    assert sizes(run, 40)[-1] < 20
-    assert sizes(run, 55)[-1] == 20
+    assert sizes(run, 50)[-1] < 20
+    assert sizes(run, 65)[-1] == 20

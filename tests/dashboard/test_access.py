@@ -1,6 +1,7 @@
 """Who gets in to `watchbill dashboard`, and which requests may change anything."""
 
 import pytest
+from support.waiting import until
 from support.web import client, serving, start_dashboard
 
 from watchbill.core.audit import Audit
@@ -33,6 +34,17 @@ def test_another_address_is_refused_without_a_password(site):
     answer = site.run("watchbill", "dashboard", "--port", "0", "--host", "0.0.0.0")
     assert answer.returncode == 2
     assert "password" in answer.stderr
+
+
+def test_it_starts_during_an_outage_and_stops_on_sigterm(site, server):
+    site.configure()
+    server.stop()
+    with client(start_dashboard(site)) as web:
+        assert "Cannot reach Redis" in web.get("/").text
+        server.start()
+        until(lambda: web.get("/").status_code == 200)
+    site.processes[0].terminate()
+    assert site.processes[0].wait(60) == 0
 
 
 def test_a_password_guards_all_but_the_health_check_and_names_the_visitor(site):

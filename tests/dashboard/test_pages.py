@@ -13,12 +13,15 @@ import pytest
 from support.waiting import until
 from support.web import fail_waiting, serving
 
+from watchbill.adapters.connect import open_project
 from watchbill.alerts.mutes import Mutes
 from watchbill.core.audit import Audit
+from watchbill.core.config import load_config
 from watchbill.core.controls import Controls, Pause
-from watchbill.core.job import JobRun
-from watchbill.core.ledger import Filter, Holds, Terms
+from watchbill.core.job import JobInfo, JobRun
+from watchbill.core.ledger import Failure, Filter, Holds, Terms
 from watchbill.core.metrics import Recorder
+from watchbill.core.redis_server import RedisServer
 from watchbill.core.waits import waiting_jobs
 from watchbill.dashboard.pages import jobs
 from watchbill.dashboard.readings import FEW_QUEUES
@@ -265,3 +268,19 @@ def test_with_redis_away_it_says_so_and_recovers(server, web, fault):
         assert "may or may not" in web.post("/actions/pause").text
     server.start() if fault == "stopped" else server.process.send_signal(signal.SIGCONT)
     until(lambda: web.get("/").status_code == web.get("/healthz").status_code == 200)
+
+
+@only_rq
+def test_two_brokers_share_one_list_and_one_may_be_down(site, tmp_path):
+    with RedisServer(tmp_path / "second") as second:
+        site.configure(f'[connections."main/b"]\nadapter = "rq"\nurl = "{second.url}"\n[store]\nurl = "{site.url}"')
+        project, ids = open_project(load_config(site.folder / "watchbill.toml")), [f"id{n}" for n in range(70)]
+        for number, id in enumerate(ids):
+            failed = project.failed("main" if number % 3 else "main/b")
+            failed.add("q", "rq:queue:q", id.encode(), JobInfo(id, "j"), Failure("error", "E", "e"))
+        with serving(project) as web:
+            assert walk(web, "/failed") == ids[::-1]
+            assert "Queue on main/b" in web.get("/queues/main%2Fb/q").text
+            second.stop()
+            assert "Cannot reach Redis for main/b" in web.get("/").text
+            assert web.get("/queues/main/q").status_code == 200

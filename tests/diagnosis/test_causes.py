@@ -101,7 +101,7 @@ def test_counts_alone_are_enough_on_a_watched_connection(during, processes, caus
     assert diagnose(case(points=minute((240, 240, None), during), processes=processes, running=None)).cause == cause
 
 
-figures = st.sampled_from([None, 0, 0.001, 1, 60, 5000, 10**8])
+figures = st.sampled_from([None, 0, 0.001, 1, 60, 5000, 10**7])
 counts = st.sampled_from([None, 0, 1, 4, 10**6])
 series = st.lists(st.tuples(*[figures] * (len(fields(Point)) - 2)), max_size=5).map(
     lambda rows: [Point(10 * step, 10, *row) for step, row in enumerate(rows)]

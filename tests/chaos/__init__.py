@@ -1,0 +1,1 @@
+"""Seeded faults under a stream of jobs, checked against a journal that the jobs keep themselves."""

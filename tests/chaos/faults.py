@@ -1,0 +1,121 @@
+"""The faults. Each returns False if there was nothing to apply it to."""
+
+import contextlib
+import os
+import signal
+import time
+
+import psutil
+from support.processes import destroy, freeze
+from support.site import signal_all
+
+from chaos.audit import Blow
+
+WEIGHTS = {
+    "kill_worker": 30,
+    "kill_companion": 6,
+    "kill_pool": 5,
+    "kill_master": 2,
+    "kill_host": 3,
+    "freeze_host": 8,
+    "signal_group": 2,
+    "signal_every_process": 2,
+    "deploy": 2,
+    "reload": 8,
+    "drop_connections": 18,
+    "pause_redis": 5,
+    "restart_redis": 5,
+    "fill_redis": 4,
+}
+
+
+class Faults:
+    def __init__(self, site, random, lease):
+        self._site, self._random, self._lease = site, random, lease
+        self.blows = []
+
+    def kill_worker(self, host):
+        if not (workers := host.processes("running") or host.processes("idle")):
+            return False
+        victim = self._random.choice(workers)
+        with contextlib.suppress(ProcessLookupError):
+            group = os.getpgid(victim.pid)
+            signal_all([victim], signal.SIGKILL)
+            self.blows.append(Blow(group, time.time() + 0.05))
+            return True
+        return False
+
+    def kill_companion(self, host):
+        pools = {pool.pid for pool in self._pools(host)}
+        return self._kill_one([each for each in host.processes("companion") if _parent(each) in pools])
+
+    def kill_pool(self, host):
+        return self._kill_one(self._pools(host))
+
+    def kill_master(self, host):
+        host.master.kill()
+        host.boot()
+
+    def kill_host(self, host):
+        self._struck(destroy(self._site, host.name))
+        host.boot()
+
+    def freeze_host(self, host):
+        host.frozen = freeze(self._site, host.name)
+        host.thaw_at = time.monotonic() + self._random.uniform(0.2, 2.5) * self._lease
+        self._struck(host.frozen, frozen=True)
+
+    def signal_group(self, host):
+        os.killpg(host.master.pid, self._random.choice([signal.SIGTERM, signal.SIGINT]))
+        host.boot()
+
+    def signal_every_process(self, host):
+        """As systemd stops a unit."""
+        signal_all(host.processes(), signal.SIGTERM)
+        host.boot()
+
+    def deploy(self, host):
+        host.master.terminate()
+        host.boot()
+
+    def reload(self, host):
+        host.master.send_signal(signal.SIGHUP)
+
+    def drop_connections(self, host):
+        for _ in range(self._random.randint(1, 20)):
+            for kind in ("normal", "pubsub"):
+                self._site.redis.client_kill_filter(_type=kind, skipme=True)
+            time.sleep(0.01)
+
+    def pause_redis(self, host):
+        server = self._site.server.process
+        server.send_signal(signal.SIGSTOP)
+        time.sleep(self._random.uniform(0.1, 1.5) * self._lease)
+        server.send_signal(signal.SIGCONT)
+
+    def restart_redis(self, host):
+        server = self._site.server
+        os.killpg(server.process.pid, signal.SIGKILL)  # with any child that is rewriting its log
+        server.stop()
+        time.sleep(self._random.choice([0, 0, 0.3, 1.2]) * self._lease)
+        server.start()
+
+    def fill_redis(self, host):
+        self._site.redis.config_set("maxmemory", 1)
+        time.sleep(self._random.uniform(0.2, 2))
+        self._site.redis.config_set("maxmemory", 0)
+
+    def _pools(self, host):
+        return [pool for pool in host.processes("pool") if _parent(pool) == host.master.pid]
+
+    def _kill_one(self, processes):
+        signal_all(self._random.sample(processes, min(1, len(processes))), signal.SIGKILL)
+        return bool(processes)
+
+    def _struck(self, processes, frozen=False):
+        self.blows += [Blow(process.pid, time.time(), frozen) for process in processes]
+
+
+def _parent(process):
+    with contextlib.suppress(psutil.Error):
+        return process.ppid()

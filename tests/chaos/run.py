@@ -1,0 +1,126 @@
+"""One run: two hosts, a stream of jobs, faults, and then the audit."""
+
+import contextlib
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from support.processes import destroy, processes_of, title
+from support.site import Site
+from support.waiting import until
+
+from chaos.audit import audit, unaccounted
+from chaos.faults import WEIGHTS, Faults
+from chaos.hosts import Host
+from chaos.stream import Stream
+from watchbill.core import commands
+from watchbill.core.controls import Controls, Order
+from watchbill.core.ledger import Filter
+from watchbill.core.redis_server import RedisServer
+
+LEASE = 3
+QUEUES = ["q", "side"]
+STALLED = 45  # seconds without a line in the journal, after which what is missing counts as lost
+# Redis writes its log before it replies, so killing its process loses nothing even with no fsync.
+DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "16mb")
+
+
+@dataclass
+class Report:
+    jobs: int
+    faults: Counter
+    done: int
+    failed: int
+    reruns: int
+    problems: list
+
+
+def run(framework, seed, faults, jobs, folder, say=lambda text: None):
+    with RedisServer(folder / "redis", *DURABLE) as server, Site(framework, server, folder) as site:
+        site.add_module("work", (Path(__file__).parent / "work.py").read_text())
+        pool = f"queues = {json.dumps(QUEUES)}\nmax_processes = 6\n"
+        reuse = "reuse_processes = true" if framework == "rq" else ""
+        site.configure(f"[supervisors.a]\n{pool}{reuse}\n[supervisors.b]\n{pool}", connection={"lease": LEASE})
+        try:
+            return Run(site, seed, say).play(faults, jobs)
+        finally:
+            destroy(site)
+            while site.processes:  # their logs stay in the folder, and are too many to print
+                site.processes.pop().wait()
+
+
+class Run:
+    def __init__(self, site, seed, say):
+        self._site, self._say, self._project = site, say, site.project()
+        # Apart, so that the plan of jobs and of faults does not depend on what the processes happen to be doing.
+        self._plan, self._chance = Random(f"plan {seed}"), Random(f"chance {seed}")
+        self._stream = Stream(site, Random(f"jobs {seed}"), long_seconds=LEASE * 1.5)
+        self._faults = Faults(site, self._chance, LEASE)
+        self._hosts = [Host(site, name) for name in "ab"]
+
+    def play(self, faults, jobs):
+        # Every kind once, so that a short run has them all too.
+        plan = [*WEIGHTS, *self._plan.choices(list(WEIGHTS), list(WEIGHTS.values()), k=max(0, faults - len(WEIGHTS)))]
+        self._plan.shuffle(plan)
+        until(lambda: all(host.up for host in self._hosts))
+        for number, name in enumerate(plan, 1):
+            self._stream.send(max(0, jobs * number // len(plan) - len(self._stream.sent)))
+            self._scale()
+            host = until(lambda name=name: self._inject(name), timeout=120, step=0.1)
+            self._say(f"{time.time():.3f} fault {number}: {name} on {host.name}")
+            time.sleep(self._plan.uniform(0, 0.4))
+        self._stream.close()
+        problems = [*self._settle(), *self._stop()]
+        sent, starts, done, failed = self._stream.sent, self._site.events("start"), self._done(), self._failed()
+        problems += audit(sent, starts, done, failed, self._faults.blows)
+        reruns = len(starts) - len({(start["tag"], start["attempt"]) for start in starts})
+        return Report(len(sent), Counter(plan), len(done), len(failed), reruns, problems)
+
+    def _inject(self, name):
+        self._tend()
+        hosts = [host for host in self._hosts if host.up]
+        host = hosts and self._chance.choice(hosts)
+        return host and getattr(self._faults, name)(host) is not False and host
+
+    def _scale(self):
+        name, processes = self._plan.choice("ab"), self._plan.choice([None, None, 2, 4, 6])
+        order = Order(action="scale", supervisor=name, processes=processes)
+        Controls(self._project.store).send(commands.masters(self._project, True, name), order)
+
+    def _tend(self):
+        for host in self._hosts:
+            host.tend()
+
+    def _done(self):
+        return set(self._site.tags("end"))
+
+    def _failed(self):
+        return {job.id: job.reason for job in self._project.failed("main").matching(Filter())}
+
+    def _left_in_redis(self):
+        summaries = self._project.ledger("main").summaries(QUEUES).values()
+        return sum(each.listed + each.running + sum(each.held_by.values()) for each in summaries)
+
+    def _at_rest(self):
+        return all(host.up for host in self._hosts) and not self._left_in_redis()
+
+    def _settle(self):
+        size, grew_at = 0, time.monotonic()
+        while time.monotonic() - grew_at < STALLED:
+            self._tend()
+            if (now := self._site.journal.stat().st_size) != size:
+                size, grew_at = now, time.monotonic()
+            elif self._at_rest() and not unaccounted(self._stream.sent, self._done(), self._failed()):
+                return []
+            time.sleep(0.3)
+        return [f"the fleet stalled, with {self._left_in_redis()} jobs left in Redis"]
+
+    def _stop(self):
+        for host in self._hosts:
+            host.master.terminate()
+        with contextlib.suppress(AssertionError):
+            until(lambda: not processes_of(self._site), timeout=30, step=0.2)
+        return [f"process {each.pid} ({title(each)}) is still running" for each in processes_of(self._site)]

@@ -1,0 +1,56 @@
+"""The jobs, sent through each framework's own producer."""
+
+import time
+from datetime import UTC, datetime
+
+from rq import Retry
+
+from chaos.audit import Sent
+
+KINDS = {"once": 46, "repeatable": 40, "countdown": 8, "retrying": 3, "followed": 3}
+FUNCTIONS = {"countdown": "once", "followed": "repeatable"}
+
+
+class Stream:
+    def __init__(self, site, random, long_seconds):
+        self._site, self._random, self._long_seconds = site, random, long_seconds
+        self._app = site.celery() if site.framework == "celery" else None
+        self._queues = {name: site.queue(name) for name in ("q", "side")}
+        self.sent = {}
+
+    def send(self, count):
+        """No Redis fault overlaps this, so each job is known to have been queued exactly once."""
+        random = self._random
+        for index, kind in enumerate(random.choices(list(KINDS), list(KINDS.values()), k=count)):
+            # A few jobs last long enough to be hit, and some outlast the lease.
+            seconds = random.uniform(0, self._long_seconds) if index % 100 == 0 else random.choice([0, 0, 0, 0.02])
+            tag, function = f"{kind}-{len(self.sent)}", FUNCTIONS.get(kind, kind)
+            due = time.time() + random.uniform(1, 5) if kind == "countdown" else None
+            self.sent[tag] = Sent(repeatable=function != "once", due=due)
+            follower = f"follower-{len(self.sent)}" if kind == "followed" else None
+            if follower:
+                self.sent[follower] = Sent(repeatable=False, after=tag)
+            queue, eta = random.choice(["q", "q", "side"]), due and datetime.fromtimestamp(due, UTC)
+            (self._to_celery if self._app else self._to_rq)(function, tag, seconds, queue, eta, follower)
+
+    def _to_celery(self, function, tag, seconds, queue, eta, follower):
+        chain = follower and [self._app.signature("work.once", (follower, 0), immutable=True, queue=queue)]
+        if chain:
+            chain[0].set(task_id=follower)
+        self._app.send_task(
+            f"work.{function}", (tag, seconds), task_id=tag, queue=queue, eta=eta, chain=chain, ignore_result=True
+        )
+
+    def _to_rq(self, function, tag, seconds, queue, eta, follower):
+        target = self._queues[queue]
+        options = {"job_id": tag, "retry": Retry(2, [0, 1]) if function != "once" else None, "result_ttl": 20}
+        if eta:
+            target.enqueue_at(eta, f"work.{function}", tag, seconds, **options)
+        else:
+            target.enqueue(f"work.{function}", tag, seconds, **options)
+        if follower:
+            target.enqueue("work.once", follower, 0, job_id=follower, depends_on=tag, result_ttl=20)
+
+    def close(self):
+        if self._app:
+            self._app.close()

@@ -1,0 +1,60 @@
+"""A release of Celery or RQ outside the supported range is named, with the range and the way out."""
+
+import importlib
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from watchbill.adapters.versions import check_version
+from watchbill.core.errors import ConfigError
+
+RANGES = {"celery": "Celery 5.4 to 5.7", "rq": "RQ 2 and 3"}
+EXTRAS = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+
+
+def pretend(site, version):
+    site.add_module("sitecustomize", f"import {site.framework}; {site.framework}.__version__ = {version!r}")
+    site.configure(max_processes=1)
+
+
+@pytest.mark.parametrize(
+    "version", ["1.16.2", "2.0", "2.10.1", "3.9.0", "4.0.0b1", "5.3.6", "5.4.0", "5.7.12", "5.8.0rc1", "5.10.0", "6.0"]
+)
+def test_the_check_agrees_with_the_extras(framework, version, monkeypatch):
+    monkeypatch.setattr(importlib.import_module(framework), "__version__", version)
+    if Requirement(EXTRAS[framework][0]).specifier.contains(version, prereleases=True):
+        check_version(framework)
+    else:
+        with pytest.raises(ConfigError, match=f"{framework} {version} is not supported.*{RANGES[framework]}"):
+            check_version(framework)
+
+
+def test_the_override_turns_the_refusal_into_a_warning(framework, monkeypatch, caplog):
+    monkeypatch.setattr(importlib.import_module(framework), "__version__", "9.0.0")
+    monkeypatch.setenv("WATCHBILL_ANY_VERSION", "1")
+    check_version(framework)
+    assert RANGES[framework] in caplog.text
+
+
+def test_run_refuses(site):
+    pretend(site, "1.2.3")
+    answer = site.run("watchbill", "run")
+    assert answer.returncode == 2
+    assert f"{site.framework} 1.2.3 is not supported" in answer.stderr
+    assert "Traceback" not in answer.stderr
+
+
+def test_a_users_own_worker_refuses_and_a_producer_only_warns(site):
+    if site.framework == "celery":
+        site.add_module("installing", "import watchbill, celery_site; watchbill.install(celery_site.app)")
+    pretend(site, "9.0.0")
+    worker = site.stock_worker(*(["-w", "watchbill.adapters.rq.Worker"] if site.framework == "rq" else []))
+    install = "import celery_site" if site.framework == "celery" else "import watchbill; watchbill.install()"
+    producer = site.run("python", "-c", install)
+    assert producer.returncode == 0
+    assert RANGES[site.framework] in producer.stderr
+    assert worker.wait(60) == 1
+    assert f"watchbill: {site.framework} 9.0.0 is not supported" in site.log(worker)
+    assert "Traceback" not in site.log(worker)
