@@ -1,6 +1,6 @@
 """Stand-ins for Celery's consumer, pool and channel, with which its own strategy and Request run in one process.
 
-This is the only place that leans on how those three are called. tests/celery/test_upstream.py fails when that moves.
+This is the only place that leans on how those three are called. tests/frameworks fails when that moves.
 """
 
 import base64

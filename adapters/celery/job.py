@@ -10,6 +10,7 @@ from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
 from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, REVIVED
 from watchbill.adapters.celery.results import ResultSerializer
+from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.celery.stamps import polling
 from watchbill.adapters.results import codec
 from watchbill.core.alarm import Alarm, signal_alarm
@@ -97,6 +98,8 @@ class TaskRun:
         self._clock.close()
         if error is not None:
             self._apply_policy(error, options)
+        if not options.keys() & {"queue", "exchange", "routing_key"}:
+            options.update(way_back(self.task.app, self.attempt.custody.queue))
         # Once the retry is out, a crash must not bring this attempt back beside it.
         if not self.attempt.custody.confirm(last_run=True):
             self.retried = True  # by its new owner; this Ignore must not pass for a success

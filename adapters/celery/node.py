@@ -44,6 +44,11 @@ def _options(app: Any, supervisor: str, words: tuple[str, ...]) -> dict[str, Any
     given = {
         name for name in context.params if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
     }
+    if "beat" in given:
+        raise ConfigError(
+            f"[supervisors.{supervisor}] worker_args: --beat would send each job twice during a reload, and once for "
+            "every host. Run `celery beat` by itself."
+        )
     if unusable := [*(f"--{name.replace('_', '-')}" for name in _REFUSED if name in given), *context.args]:
         raise ConfigError(f"[supervisors.{supervisor}] worker_args: {unusable[0]} cannot be used under a supervisor.")
     return {name: context.params[name] for name in given}
@@ -82,5 +87,6 @@ def build_node(app: Any, supervisor: str, settings: SupervisorSettings) -> Any:
             quiet=True,
             watchbill_supervised=True,
         )
+    node._isatty = True  # or on SIGHUP Celery replaces the process with a new run of its command line
     node.pool_cls = settings.pool  # Celery's Django support goes by this name
     return node

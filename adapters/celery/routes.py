@@ -36,6 +36,12 @@ def queue_name(target: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def way_back(app: Any, queue: str) -> dict[str, str]:
+    """Options for a retry. On Redis, Celery drops one that it sends through a topic exchange it has not declared."""
+    exchange = getattr(app.amqp.queues.get(queue), "exchange", None)
+    return {"queue": queue, "exchange": "", "routing_key": queue} if getattr(exchange, "type", None) == "topic" else {}
+
+
 def _static_routes(routers: Any) -> Iterator[Any]:
     for router in routers if isinstance(routers, list | tuple) else [routers]:
         if isinstance(router, Mapping):

@@ -24,6 +24,7 @@ from watchbill.adapters.celery.inline import Delivery, Inline
 from watchbill.adapters.celery.job import TaskRun, current_job
 from watchbill.adapters.celery.limits import time_limits
 from watchbill.adapters.celery.node import build_node
+from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.celery.stamps import stamp_messages
 from watchbill.adapters.celery.wrapping import wrap
 from watchbill.adapters.load import tasks as load_tasks
@@ -149,7 +150,10 @@ class CeleryRunner:
             retries = ticket.info.retries
             if not failure.key and not job.policy.fail_on_timeout and retries + 1 < (job.tries or 1):
                 again = task.signature_from_request(
-                    request._context, countdown=job.policy.delay(retries), retries=retries + 1
+                    request._context,
+                    countdown=job.policy.delay(retries),
+                    retries=retries + 1,
+                    **way_back(self._app, ticket.queue),
                 )
                 if ticket.confirm(last_run=True):
                     with sequels.following(ticket):

@@ -50,6 +50,7 @@ def _linger(pace: Pace, now: float, wanted: int) -> tuple[float, tuple[float, in
     at, size = pace.shed
     if not 0 <= now - at <= MAX_LINGER_S:
         return LINGER_S, None
-    if wanted >= 0.75 * size and wanted >= (pace.processes or 0) + SPIKE:
+    trough = pace.peaks[-1][1]
+    if wanted >= max(0.75 * size, trough + SPIKE) and wanted > (pace.processes or 0):
         return min(MAX_LINGER_S, 1.5 * (now - at)), None
     return pace.linger_s, pace.shed

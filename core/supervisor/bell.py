@@ -54,6 +54,9 @@ class Bell:
         self._reader.disconnect()
 
     def _connect(self) -> None:
+        # Left to connect by itself, a Sentinel's connection skips asking for the master and goes to localhost.
+        self._listener.connect()
+        self._reader.connect()
         listener = self._ask(self._listener, "CLIENT", "ID")
         self._ask(self._listener, "SUBSCRIBE", "__redis__:invalidate")
         self._ask(self._reader, "CLIENT", "TRACKING", "ON", "REDIRECT", listener)

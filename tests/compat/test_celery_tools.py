@@ -38,7 +38,7 @@ def test_flower_shows_the_worker_and_its_tasks_and_can_terminate_one(site):
         assert "the downstream is down" in task(bad)["traceback"]
 
         def inspected():
-            found = flower.get("/api/workers", params={"refresh": 1}).json()
+            found = flower.get("/api/workers", params={"refresh": 1, "workername": task(good)["worker"]}).json()
             return [each for each in found.items() if each[1].get("active") and each[1].get("stats")]
 
         [(name, worker)] = until(inspected)
@@ -58,7 +58,8 @@ def test_the_celery_command_sees_and_revokes_jobs_that_have_not_started(site):
     def celery(group, *words):
         answer = site.run("celery", "-A", "celery_site", group, "--json", "-t", "60", "-d", name, *words)
         assert answer.returncode == 0, answer.stderr
-        return json.loads(answer.stdout)[name]
+        replies = json.loads(answer.stdout)
+        return (replies[0] if group == "control" else replies)[name]
 
     later = site.send("quick", "later", countdown=3600)
     until(lambda: summary(site).held)
@@ -86,8 +87,7 @@ def test_beat_sends_jobs_that_the_fleet_runs(site):
     assert failed(site) == []
 
 
-def test_beat_can_be_embedded_as_with_worker_b(site):
-    site.celery_conf["beat_schedule"] = {"tick": {"task": "jobs.quick", "schedule": 0.3, "args": ["tick"]}}
-    start(site, worker_args=["--beat"])
-    until(lambda: len(site.tags("end", "tick")) >= 3)
-    assert failed(site) == []
+def test_an_embedded_beat_is_refused(site):
+    site.configure(worker_args=["-B"])
+    answer = site.run("watchbill", "run")
+    assert (answer.returncode, "Run `celery beat` by itself" in answer.stderr) == (2, True)

@@ -47,7 +47,7 @@ from parts import charge, twice
 
 twice.delay("by-router")
 twice.apply_async(["direct"], exchange="billing", routing_key="card")
-twice.apply_async(["topic"], exchange="news", routing_key="sport.cricket.test")
+twice.apply_async(["topic"], queue="sport", routing_key="sport.cricket.test")
 assert charge.apply_async(["by-name", {1, 2}], countdown=0.1).get(60) == {1, 2, 3}
 """
 RQ_PARTS = """

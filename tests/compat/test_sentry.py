@@ -45,8 +45,9 @@ def sentry(site):
 
 
 def own_workers(site):
-    flags = ["-w", "watchbill.adapters.rq.Worker", "-c", "tracking"] if site.framework == "rq" else []
-    return [site.stock_worker(*flags) for _ in range(2)]
+    if site.framework == "celery":
+        return [site.stock_worker("-c", "2")]
+    return [site.stock_worker("-w", "watchbill.adapters.rq.Worker", "-c", "tracking") for _ in range(2)]
 
 
 @pytest.mark.parametrize("workers", ["supervised", "own"])

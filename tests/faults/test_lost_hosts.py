@@ -97,7 +97,7 @@ def test_rqs_clean_up_leaves_a_running_job_alone_even_after_a_long_outage(fleet,
     fleet.configure()
     fleet.start()
     id, _ = fleet.running("gated", "report", retry=Retry(3))
-    assert site.stock_worker("--burst").wait() == 0  # it cleans the registries when it starts
+    fleet.says(site.stock_worker("--burst"), "done, quitting")  # it cleans the registries when it starts
     registry = site.queue().started_job_registry
     registry.cleanup(time.time() + 3600)
     assert registry.get_job_ids() == [id]

@@ -52,6 +52,7 @@ def test_the_fleet_follows_a_failover_after_the_primary_dies(site, sentinel, fle
     fleet.configure(REPEATABLE)
     runs = [fleet.start(host) for host in "ab"]
     fleet.running("gated", "report")
+    assert not any("Lost Redis" in site.log(run) for run in runs)
     server.client.set("replicated", 1)
     until(lambda: replica.client.exists("replicated"))
     server.stop()
