@@ -31,29 +31,31 @@ end
 """
 
 
-def checks(framework, queues, rounds):
-    """Milliseconds for each check, and for the slowest Redis call in any of them."""
-    with project(framework) as site:
-        site.configure()
-        site.send("tiny.empty", queue="seed")
-        for first in range(0, queues, 20):
-            site.redis.eval(FILL, 0, framework, first, first + 19, DEPTH)
-        opened, times = site.project(), []
-        site.redis.config_set("slowlog-log-slower-than", 500)
-        site.redis.config_set("slowlog-max-len", 100_000)
-        site.redis.slowlog_reset()
-        for _ in range(rounds + 3):
-            began = time.perf_counter()
-            found = overview(opened)
-            times.append((time.perf_counter() - began) * 1000)
-        assert sum(queue.depth for queue in found.queues) == queues * DEPTH + 1
-        slowest = max((entry["duration"] for entry in site.redis.slowlog_get(100_000)), default=500)
-        return times[1:], slowest / 1000  # the first also discovers the queues
+def fill(site, queues):
+    site.configure()
+    site.send("tiny.empty", queue="seed")
+    for first in range(0, queues, 20):
+        site.redis.eval(FILL, 0, site.framework, first, first + 19, DEPTH)
+    site.redis.config_set("slowlog-log-slower-than", 500)
+    site.redis.config_set("slowlog-max-len", 100_000)
+    site.redis.slowlog_reset()
+    opened = site.project()
+    assert sum(queue.depth for queue in overview(opened).queues) == queues * DEPTH + 1
+    return opened
+
+
+def check_ms(opened):
+    began = time.perf_counter()
+    overview(opened)
+    return (time.perf_counter() - began) * 1000
 
 
 def run(rounds):
     for framework in ("celery", "rq"):
-        (few, _), (many, slowest) = checks(framework, 100, rounds), checks(framework, 1000, rounds)
+        with project(framework) as small, project(framework) as large:
+            sizes = fill(small, 100), fill(large, 1000)
+            few, many = zip(*[list(map(check_ms, sizes)) for _ in range(rounds * 5)], strict=True)
+            slowest = max((entry["duration"] for entry in large.redis.slowlog_get(100_000)), default=500) / 1000
         figures = f"100 queues {spread(few)}, 1,000 {spread(many)} ms: {ratio(many, few):.1f} times"
         yield (
             f"One check, {framework}",
