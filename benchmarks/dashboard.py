@@ -2,6 +2,9 @@
 
 Both sizes run at once, each with its own Redis and `watchbill dashboard`, and are asked in turn, so that other load
 on the machine falls on both. It needs about 1 GB of memory.
+
+Pages about queues are faster at the full size: past 25 queues they share a reading that is taken in the background.
+What that reading costs shows in the routes for machines, which always take a new one and list every queue.
 """
 
 import contextlib
@@ -31,6 +34,7 @@ ROUNDS = 15
 PAGES = [
     "/",
     "/queues/main/q0",
+    "/incidents",
     "/jobs",
     "/jobs?q=absent",
     "/failed",
@@ -40,6 +44,7 @@ PAGES = [
     "/doctor",
 ]
 COLD = "/ just after a change"
+MACHINES = ["/metrics", "/api/hosts"]
 
 
 def fill(project: Project, url: str, queues: int, waiting: int, failed: int) -> None:
@@ -83,7 +88,7 @@ def fleet(adapter: str, divisor: int) -> Iterator[tuple[httpx.Client, Redis]]:
 
 def timed(web: httpx.Client, page: str) -> float:
     if page == COLD:
-        web.post("/actions/continue")  # any action drops the reading
+        web.post("/actions/continue")
     began = time.perf_counter()
     web.get("/" if page == COLD else page).raise_for_status()
     return (time.perf_counter() - began) * 1000
@@ -99,6 +104,9 @@ def measure(adapter: str) -> Iterator[tuple[str, str, bool | None]]:
             tenth, full = map(statistics.median, zip(*rounds, strict=True))
             figures = f"{tenth:.1f} ms at a tenth, {full:.1f} in full: {full / tenth:.2f} times; target 2"
             yield f"Page {page}, {adapter}", figures, full <= 2 * tenth
+        for route in MACHINES:
+            tenth, full = (statistics.median(timed(web, route) for _ in range(3)) for web in (small, large))
+            yield f"  {route}, read anew", f"{tenth:.1f} ms at a tenth, {full:.1f} in full", None
         calls = [(entry[2], entry[3][0].decode()) for entry in redis.execute_command("SLOWLOG", "GET", 100_000)]
         micros, command = max(calls, default=(1000, "none reached it"))
         yield "  Slowest Redis call", f"{micros / 1000:.1f} ms ({command})", None

@@ -141,14 +141,17 @@ def _failed_jobs(visit: Visit, action: str) -> list[FailedJob]:
     """One job by id, or all that match. Logged beforehand, so that a long run that is cut short is on record."""
     fields = visit.fields
     connection, where = chosen(visit)
+    until = fields.number("until")
     if "id" in fields:
         job = failures.find(visit.project, fields["id"], connection)
         if job is None:
             raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. Someone may have dealt with it already.")
+        # The visitor decided about an earlier failure. This one may have charged a card.
+        if until is not None and job.failed_at > until:
+            raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was drawn. Nothing was changed.")
         _log(visit, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
         return [job]
     # Only what had failed when the page was drawn, and no job in doubt unless those were asked for by name.
-    until = fields.number("until")
     if until is None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
     jobs = [

@@ -8,6 +8,7 @@ from redis import RedisError
 
 from watchbill.core.autoscale import demand
 from watchbill.core.errors import WatchbillError
+from watchbill.core.waits import read_status
 from watchbill.dashboard.prometheus import exposition
 from watchbill.dashboard.readings import Readings
 from watchbill.dashboard.web import Fields, Refusal, Request, Response
@@ -61,7 +62,8 @@ class Endpoints:
         names = [query["supervisor"]] if "supervisor" in query else list(config.supervisors)
         if not set(names) <= set(config.supervisors):
             return Response.json({"error": "The config has no such supervisor."}, HTTPStatus.NOT_FOUND)
-        found = self.readings.current()
+        # No alerts or diagnoses: KEDA gives up after 3 seconds, and they take longest when hosts are needed most.
+        found = read_status(self.project)
         if found.unreachable:
             # An autoscaler would take "no jobs seen" as leave to remove every host.
             return Response.json({"error": "Redis does not answer."}, HTTPStatus.SERVICE_UNAVAILABLE)

@@ -1,6 +1,9 @@
 """Figures and names as the pages write them. What is unknown is a dash, never 0."""
 
+import re
 from datetime import UTC, datetime
+
+from markupsafe import Markup, escape
 
 from watchbill.alerts.mutes import Mute
 from watchbill.core.controls import Pause
@@ -49,6 +52,11 @@ def words(code: str) -> str:
     return code.replace("_", " ").capitalize()
 
 
+def prose(text: str) -> Markup:
+    """Advice as it is written for Slack and the terminal, with its commands in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def scope(what: Pause | Mute) -> str:
     """What a pause or a mute applies to."""
     place = "/".join(filter(None, [what.connection, what.queue]))
@@ -58,4 +66,4 @@ def scope(what: Pause | Mute) -> str:
     return ", ".join([f"supervisor {what.supervisor}", *named] if what.supervisor else named) or "everything"
 
 
-FILTERS = {each.__name__: each for each in (number, duration, milliseconds, percent, scope, stamp, words)}
+FILTERS = {each.__name__: each for each in (number, duration, milliseconds, percent, prose, scope, stamp, words)}

@@ -56,7 +56,7 @@ class Dashboard:
             try:
                 return actions.perform(action, visit)
             finally:
-                self.readings.discard()
+                self.readings.note_change()
         if request.method not in ("GET", "HEAD"):
             raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Pages are read with GET.", {"Allow": "GET, HEAD"})
         if request.path.startswith("/static/"):

@@ -15,6 +15,8 @@ _WORDS = re.compile("auth|card|cc|cvc|cvv|dsn|iban|jwt|keys?|otp|pan|pass|pin|pw
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # A name before its value, as in a repr, JSON, a header or a query string.
 _NAME = re.compile(r"""(?<![\w-])([\w-]{1,64})\\?["']?[ ]?[=:][ ]{0,2}""")
+# A traceback's line for an exception looks like one: "shop.CardDeclined: Not enough funds".
+_RAISED = re.compile(r"^[\w.]+\.[A-Z]\w*[a-z]: ", re.MULTILINE)
 # The closing mark is optional, because the frameworks cut long values short.
 _VALUE = re.compile(
     r"""
@@ -83,7 +85,10 @@ class Masker:
 
     def _named_values(self, text: str) -> str:
         pieces, done = [], 0
+        raised = {line.end() for line in _RAISED.finditer(text)}
         for name in _NAME.finditer(text):
+            if name.end() in raised:
+                continue
             if name.start() >= done and self._is_secret(name[1]) and (value := _VALUE.match(text, name.end())):
                 pieces += [text[done : value.start()], MASK]
                 done = value.end()

@@ -3,11 +3,18 @@
 import threading
 import time
 from concurrent.futures import Future
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from pydantic import BaseModel
+from redis import RedisError
 
 from watchbill.adapters.doctor import Finding, examine
+from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.overview import Overview, overview
+from watchbill.core.controls import Controls, Pause
 from watchbill.core.project import Project
+from watchbill.core.waits.rows import staffing
 
 # A reading costs in step with the number of queues. Up to this many, each page has a new one.
 FEW_QUEUES = 25
@@ -16,10 +23,37 @@ KEEP_FOR = 15.0
 RENEW_AFTER = 5.0
 KEEP_FINDINGS = 60.0
 
+Model = TypeVar("Model", bound=BaseModel)
+
 
 class _Reading(NamedTuple):
     began: float
     result: Future[Overview]
+
+
+class _Kept(NamedTuple):
+    began: float
+    pauses: list[Pause] | None  # as they were just before it, if known
+    found: Overview
+
+
+def _with_controls(project: Project, kept: _Kept) -> Overview:
+    """An earlier reading, under the pauses and mutes that are in force now, whichever process set them."""
+    pauses, mutes, found = Controls(project.store).pauses(), Mutes(project.store).list(), kept.found
+    queues = found.queues
+    if pauses != kept.pauses:
+        paused = {
+            (connection, queue): staff.paused
+            for connection in project.brokers
+            for queue, staff in staffing(project.config, connection, found.supervisors, pauses).items()
+        }
+        queues = [_copy(each, "paused", paused.get((each.connection, each.queue), each.paused)) for each in queues]
+    alerts = [_copy(each, "muted", any(mute.covers(each) for mute in mutes)) for each in found.alerts]
+    return found.model_copy(update={"queues": queues, "alerts": alerts})
+
+
+def _copy(model: Model, field: str, value: bool) -> Model:
+    return model if getattr(model, field) == value else model.model_copy(update={field: value})
 
 
 class Readings:
@@ -27,7 +61,7 @@ class Readings:
         self.project = project
         self._lock = threading.Lock()
         self._pending: _Reading | None = None
-        self._last: tuple[float, Overview] | None = None
+        self._last: _Kept | None = None
         self._doctor_lock = threading.Lock()
         self._findings: tuple[float, list[Finding]] | None = None
 
@@ -36,12 +70,12 @@ class Readings:
         return self._begin().result.result()
 
     def recent(self) -> Overview:
-        if last := self._last:
-            age, found = time.monotonic() - last[0], last[1]
-            if len(found.queues) > FEW_QUEUES and age < KEEP_FOR:
+        if last := self._large():
+            age = time.monotonic() - last.began
+            if age < KEEP_FOR:
                 if age > RENEW_AFTER:
                     self._begin()
-                return found
+                return _with_controls(self.project, last)
         return self.current()
 
     def keep_warm(self) -> None:
@@ -49,7 +83,7 @@ class Readings:
 
         def renew() -> None:
             while True:
-                if self._last is None or len(self._last[1].queues) > FEW_QUEUES:
+                if self._last is None or self._large():
                     # An error is for the next request to meet and show.
                     self._begin().result.exception()
                 time.sleep(RENEW_AFTER)
@@ -63,10 +97,17 @@ class Readings:
                 self._findings = time.monotonic(), examine(self.project)
             return self._findings[1]
 
-    def discard(self) -> None:
-        """Something has changed, and the next page must show it."""
-        with self._lock:
-            self._last = self._pending = None
+    def note_change(self) -> None:
+        """A small fleet's next page waits for a reading that began after the change. A large one's does not."""
+        if self._large():
+            self._begin()
+        else:
+            with self._lock:
+                self._pending = None
+
+    def _large(self) -> _Kept | None:
+        last = self._last
+        return last if last and len(last.found.queues) > FEW_QUEUES else None
 
     def _begin(self) -> _Reading:
         with self._lock:
@@ -76,17 +117,20 @@ class Readings:
             return self._pending
 
     def _read(self, reading: _Reading) -> None:
+        pauses = None
         try:
+            if self._large():
+                with suppress(RedisError):
+                    pauses = Controls(self.project.store).pauses()
             found = overview(self.project)
         except Exception as error:
             self._keep(reading, None)
             reading.result.set_exception(error)
         else:
-            self._keep(reading, found)
+            self._keep(reading, None if found.unreachable else _Kept(reading.began, pauses, found))
             reading.result.set_result(found)
 
-    def _keep(self, reading: _Reading, found: Overview | None) -> None:
+    def _keep(self, reading: _Reading, kept: _Kept | None) -> None:
         with self._lock:
             if self._pending is reading:
-                self._pending = None
-                self._last = (reading.began, found) if found and not found.unreachable else None
+                self._pending, self._last = None, kept

@@ -38,6 +38,7 @@ def failed(visit: Visit) -> Page:
     values = {
         "jobs": jobs,
         "pager": pager,
+        "by_id": bool(exact),
         "total": total,
         "groups": groups,
         "sampled": sampled,

@@ -60,7 +60,9 @@ def jobs(visit: Visit) -> Page:
         queues = [
             queue
             for queue in sorted(reading(visit).queues, key=lambda queue: (queue.connection, queue.queue))
-            if connection in (None, queue.connection) and fields.get("queue") in (None, queue.queue) and count(queue)
+            # The reading may be some seconds old, so a queue that is asked for by name is always looked at.
+            if connection in (None, queue.connection)
+            and (queue.queue == fields["queue"] if "queue" in fields else count(queue))
         ]
         values["rows"], values["pager"] = _search(visit, _STATES[state], queues)
         values["total"] = sum(count(queue) or 0 for queue in queues)

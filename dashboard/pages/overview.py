@@ -1,8 +1,10 @@
 """The first screen, and the full lists of which it shows the top."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from watchbill.alerts.alert import STORE
+from watchbill.alerts.alert import STORE, Alert
+from watchbill.alerts.causes import add_diagnoses
 from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.overview import Overview
 from watchbill.core.controls import Controls
@@ -14,6 +16,7 @@ from watchbill.dashboard.visit import Page, Visit
 
 TOP_INCIDENTS = 3
 TOP_SUPERVISORS = 10
+DIAGNOSIS_BUDGET = 1  # seconds
 
 
 class Headline(NamedTuple):
@@ -31,6 +34,13 @@ def reading(visit: Visit) -> Overview:
     if STORE in found.unreachable:
         raise UnreachableError(found.unreachable[STORE])
     return found
+
+
+def diagnosed(visit: Visit, found: Overview, alerts: Iterable[Alert]) -> list[Alert]:
+    """The incidents that a page shows. When many queues fail at once, the reading has not looked into them all."""
+    shown = [alert if alert.evidence else alert.model_copy(update={"diagnosis": None}) for alert in alerts]
+    add_diagnoses(visit.project, found, shown, DIAGNOSIS_BUDGET)
+    return shown
 
 
 def headline(found: Overview) -> Headline:
@@ -69,7 +79,7 @@ def overview(visit: Visit) -> Page:
     values = {
         "found": found,
         "headline": headline(found),
-        "incidents": sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS],
+        "incidents": diagnosed(visit, found, sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS]),
         "longest": max((queue.wait_s for queue in found.queues if queue.wait_s is not None), default=None),
         "total": total,
         "hosts": len({state.host for state in found.supervisors if not state.silent}),
@@ -84,8 +94,9 @@ def overview(visit: Visit) -> Page:
 
 
 def incidents(visit: Visit) -> Page:
-    alerts, pager = visit.paged(reading(visit).alerts)
-    return Page("incidents.html", {"incidents": alerts, "pager": pager})
+    found = reading(visit)
+    alerts, pager = visit.paged(found.alerts)
+    return Page("incidents.html", {"incidents": diagnosed(visit, found, alerts), "pager": pager})
 
 
 def supervisors(visit: Visit) -> Page:

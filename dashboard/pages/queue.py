@@ -9,7 +9,7 @@ from watchbill.core.ledger import Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.status import QueueStatus
 from watchbill.dashboard.pages.charts import SPANS, Charts
-from watchbill.dashboard.pages.overview import reading
+from watchbill.dashboard.pages.overview import diagnosed, reading
 from watchbill.dashboard.visit import Page, Visit
 from watchbill.dashboard.web import Refusal
 
@@ -40,12 +40,13 @@ def queue(visit: Visit) -> Page:
     threshold = project.config.threshold(connection, name)
     classes = Metrics(project).jobs(connection, name, charts.covered)
     shown, pager = visit.paged(list(classes.items()))
+    alerts = [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)]
     values = {
         "queue": shown_status,
         "listed": status is not None,
         "paused": shown_status.paused or any(pause.covers(None, connection, name) for pause in pauses),
         "found": found,
-        "incidents": [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)],
+        "incidents": diagnosed(visit, found, alerts),
         "failed": failed,
         "spans": SPANS,
         "charts": charts,

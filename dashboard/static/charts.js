@@ -69,7 +69,7 @@
       legend: { markers: { dash: (plot, index) => (plot.series[index].dash ? "dashed" : "solid") } },
       scales: { x: { range: [chart.start, chart.end] }, ...Object.fromEntries(units.map((unit) => [unit, { range }])) },
       axes: [
-        { font: FONT, stroke: colour("soft"), grid: { show: false }, ticks: { show: false }, size: 28, space: 80, incrs: TIME_STEPS, values: clock(chart) },
+        { font: FONT, stroke: colour("soft"), grid: { show: false }, ticks: { show: false }, size: 28, space: element.clientWidth < 480 && !severalDays(chart) ? 44 : 80, incrs: TIME_STEPS, values: clock(chart) },
         ...units.map((unit, index) => axis(unit, unit, index ? 1 : 3)),
       ],
       series: [{ label: "At", value: (plot, at) => (at == null ? "latest" : new Date(at * 1000).toLocaleString()) }, ...series],
@@ -84,8 +84,10 @@
   const lonely = (values) =>
     values.flatMap((value, at) => (value != null && values[at - 1] == null && values[at + 1] == null ? [at] : []));
 
-  function clock({ start, end }) {
-    const parts = end - start > 2 * 86400 ? { weekday: "short", hour: "2-digit", minute: "2-digit" } : { timeStyle: "short" };
+  const severalDays = ({ start, end }) => end - start > 2 * 86400;
+
+  function clock(chart) {
+    const parts = severalDays(chart) ? { weekday: "short", hour: "2-digit", minute: "2-digit" } : { timeStyle: "short" };
     return (plot, ticks) => ticks.map((at) => new Date(at * 1000).toLocaleString(undefined, { ...parts, hourCycle: "h23" }));
   }
 

@@ -4,18 +4,27 @@
   const EVERY_MS = 3000;
   const GIVE_UP_MS = 20000;
   const NOTICE_MS = 15000;
+  const IDLE_MS = 8000;
   const FOCUSABLE = "a, button, input, select";
   const byId = (id) => document.getElementById(id);
   let live = true;
+  let touchedAt = -Infinity;
+  for (const name of ["pointermove", "pointerdown", "keydown"]) addEventListener(name, () => (touchedAt = performance.now()));
 
   // Replacing the page would throw away what the visitor is typing, selecting, pointing at or confirming.
-  const busy = () =>
-    !live ||
-    document.querySelector(":popover-open, main :is(input, select):focus, main button:hover, .u-over:hover") ||
-    !getSelection().isCollapsed;
+  // A pointer that was only left somewhere must not freeze figures that say "Live".
+  function busy() {
+    const field = document.querySelector("main input:focus");
+    if (!live || document.querySelector(":popover-open") || field?.value !== field?.defaultValue) return true;
+    const engaged = document.querySelector("main form:has(input:not([type=hidden])):focus-within, main button:hover, .u-over:hover") || !getSelection().isCollapsed;
+    return engaged && performance.now() - touchedAt < IDLE_MS;
+  }
 
+  // Every row's "Continue" reads the same, and only its form tells which it is.
   const identity = (element) =>
-    [element.id, element.href, element.form?.action, element.getAttribute("popovertarget"), element.textContent].join();
+    element.href ??
+    [element.name, element.form?.action, element.getAttribute("popovertarget"), ...(element.form ? new FormData(element.form) : [])].join();
+  const alike = (wanted) => [...document.querySelectorAll(FOCUSABLE)].filter((each) => identity(each) === wanted);
 
   function settle() {
     for (const time of document.querySelectorAll("[data-clock]")) {
@@ -30,8 +39,9 @@
   }
 
   function replace(next) {
-    const focused = identity(document.activeElement);
-    const href = document.activeElement.href;
+    const focused = document.activeElement;
+    const wanted = identity(focused);
+    const place = alike(wanted).indexOf(focused);
     const scrolled = document.querySelector(".side nav").scrollLeft;
     const notice = byId("notice");
     if (notice && performance.now() < NOTICE_MS) next.querySelector("main").prepend(notice.cloneNode(true));
@@ -41,8 +51,7 @@
     settle();
     scrollTo(scrollX, scrollY);
     document.querySelector(".side nav").scrollLeft = scrolled;
-    const controls = [...document.querySelectorAll(FOCUSABLE)];
-    const same = controls.find((each) => identity(each) === focused) ?? controls.find((each) => href && each.href === href);
+    const same = byId(focused.id) ?? alike(wanted)[place];
     same?.focus({ preventScroll: true });
   }
 

@@ -114,6 +114,24 @@ def test_the_keyboard_alone_searches_and_pauses(site, page, monkeypatch):
 
 
 @only_rq
+def test_a_resting_pointer_does_not_stop_the_refresh_and_the_focus_keeps_its_row(site, page):
+    site.configure()
+    controls = Controls(site.project().store)
+    for name in "bc":
+        controls.pause(Pause(None, "main", name))
+    page.clock.install()
+    with serving(site.project()) as web:
+        page.goto(str(web.base_url))
+        buttons = page.get_by_role("button", name="Continue")
+        buttons.last.focus()
+        buttons.last.hover()
+        controls.pause(Pause(None, "main", "a"))
+        page.clock.fast_forward(10_000)
+        expect(buttons).to_have_count(3)
+        expect(buttons.last).to_be_focused()
+
+
+@only_rq
 def test_long_names_fit_a_phone(site, page):
     site.configure(max_processes=1)
     project, name = site.project(), "<b>" + "w" * 200

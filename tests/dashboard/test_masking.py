@@ -18,6 +18,8 @@ from watchbill.dashboard.masking import MASK, MAX_TEXT, Masker
         "GET https://api.example/x?access_token=hunter2&page=2",
         "redis://ana:hunter2@cache:6379/0",
         "Authorization: Bearer hunter2",
+        "shop.CardDeclined: token=hunter2",
+        "settings.SECRET_KEY: hunter2",
         "sk_live_hunter2hunter2",
         "eyJhbGciOiJIUzI1NiJ9.hunter2.abc",
         "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
@@ -33,6 +35,7 @@ def test_secrets_in_prose_are_masked(text):
     [
         "jobs.send('ana@example.com', author='bo', order=1234567890123456)",
         "KeyError: 'user'",
+        "    raise\nshop.CardDeclined: Not enough funds",
         "3f2b8c1e-9a47-4d2e-b6f1-0c5d7e8a9b10 at 1798221600000",
         'File "/srv/shop/tokens.py", line 12, in make_token',
     ],

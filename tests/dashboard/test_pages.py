@@ -23,6 +23,8 @@ from watchbill.core.ledger import Failure, Filter, Holds, Terms
 from watchbill.core.metrics import Recorder
 from watchbill.core.redis_server import RedisServer
 from watchbill.core.waits import waiting_jobs
+from watchbill.dashboard import readings
+from watchbill.dashboard.formats import prose
 from watchbill.dashboard.pages import jobs
 from watchbill.dashboard.readings import FEW_QUEUES
 
@@ -176,6 +178,46 @@ def test_retrying_all_takes_what_matched_and_was_seen_and_is_not_in_doubt(site, 
     assert web.post("/actions/retry", data={"id": doubtful[0]}).status_code == 404
     assert project.failed("main").count(Filter()) == 0
     assert Audit(project.store).entries()[-1].target == "30 failed: exception ConnectionError"
+
+
+@only_rq
+def test_a_button_acts_only_on_the_failure_that_was_shown(site, project, web):
+    def fail(id, **options):
+        site.send("quick", "a", job_id=id)
+        fail_waiting(project, ValueError(), **options)
+
+    fail("order-1")
+    fail("order-10")
+    page = web.get("/failed?q=order-1").text
+    forms = re.findall(r'action="/actions/(?:retry|forget)">(.*?)</form>', page, re.DOTALL)
+    forms = [dict(re.findall(r'name="(\w+)" value="([^"]*)"', form)) for form in forms]
+    assert [form.get("id") for form in forms] == ["order-1", "order-1"]
+    assert web.post("/actions/retry", data=forms[0]).status_code == 303
+    fail_waiting(project, ValueError(), reason="in_doubt", key="k")
+    assert web.post("/actions/retry", data=forms[0]).status_code == 409
+    assert walk(web, "/in-doubt") == ["order-1"]
+
+
+@only_rq
+def test_a_large_fleets_pages_wait_for_no_reading(site, project, monkeypatch):
+    for number in range(FEW_QUEUES + 5):
+        site.send("quick", "a", queue=f"q[{number}]")
+    site.configure('[waits]\n"*" = 0.001', queues=["q[1]"])
+    # The reading has time for one diagnosis.
+    monkeypatch.setattr("watchbill.alerts.overview.DIAGNOSIS_BUDGET", 0)
+    with serving(site.project()) as web:
+        assert "30 open incidents" in web.get("/").text
+        monkeypatch.setattr(readings, "KEEP_FOR", 600)
+        monkeypatch.setattr(readings.Readings, "_begin", lambda self: None)
+        assert "No workers." in web.get("/queues/main/q[9]").text
+        Controls(project.store).pause(Pause(None, "main", "q[1]"))
+        assert 'pill warn">Paused' in web.get("/?q=q[1]").text.partition("<tbody>")[2].partition("</tbody>")[0]
+        assert "30 muted incidents" in web.post("/actions/mute", data={"seconds": 60}, follow_redirects=True).text
+        assert web.get("/api/hosts").json()["hosts"] == 0
+
+
+def test_commands_in_advice_are_set_as_code():
+    assert prose("Run `a <b>` or `c`.") == "Run <code>a &lt;b&gt;</code> or <code>c</code>."
 
 
 @pytest.mark.parametrize("hidden", [False, True])
