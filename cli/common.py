@@ -48,8 +48,9 @@ class _Leading:
 leading = _Leading()
 
 
-def read_config(config: Path | None, env: str | None, *, alerts: bool = True) -> Config:
-    return load_config(config or leading.config, env or leading.env, alerts=alerts)
+def read_config(config: Path | None, env: str | None, *, alerts: bool = True, senders: bool = True) -> Config:
+    """With `senders=False` the alert rules are read, but none of the operators' secrets."""
+    return load_config(config or leading.config, env or leading.env, alerts=alerts, senders=senders, dashboard=senders)
 
 
 def config_file(config: Path | None) -> Path:
@@ -58,9 +59,9 @@ def config_file(config: Path | None) -> Path:
     raise WatchbillError("There is no watchbill.toml in this folder or above it. Run `watchbill init`.")
 
 
-def connect(config: Path | None, env: str | None, *, alerts: bool = True) -> Project:
+def connect(config: Path | None, env: str | None, *, alerts: bool = True, senders: bool = True) -> Project:
     """The project, with its applications imported and its Redis servers answering."""
-    project = open_project(read_config(config, env, alerts=alerts))
+    project = open_project(read_config(config, env, alerts=alerts, senders=senders))
     project.check()
     return project
 

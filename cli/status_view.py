@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.padding import Padding
 from rich.table import Table
@@ -23,7 +23,7 @@ _REFRESH = 1.0
 _COLUMNS = ("Wait", "Depth", "Held", "Busy", "In/min", "Out/min", "Runtime")
 
 
-def render(found: Overview) -> RenderableType:
+def render(found: Overview, alert_lines: int | None = None) -> RenderableType:
     """Trouble first, so that a live view which is cut at the screen's foot still shows it."""
     parts: list[RenderableType] = [_headline(found)]
     notices = [*found.unreachable.values(), *found.warnings]
@@ -31,14 +31,23 @@ def render(found: Overview) -> RenderableType:
         f"{count(late.waiting, 'message')} not sent to {late.destination}: {late.error}" for late in found.undelivered
     ]
     parts += [_line(notice, "yellow") for notice in notices]
-    for alert in found.alerts:
-        parts += ["", *_alert(alert, found.at)]
+    if alert_lines is None:
+        for alert in found.alerts:
+            parts += ["", *_alert(alert, found.at)]
+    else:
+        parts += [_brief(alert) for alert in found.alerts[:alert_lines]]
     parts += ["", _queues(found.queues) if found.queues else "No queues found yet."]
     if any(not row.wait_exact for row in found.queues):
         parts.append(_line("≥ at least: these jobs carry no time that can be trusted.", "dim"))
     for state in found.supervisors:
         parts += ["", *_supervisor(state, found.at)]
     return Group(*parts)
+
+
+def fitted(found: Overview, screen: Console) -> RenderableType:
+    """For a live view, which cannot be scrolled: alerts get a line each if they would push the queues off it."""
+    whole = render(found)
+    return whole if len(screen.render_lines(whole)) <= screen.height else render(found, screen.height // 3)
 
 
 def _overviews(project: Project) -> Iterator[Overview]:
@@ -55,7 +64,7 @@ def keep_showing(project: Project, as_json: bool) -> None:
     elif console.is_terminal:
         with Live(console=console, auto_refresh=False) as live:
             for found in _overviews(project):
-                live.update(render(found), refresh=True)
+                live.update(fitted(found, console), refresh=True)
     else:
         for found in _overviews(project):
             console.print(render(found), "")
@@ -90,7 +99,18 @@ def _alert(alert: Alert, now: float) -> list[RenderableType]:
         lines.append(f"Cause: {alert.diagnosis}. {alert.evidence or ''}")
     if alert.fix:
         lines.append(f"Fix: {alert.fix}")
-    return [_line(title, "red" if alert.severity == "critical" else "yellow"), *map(_indented, lines)]
+    return [_line(title, _colour(alert)), *map(_indented, lines)]
+
+
+def _brief(alert: Alert) -> Text:
+    level = "muted" if alert.muted else alert.severity
+    line = _line(f"{level}: {alert.kind}, {alert.subject}: {alert.diagnosis or alert.message}", _colour(alert))
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return line
+
+
+def _colour(alert: Alert) -> str:
+    return "red" if alert.severity == "critical" else "yellow"
 
 
 def _duration(value: float) -> str:

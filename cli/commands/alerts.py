@@ -114,7 +114,7 @@ def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
     from watchbill.alerts.mutes import Mutes
     from watchbill.alerts.overview import overview
 
-    project = connect(config, env)
+    project = connect(config, env, senders=False)
     alerts, mutes = overview(project).alerts, Mutes(project.store).list()
     if as_json:
         print_json({"alerts": [each.model_dump() for each in alerts], "mutes": [each.model_dump() for each in mutes]})

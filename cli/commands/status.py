@@ -20,7 +20,7 @@ def status(
     from watchbill.alerts.overview import overview
     from watchbill.cli.status_view import keep_showing, render
 
-    project = open_project(read_config(config, env, alerts=False))
+    project = open_project(read_config(config, env, senders=False))
     try:
         project.check()
     except UnreachableError:

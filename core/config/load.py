@@ -24,11 +24,13 @@ def load_config(
     *,
     alerts: bool = True,
     senders: bool = True,
+    dashboard: bool = True,
     allow_inert: bool = False,
 ) -> Config:
     """Read the config. With `alerts=False` the tables that only operators' commands need are left unread.
 
-    `senders=False` leaves out only where alerts are sent, for a process that shows them.
+    `senders=False` leaves out only where alerts are sent, for a process that shows them, and
+    `dashboard=False` the dashboard's password, for one that does not serve it.
     `allow_inert` is for `doctor`, which reports a timeout that cannot work as one finding among the rest.
     """
     file = find_config(path)
@@ -45,6 +47,8 @@ def load_config(
             _drop(tables, _OPERATORS_TABLES)
         elif not senders:
             _drop(tables.get("alerts"), _SENDERS)
+        if not dashboard:
+            _drop(tables.get("dashboard"), ["password"])
     overlay = overlays.pop(name or "", {})
 
     def refuse(problems: Iterable[Problem]) -> None:
