@@ -54,9 +54,8 @@ def simulate(
         name, settings = "", _default_supervisor(jobs)
     configs = {"current": settings}
     if against:
-        configs["proposed"] = _supervisor(load_config(against, env or common.leading.env, alerts=False), name or None)[
-            1
-        ]
+        other = load_config(against, env or common.leading.env, alerts=False)
+        _, configs["proposed"] = _supervisor(other, name or None)
     if changes:
         configs["proposed"] = _changed(configs.get("proposed", settings), changes)
     if last:

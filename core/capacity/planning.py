@@ -10,14 +10,16 @@ from pydantic import BaseModel
 from watchbill.core.capacity.erlang import DEFAULT_WAIT_S, size
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
-from watchbill.core.diagnosis.stretches import busy
+from watchbill.core.diagnosis.stretches import busy, merge
 from watchbill.core.figures import count
 from watchbill.core.metrics import Metrics, Point
+from watchbill.core.metrics.buckets import FINE_STEP
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.waits import read_status
 
 HEADROOM = 1.25  # over the busiest minute
+RECENT_S = 3600  # as far back as history is kept in steps finer than a snapshot
 
 
 class Measured(NamedTuple):
@@ -80,9 +82,23 @@ def _measure(project: Project, connection: str, queue: str, span: float) -> Meas
     metrics = Metrics(project)
     return Measured(
         metrics.summary(connection, queue, span=span),
-        metrics.series(connection, queue, span=span, step=max(60, span / 1440)),
+        _minutes(metrics, connection, queue, span),
         metrics.jobs(connection, queue, span=span),
     )
+
+
+def _minutes(metrics: Metrics, connection: str, queue: str, span: float) -> list[Point]:
+    """By the minute where that is kept: a snapshot hides a peak, and waters down traffic that began within it."""
+    fine = metrics.series(connection, queue, span=min(span, RECENT_S), step=FINE_STEP)
+    coarse = metrics.series(connection, queue, span=span, step=max(60, span / 1440)) if span > RECENT_S else []
+    if not fine:
+        return coarse
+    cut = fine[-1].at - RECENT_S
+    older = [point for point in coarse if point.at < cut]
+    since = older[-1].at + older[-1].seconds if older else 0
+    fine = [point for point in fine if point.at >= since]
+    steps = max(1, round(60 / fine[0].seconds)) if len(fine) > 1 else 1
+    return [*older, *(merge(fine[start : start + steps]) for start in range(0, len(fine), steps))]
 
 
 def plan_queue(config: Config, connection: str, queue: str, measured: Measured, wait_s: float) -> QueuePlan:
@@ -93,7 +109,7 @@ def plan_queue(config: Config, connection: str, queue: str, measured: Measured, 
     if whole.runtime_ms is None or not rates:
         return plan
     plan.rate = sum(rate * seconds for rate, seconds in rates) / sum(seconds for _, seconds in rates)
-    plan.peak_rate = max([plan.rate, *(rate for rate, seconds in rates if seconds >= 10)])
+    plan.peak_rate = max([plan.rate, *(rate for rate, seconds in rates if seconds >= 30)])
     plan.runtime_s, plan.cv2 = whole.runtime_ms / 1000, whole.runtime_cv2 or 0
     usual = size(plan.rate, plan.runtime_s, wait_s, plan.cv2)
     plan.processes, plan.utilisation = usual.processes, round(usual.utilisation, 4)

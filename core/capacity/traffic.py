@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ MAX_JOBS = 1_000_000
 MAX_DURATION_S = 86400
 BULK = 20  # times the runtime, for the slow class of head-of-line
 OUTAGE_RETRIES, OUTAGE_RETRY_S = 3, 1
+_COLUMNS = ("at", "queue", "runtime")
 
 
 class Shape(StrEnum):
@@ -122,12 +124,15 @@ def read_trace(path: Path) -> list[Arrival]:
     jobs = []
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.DictReader(file, restval="", skipinitialspace=True)
-            if missing := {"at", "queue", "runtime"} - set(rows.fieldnames or ()):
+            delimiter = max(",;\t", key=(header := file.readline()).count)
+            rows = csv.DictReader(chain([header], file), restval="", delimiter=delimiter, skipinitialspace=True)
+            rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+            if missing := set(_COLUMNS) - set(rows.fieldnames):
                 raise WatchbillError(f"{path} needs a header with at, queue and runtime; it lacks {min(missing)}.")
             for row in rows:
-                jobs.append(_traced(row, f"{path}, line {rows.line_num}"))
-                _check(len(jobs), 0)
+                if any(row[column].strip() for column in _COLUMNS):
+                    jobs.append(_traced(row, f"{path}, line {rows.line_num}"))
+                    _check(len(jobs), 0)
     except (OSError, UnicodeError, csv.Error) as error:
         raise WatchbillError(f"{path} cannot be read: {error}") from None
     jobs = _from_zero(jobs)
@@ -141,8 +146,11 @@ def _traced(row: Mapping[str, str], where: str) -> Arrival:
     except ValueError:
         at = runtime = math.nan
     if not (math.isfinite(at) and 0 <= runtime < math.inf):
-        raise WatchbillError(f"{where}: at and runtime must be numbers of seconds, and runtime not negative.")
-    return Arrival(at, row["queue"], runtime)
+        raise WatchbillError(
+            f"{where}: at and runtime must be numbers of seconds, such as 1.5, and runtime not negative; "
+            f"they are {row['at'][:40]!r} and {row['runtime'][:40]!r}."
+        )
+    return Arrival(at, row["queue"].strip(), runtime)
 
 
 def _from_zero(jobs: list[Arrival]) -> list[Arrival]:

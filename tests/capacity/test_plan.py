@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from watchbill.cli.main import build
 from watchbill.core.capacity.erlang import size
-from watchbill.core.capacity.planning import Measured, as_toml, plan_queue, plan_supervisor
+from watchbill.core.capacity.planning import Measured, _minutes, as_toml, plan_queue, plan_supervisor
 from watchbill.core.config import Config
 from watchbill.core.metrics import Point
 
@@ -70,3 +70,21 @@ def test_a_downstream_limit_sets_the_ceiling(limit, ceiling):
     assert "payments" in plan.notes[0]
     table = {"min_processes": ceiling // 2, "max_processes": ceiling // 2, "fleet_max_processes": ceiling}
     assert tomllib.loads(as_toml([plan])) == {"supervisors": {"pay.eu": table}}
+
+
+@pytest.mark.parametrize(("began", "seconds"), [(7180, 120), (0, 7300)])
+def test_the_last_hour_is_planned_from_minutes_and_no_time_counts_twice(began, seconds):
+    class History:
+        """Until second 7,300, with 600 jobs in its last minute."""
+
+        def series(self, connection, queue, span, step):
+            step, first = (10 if span <= 3600 else 300), max(began, 7300 - span)
+            return [
+                Point(at, length, arrivals=600 * max(0, at + length - max(at, 7240)) / length)
+                for at in range(first - first % step, 7300, step)
+                for length in [min(step, 7300 - at)]
+            ]
+
+    minutes = _minutes(History(), "main", "q", 86400)
+    assert sum(point.seconds for point in minutes) == seconds
+    assert max(point.arrivals for point in minutes) == 600

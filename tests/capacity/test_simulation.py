@@ -77,3 +77,9 @@ def test_simulate_compares_a_trace_under_changed_settings_without_a_config(tmp_p
     assert list(results) == ["current", "proposed", "horizon"]
     assert results["proposed"]["wait_max_s"] == 0
     assert results["current"]["wait_max_s"] >= 10
+
+
+@pytest.mark.parametrize("text", [" At ;Queue;RUNTIME\r\n5;a ;0.5\r\n;;\r\n", "at\tqueue\truntime\n  \n5\ta\t0.5"])
+def test_a_trace_may_come_from_a_spreadsheet(tmp_path, text):
+    (tmp_path / "trace.csv").write_text(text)
+    assert read_trace(tmp_path / "trace.csv") == [Arrival(0, "a", 0.5)]
