@@ -20,6 +20,8 @@ class QueueStatus(BaseModel):
     held_by: dict[str, int] = {}
     overdue_s: float | None = None  # how long the oldest held or scheduled job has been due without release
     processes: int | None = None
+    prefetched: int | None = None  # jobs that stock Celery workers have taken and not acknowledged, if any is alive
+    busy_elsewhere: int | None = None  # stock RQ workers of this queue that are in a job of another
     paused: bool = False
     arrivals: float | None = None  # this and the next three: jobs in the last minute
     throughput: float | None = None

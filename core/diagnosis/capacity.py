@@ -76,6 +76,13 @@ def _same_work_on_fewer(case: Case) -> Point | None:
 def starved(case: Case) -> Diagnosis | None:
     """The queue's pool is full of other queues' jobs."""
     queue = case.queue
+    if queue.busy_elsewhere and not (queue.running or case.live or case.whole.now.throughput):
+        return Diagnosis(
+            cause="under_provisioned",
+            evidence=f"Its workers are busy on other queues ({queue.busy_elsewhere} of {queue.processes}).",
+            fix=f"Start a worker for {queue.queue} alone, or name it first in the workers' list of queues.",
+            figures={"processes": queue.processes, "depth": queue.depth, "busy_elsewhere": queue.busy_elsewhere},
+        )
     if queue.running or not case.live or any(state.running < state.processes for state in case.live):
         return None
     state = case.live[0]
@@ -109,9 +116,11 @@ def under_provisioned(case: Case) -> Diagnosis | None:
     figures: Figures = {"arrivals": now.arrivals, "throughput": now.throughput, "processes": processes}
     if not processes:
         fix = f"Run about {more:.1f} times as many workers."
+        if now.runtime_ms is None and not case.whole.before.throughput:
+            fix += " Or the jobs have slowed: with watchbill.install(app), this could tell."
         return Diagnosis(cause="under_provisioned", evidence=evidence, fix=fix, figures=figures)
     # Under a backlog this is what a job costs a process, the framework's overhead included.
-    cost_s = (now.runtime_ms or 0) / 1000 if known else 60 * processes / now.throughput
+    cost_s = 60 * (max(busy(now), now.running or 0) if known else processes) / now.throughput
     if arrivals > now.throughput and arrivals / 60 * cost_s < MAX_LOAD:
         needed = size(arrivals / 60, cost_s, target, now.runtime_cv2 or 0).processes
     else:

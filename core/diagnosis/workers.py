@@ -31,14 +31,30 @@ def no_workers(case: Case) -> Diagnosis | None:
             fix="Start `watchbill run` or an RQ scheduler, or hand held jobs back with `watchbill release`.",
             figures={"overdue_s": queue.overdue_s},
         )
-    if queue.processes or queue.running or any(state.processes for state in case.live):
+    if queue.running or queue.prefetched or any(state.processes for state in case.live):
         return None
+    if queue.processes:
+        return _only_registered(case)
     if queue.processes is None and not _seen_still(case):
         return None
     return Diagnosis(
         cause="no_workers",
         evidence=f"{count(queue.depth or 0, 'job')} waiting, and no worker is taking from the queue.",
         fix=_how_to_staff(case),
+        figures={"depth": queue.depth, "processes": queue.processes},
+    )
+
+
+def _only_registered(case: Case) -> Diagnosis | None:
+    """An RQ worker that was killed stays registered for minutes."""
+    queue = case.queue
+    if queue.running is None or queue.busy_elsewhere or merge(case.points[-2:]).running or not _seen_still(case):
+        return None
+    return Diagnosis(
+        cause="no_workers",
+        evidence=f"{count(queue.depth or 0, 'job')} waiting, and none is being taken. "
+        f"The {count(queue.processes or 0, 'worker')} that RQ lists as idle must have died.",
+        fix="Start the workers again. Their logs may say what killed them.",
         figures={"depth": queue.depth, "processes": queue.processes},
     )
 
@@ -64,9 +80,10 @@ def _how_to_staff(case: Case) -> str:
 def stuck_workers(case: Case) -> Diagnosis | None:
     queue = case.queue
     running, longest = queue.running or 0, queue.longest_running_s
-    if longest is None and (running or (queue.running is None and queue.processes)) and _seen_still(case):
+    unseen = queue.running is None and (queue.processes or queue.prefetched)
+    if longest is None and (running or unseen) and _seen_still(case):
         # Workers that do not say what they run have been at it for as long as the queue has stood still.
-        running, longest = running or queue.processes or 0, min(queue.wait_s or 0, _still_s(case))
+        running, longest = running or queue.processes or 1, min(queue.wait_s or 0, _still_s(case))
     if not running or not longest or running < (queue.processes or 0) / 2:
         return None
     usual = _slowest_s(case)
@@ -79,11 +96,17 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     if busy(lately) > 0.35 * running or (ended(lately) and lately.runtime_ms is None):
         return None
     history = "none has been seen to end" if usual is None else f"jobs here have taken {seconds(usual)} at most"
+    evidence = f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}."
+    if unseen and not queue.processes:
+        evidence = (
+            f"Workers have taken {count(queue.prefetched or 0, 'job')} and moved none on for {seconds(longest)}: "
+            "they hang, are in long jobs, or have just died."
+        )
     return Diagnosis(
         cause="stuck_workers",
-        evidence=f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}.",
+        evidence=evidence,
         fix="Find what they wait for, then restart those workers. Set a `timeout`, so that hung jobs are stopped.",
-        figures={"running": running, "longest_running_s": longest, "usual_runtime_s": usual},
+        figures={"running": queue.running or queue.processes, "longest_running_s": longest, "usual_runtime_s": usual},
     )
 
 

@@ -1,5 +1,5 @@
 import io
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 from hypothesis import given
@@ -123,3 +123,20 @@ def test_the_chart_draws_the_series_and_survives_having_none():
 
     assert colours(minute(CALM, (900, 480, 500))) >= set(COLOURS)
     assert not colours([]) & set(COLOURS)
+
+
+@pytest.mark.parametrize(
+    ("workers", "cause"),
+    [
+        ({"processes": None, "running": None, "prefetched": 4}, "stuck_workers"),
+        ({"processes": 2, "running": 0, "busy_elsewhere": 0}, "no_workers"),
+        ({"processes": 2, "running": 0, "busy_elsewhere": 2}, "under_provisioned"),
+    ],
+)
+def test_stock_workers_that_take_nothing_are_told_apart(workers, cause):
+    assert diagnose(case(points=minute((240, 240, None), (240, 0, None)), **workers)).cause == cause
+
+
+def test_the_processes_needed_cover_what_the_framework_adds_to_each_job():
+    points = [replace(point, running=1) for point in minute((60, 60, 110), (1200, 200, 110))]
+    assert diagnose(case({"work": points}, processes=1, running=1)).figures["processes_needed"] == 7
