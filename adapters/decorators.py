@@ -100,6 +100,9 @@ class _Decorator:
         if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
             raise ConfigError(f"{func.__qualname__} is a generator: it returns before it has done its work.")
         settings = self._settings
+        for name in ("idempotency_key", "without_overlapping"):
+            if name in settings and declared(func).get(name, settings[name]) != settings[name]:
+                raise ConfigError(f"{func.__qualname__} is given two values of {name}, and a job can have only one.")
         keys = settings.get("idempotency_key"), settings.get("without_overlapping")
         for template in [*keys, *settings.get("tags", ())]:
             if isinstance(template, str) and (fault := template_fault(template, func)):

@@ -10,7 +10,17 @@ from watchbill.core.custody import Custody, OwnCustody
 from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.current import running
-from watchbill.core.policies.verdicts import Call, Duplicate, Ending, Refused, RefusedError, Run, Verdict, Wait
+from watchbill.core.policies.verdicts import (
+    Call,
+    Duplicate,
+    Ending,
+    Refused,
+    RefusedError,
+    Run,
+    Verdict,
+    Wait,
+    in_doubt,
+)
 from watchbill.core.services import Services
 
 DEFAULT_MAX_CRASHES = 3
@@ -58,12 +68,13 @@ class Attempt:
         self._call = Call(
             *(custody.token, custody.owner, info.id, info.name, policy, func, args, kwargs),
             *(dispatched_at, info.retries, charged, custody.since, custody.gate, self._waiting_at),
-            receipt=custody.receipt(self.tags) if policy.idempotency_key and isinstance(custody, OwnCustody) else None,
+            receipt=custody.receipt(policy, self.tags) if isinstance(custody, OwnCustody) else None,
+            lease=services.lease,
         )
         self.verdict: Verdict | None = None
         self.timed_out = False
         self.doubt: str | None = None
-        self._unsettled = False
+        self._unsettled = self._began = False
         self._ending: tuple[Ending, bytes | None] | None = None
         self._runtime: float | None = None
         self._slow_calls: list[tuple[str, str, float]] = []
@@ -113,7 +124,7 @@ class Attempt:
             return codec.loads(self.verdict.result)
         assert isinstance(self.verdict, Run)
         watching = self.services.watching(self._slow_call) if self.services.watching else contextlib.nullcontext()
-        began = time.monotonic()
+        began, self._began = time.monotonic(), True
         try:
             with running(self.services.guards, self._call, self.verdict.key), watching:
                 result = body()
@@ -137,7 +148,10 @@ class Attempt:
     def close(
         self, outcome: Outcome, failure: Failure | None = None, *, requeue: Callable[[], None] | None = None
     ) -> None:
-        self._settle("error")  # if it was admitted and never ran, or was interrupted
+        # If it was admitted and never ran, or a timeout struck just as it ended.
+        self._settle("cut_off" if self._began else "error")
+        if outcome == "done" and self.doubt:  # it hid its timeout from the framework, as with Celery's Ignore
+            outcome, failure = "failed", in_doubt(self.doubt).failure
         if outcome == "done" and isinstance(self.verdict, Duplicate):
             outcome = "dropped"
         if requeue:

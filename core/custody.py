@@ -11,6 +11,7 @@ from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.orphans import receipt_for
 from watchbill.core.outage import cause, patiently
+from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.verdicts import Receipt
 from watchbill.core.services import Services
 
@@ -50,8 +51,11 @@ class OwnCustody:
         self.at = time.time()
         self.since = max(info.enqueued_at or 0, info.due or 0) or None
         self.gate: str | None = None
+        self.comes_back = False  # whether the framework runs the job again if this host dies
 
-    def receipt(self, tags: tuple[str, ...]) -> Receipt:
+    def receipt(self, policy: Policy, tags: tuple[str, ...]) -> Receipt | None:
+        if policy.idempotency_key is None or (policy.on_doubt == "rerun" and self.comes_back):
+            return None
         return receipt_for(self._services, self.queue, self._key, self._item(), self.info, tags)
 
     def patiently(self, action: Callable[[], T]) -> T:

@@ -10,7 +10,7 @@ from watchbill.core.ledger import Failure
 from watchbill.core.policies.verdicts import Receipt
 from watchbill.core.services import Services
 
-_LOST = "Its worker went silent for a whole lease. Nobody knows whether it took effect."
+_LOST = "Its worker went silent for a whole lease."
 
 
 def receipt_for(services: Services, queue: str, key: str, item: bytes, info: JobInfo, tags: tuple[str, ...]) -> Receipt:
@@ -24,13 +24,15 @@ def list_orphans(services: Services) -> None:
         for _token, key, receipt in found:
             text, _, item = receipt.partition(b"\n")
             head = json.loads(text)
-            info, failure = JobInfo(head["id"], head["name"], retries=head["retries"]), _in_doubt(key)
+            info, failure = JobInfo(head["id"], head["name"], retries=head["retries"]), _failure(key)
             services.failed.add(head["queue"], head["list"], item, info, failure, tuple(head["tags"]))
         listed = [token for token, _, _ in found]
 
 
-def _in_doubt(key: str) -> Failure:
-    return Failure("in_doubt", "InDoubt", _LOST, key=key)
+def _failure(key_in_doubt: str) -> Failure:
+    if key_in_doubt:
+        return Failure("in_doubt", "InDoubt", f"{_LOST} Nobody knows whether it took effect.", key=key_in_doubt)
+    return Failure("crashed", "HostLost", _LOST)
 
 
 def _place(services: Services) -> str:

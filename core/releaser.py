@@ -14,6 +14,8 @@ from watchbill.core.services import Services
 
 log = logging.getLogger("watchbill.holds")
 
+_MOST_GATES = 1000
+
 
 class Releaser:
     def __init__(self, services: Services) -> None:
@@ -29,6 +31,14 @@ class Releaser:
     def stop(self) -> None:
         self._stop.set()
         self._woken.set()
+
+    def release_now(self) -> None:
+        """For a worker that is about to leave for lack of jobs: queue the held ones that could run."""
+        gatekeeper = Gatekeeper(self._holds, self._services.guards)
+        for gate, _ in self._holds.gates(_MOST_GATES):
+            gatekeeper.look(gate)
+        for queue in self._holds.queues():
+            self._holds.promote(queue)
 
     def _keep_gates(self) -> None:
         guards = patiently(lambda: self._services.guards)  # finding the store can need Redis
@@ -53,4 +63,6 @@ class Releaser:
                     self._trimmed_at = time.monotonic()
             except RedisError as error:
                 log.debug("Cannot release holds: %s", error)
+            except Exception:
+                log.exception("Releasing holds failed, and will be tried again.")
             self._woken.wait(pause)

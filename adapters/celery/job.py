@@ -133,7 +133,8 @@ class TaskRun:
         if not self.attempt.may_retry(error):
             self._gave_up = True
             raise error
-        if self.tries and ("tries" in own or options.get("max_retries") is None):
+        limits_itself = options.get("max_retries") is not None or _sets_itself(self.task, "max_retries")
+        if self.tries and ("tries" in own or not limits_itself):
             options["max_retries"] = self.tries - 1
         paced = (
             options.get("countdown") is not None or options.get("eta") or _sets_itself(self.task, "default_retry_delay")

@@ -21,6 +21,7 @@ from watchbill.adapters.celery.job import TaskRun, current_job
 from watchbill.adapters.celery.messages import describe_envelope
 from watchbill.adapters.celery.revoking import remember_revocations
 from watchbill.adapters.celery.wrapping import wrap
+from watchbill.adapters.load import tasks as load_tasks
 from watchbill.adapters.own import own_services, report_problems
 from watchbill.core.custody import OwnCustody
 from watchbill.core.heartbeat import beat, start_heartbeat
@@ -33,29 +34,38 @@ _ENVELOPE = "watchbill_envelope"
 _TOKEN = "watchbill_token"
 _WAS_HELD = "watchbill_held"
 
+WORKER_ID = "watchbill_worker_id"
 TIMEOUT_GRACE = 3
 
 
 class OwnHooks:
-    def __init__(self, app: Any) -> None:
+    def __init__(self, app: Any, id: str | None = None) -> None:
         self._app = app
         self._broker = broker_of(app, "main")
         self._services = own_services(self._broker)
-        self._id, self._main = uuid.uuid4().hex[:16], os.getpid()
+        self._id, self._main = id or uuid.uuid4().hex[:16], os.getpid()
         self._announced: int | None = None
         self._requests: WeakSet[Any] = WeakSet()
         self._stop = threading.Event()
 
-    def connect(self) -> None:
+    def connect(self, *, forks: bool) -> None:
         tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
         report_problems(self._services, {name: task.run for name, task in tasks.items()})
-        for task in tasks.values():
-            wrap(task, self._run)
+        self.wrap_tasks()
+        if not forks:
+            # The settings are all that a process started afresh gets from this one.
+            conf = self._app.conf
+            conf.update({WORKER_ID: self._id, "include": (*conf.include, "watchbill.adapters.celery.spawned")})
         remember_revocations(Holds(self._services.ledger))
         signals.task_received.connect(self._received, weak=False)
         signals.task_failure.connect(self._lost, weak=False)
         signals.worker_ready.connect(self._start, weak=False)
         signals.worker_shutdown.connect(lambda **_: self._stop.set(), weak=False)
+
+    def wrap_tasks(self) -> None:
+        load_tasks.register(self._app)
+        for task in self._app.tasks.values():
+            wrap(task, self._run)
 
     def _start(self, **_: Any) -> None:
         Releaser(self._services).start()
@@ -104,6 +114,7 @@ class OwnHooks:
         if envelope is None:  # a custom strategy has delivered it; the decorators then guard by themselves
             return body()
         custody = self._custody(request.properties, task.name)
+        custody.comes_back = bool(task.acks_late)
         if self._announced != os.getpid():
             self._announced = os.getpid()
             beat(self._services, [custody.owner])

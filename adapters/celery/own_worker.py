@@ -28,9 +28,13 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     try:
         check_version("celery")
         # Producers never get here, and so never pay for these imports.
+        import billiard
+
         from watchbill.adapters.celery.own_hooks import OwnHooks
 
-        OwnHooks(sender.app).connect()
-    except WatchbillError as error:
+        methods = {getattr(sender, "pool_start_method", "fork"), billiard.get_start_method()}
+        OwnHooks(sender.app).connect(forks=methods == {"fork"})
+    except Exception as error:
         # Celery swallows a receiver's exceptions, and the worker would then run its jobs without their policies.
-        raise SystemExit(f"watchbill: {error}") from None
+        why = error if isinstance(error, WatchbillError) else f"cannot start ({type(error).__name__}: {error})"
+        raise SystemExit(f"watchbill: {why}") from None

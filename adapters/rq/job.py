@@ -40,12 +40,13 @@ class JobAttempt:
     ) -> None:
         """`fields` has our fields of the job's hash. Loading imports the job's module, and unpickles its arguments."""
         func, args, kwargs = _unloadable, (), {}
+        self._load_error: Exception | None = None
         try:
             if load:
                 custody.info = custody.info._replace(name=job.func_name)
                 func, args, kwargs = job.func, job.args, job.kwargs
-        except Exception:
-            pass  # RQ meets the same error when it performs the job, and fails it
+        except Exception as error:
+            self._load_error = error
         self.job, self._queue = job, queue
         created_at = job.created_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         self.attempt = Attempt(
@@ -78,6 +79,8 @@ class JobAttempt:
 
     def perform(self, stock: Callable[[], Any]) -> Any:
         def timed() -> Any:
+            if self._load_error and self.attempt.guarded:
+                raise self._load_error  # RQ's own try at loading it might work, and it would run unguarded
             if not (seconds := self.policy_timeout):
                 return stock()
             message = f"Task exceeded maximum timeout value ({seconds:g} seconds)"

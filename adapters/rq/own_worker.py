@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 import uuid
+from functools import partial
 from typing import Any
 
 import rq
@@ -37,18 +38,18 @@ class Own(Managed):
         if self._services is None:
             prefix = getattr(defaults, "RQ_KEY_PREFIX", "rq")
             self._services = own_services(RQBroker("main", endpoint_of(self.connection), prefix))
-            self._owner = uuid.uuid4().hex[:16]
         return self._services
 
     def work(self, *args: Any, **kwargs: Any) -> Any:
         try:
             services = self.services
             report_problems(services, known_jobs(services.project.config, services.connection))
+            beat(services, [self.key])  # it raises if the config does not say where the store is
         except WatchbillError as error:
             raise SystemExit(f"watchbill: {error}") from None
         stop, releaser = threading.Event(), Releaser(services)
-        beat(services, [self._owner])
-        start_heartbeat(services, lambda: [self._owner], stop)
+        # Each run is its own owner, so that whatever a lost work horse held lapses although this worker lives on.
+        start_heartbeat(services, lambda: [self._token or self.key], stop)
         releaser.start()
         # Our backoff is in RQ's scheduled registry, so it must not depend on --with-scheduler.
         if not (kwargs.get("with_scheduler") or kwargs.get("burst") or any(args[:1])):
@@ -58,6 +59,15 @@ class Own(Managed):
         finally:
             stop.set()
             releaser.stop()
+
+    def dequeue_job_and_maintain_ttl(self, timeout: int | None, *args: Any, **kwargs: Any) -> Any:
+        dequeue = partial(self.stock("dequeue_job_and_maintain_ttl"), timeout, *args, **kwargs)
+        found = dequeue()
+        if found is None and timeout is None:  # a burst would end here, and leave held jobs with nobody to release them
+            with contextlib.suppress(RedisError):
+                Releaser(self.services).release_now()
+            return dequeue()
+        return found
 
     def register_birth(self) -> None:
         self.stock("register_birth")()
@@ -120,7 +130,8 @@ class Own(Managed):
         }
         info = services.ledger.broker.describe(job.id.encode(), fields)
         token = self._token or uuid.uuid4().hex
-        custody = OwnCustody(services, self._owner, token, queue.name, queue.key, job.id.encode, info)
+        custody = OwnCustody(services, token, token, queue.name, queue.key, job.id.encode, info)
+        custody.comes_back = bool(job.retries_left)
         return JobAttempt(services, custody, job, queue, fields, load=load)
 
 

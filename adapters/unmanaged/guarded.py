@@ -1,6 +1,7 @@
 """One call of a decorated function, guarded by the decorator itself unless a worker has done so."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,8 @@ from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.in_place import InPlace
 from watchbill.core.policies.policy import Policy, declared, layers
 from watchbill.core.policies.verdicts import Call
+
+log = logging.getLogger("watchbill.policies")
 
 
 @contextlib.contextmanager
@@ -69,7 +72,7 @@ class Guarded:
             with self._guard.held(), _entering(self._wrapper), clock or contextlib.nullcontext():
                 yield
         except Exception as error:
-            if self._is_job and scene.retry and policy.retries_after(error):
+            if self._is_job and scene.retry:
                 scene.retry(policy, error)
             raise
 
@@ -98,6 +101,8 @@ class Guarded:
     def _applicable(self, policy: Policy, rules: Rules) -> Policy:
         if not self._is_job:
             return replace(policy, without_overlapping=None, uses=())
-        if isinstance(rules.guards, Guards) and rules.guards.limits.unknown(policy):
-            return replace(policy, uses=())  # limits are in the config, which a stock worker need not have
+        if isinstance(rules.guards, Guards) and (unknown := rules.guards.limits.unknown(policy)):
+            # Limits are in the config, which a stock worker need not have.
+            log.warning("%s runs without its limits: this worker has no [downstreams.%s]", self._scene.name, unknown)
+            return replace(policy, uses=())
         return policy

@@ -53,6 +53,12 @@ def _send_nothing_more(request: Any) -> None:
 
 
 def _retry(task: Any, policy: Policy, error: Exception) -> None:
+    if isinstance(error, TaskPredicate):
+        return
     retries = task.request.retries
-    if not isinstance(error, TaskPredicate) and policy.tries and retries + 1 < policy.tries:
+    if not policy.retries_after(error) or (policy.tries and retries + 1 >= policy.tries):
+        if hasattr(task, "_orig_run"):
+            # `autoretry_for` sees the error next. This makes its `retry` raise it, and for this request only.
+            task.request.called_directly = True
+    elif policy.tries:
         raise task.retry(exc=error, countdown=policy.delay(retries), max_retries=policy.tries - 1)

@@ -6,7 +6,6 @@ from datetime import UTC
 from functools import partial
 from typing import Any
 
-from redis import Redis
 from rq import get_current_job
 from rq.timeouts import JobTimeoutException
 
@@ -21,7 +20,6 @@ def scene() -> Scene | None:
     if job is None:
         return None
     on_worker = job.worker_name not in (None, "sync")
-    kind = type(job.connection)
     return Scene(
         job.id,
         job.func_name,
@@ -30,12 +28,17 @@ def scene() -> Scene | None:
         job.created_at.replace(tzinfo=job.created_at.tzinfo or UTC).timestamp(),
         on_worker,
         # With is_async=False and a real Redis, the keys are the fleet's.
-        eager=not issubclass(kind, Redis) or kind.__module__.startswith("fakeredis"),
+        eager=_is_fake(job.connection),
         endpoint=partial(endpoint_of, job.connection),
         serializer=job.serializer,
         retry=partial(_retry, job) if on_worker else None,
         timed=partial(_timed, job) if on_worker else None,
     )
+
+
+def _is_fake(client: object) -> bool:
+    """Only what is known to be. Any other client, such as a tracer's proxy, may be a real worker's."""
+    return any(kind.__module__.startswith(("fakeredis", "unittest.mock", "mock.")) for kind in type(client).__mro__)
 
 
 def _timed(job: Any, seconds: float) -> AbstractContextManager[object]:
@@ -47,6 +50,8 @@ def _timed(job: Any, seconds: float) -> AbstractContextManager[object]:
 
 def _retry(job: Any, policy: Policy, error: Exception) -> None:
     """Give the job the Retry that its producer did not. RQ does the counting from there."""
-    if job.retries_left is None and policy.tries and policy.tries > 1:
+    if not policy.retries_after(error):
+        job.retries_left = job.retries_left and 0
+    elif job.retries_left is None and policy.tries and policy.tries > 1:
         job.retries_left = policy.tries - 1
         job.retry_intervals = [math.ceil(policy.delay(retries)) for retries in range(min(job.retries_left, 100))]

@@ -25,6 +25,6 @@ class Scene:
     eager: bool = False  # the framework is in a mode that is meant for tests, with no Redis
     endpoint: Callable[[], Endpoint] | None = None  # the framework's own Redis
     serializer: Serializer | None = None
-    retry: Callable[[Policy, Exception], None] | None = None  # has the framework try the job again
+    retry: Callable[[Policy, Exception], None] | None = None  # has the framework try the job again, or not
     timed: Callable[[float], AbstractContextManager[object]] | None = None  # raises the framework's timeout
     redelivered: Callable[[], None] | None = None  # told when this very job has succeeded before

@@ -91,7 +91,7 @@ class Guards:
         self._run("keep_alive")
 
     def orphans(self, place: str, listed: Sequence[str]) -> list[tuple[str, str, bytes]]:
-        """Token, key and receipt of some jobs that silent owners left in doubt, less those that are now `listed`."""
+        """Token, key and receipt of some jobs that silent owners left behind, less those that are now `listed`."""
         return [(token.decode(), key.decode(), data) for token, key, data in self._run("orphans", place, *listed)]
 
     def decide(self, key: str, happened: bool, id: str | None = None) -> None:
@@ -139,6 +139,7 @@ class Guards:
         request = {
             "token": call.token,
             "owner": call.owner,
+            "lease": call.lease,
             "parent": call.parent,
             "place": call.receipt and call.receipt.place,
             "id": call.id,

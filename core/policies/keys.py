@@ -121,7 +121,7 @@ class Values:
         text, fields = _parse(template)
         values = self._pick([field.name for field in fields])
         for field in fields:
-            value = _FORMATTER.get_field(field.path, (), values)[0]
+            value = _lookup(field.path, values)
             part = _text(value, field)
             # A formatted time has a shape that the template chose, so its separators are the template's own.
             if escape and not (field.spec and isinstance(value, date | time)):
@@ -142,6 +142,16 @@ class Values:
         if not isinstance(key, str | int | UUID) or isinstance(key, bool) or key == "":
             raise KeyBuildError(f"it must return text that is not empty, and returned a {type(key).__name__}")
         return str(key)
+
+
+def _lookup(path: str, values: Mapping[str, Any]) -> Any:
+    """A dot also reaches a dict's item: a worker sees as a dict what Celery's `pydantic=True` makes a model."""
+    if "[" in path:
+        return _FORMATTER.get_field(path, (), values)[0]
+    value: Any = values
+    for name in path.split("."):
+        value = value[name] if isinstance(value, Mapping) and name in value else getattr(value, name)
+    return value
 
 
 def _escaped(char: str) -> str:

@@ -1,6 +1,6 @@
 """What the guards are asked, and what they answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -20,15 +20,22 @@ Ending = Literal["success", "error", "cut_off"]
 _TIMEOUTS = {"SoftTimeLimitExceeded", "TimeLimitExceeded", "BaseTimeoutException"}
 
 
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """The error and all that led to it, also inside the group that a TaskGroup raises."""
+    left, seen = [error], {id(error)}
+    while left:
+        yield (each := left.pop())
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for cause in (each.__context__, each.__cause__, *members):
+            if cause is not None and id(cause) not in seen:
+                seen.add(id(cause))
+                left.append(cause)
+
+
 def ending_of(error: BaseException) -> Ending:
     """A timeout or an interrupt cuts a job off, also when the job has turned it into a retry or another error."""
-    cause: BaseException | None = error
-    for _ in range(100):
-        if cause is None:
-            break
-        if any(kind.__name__ in _TIMEOUTS for kind in type(cause).__mro__):
-            return "cut_off"
-        cause = cause.__context__ or cause.__cause__
+    if any(kind.__name__ in _TIMEOUTS for cause in _causes(error) for kind in type(cause).__mro__):
+        return "cut_off"
     if any(kind.__name__ == "Ignore" and kind.__module__ == "celery.exceptions" for kind in type(error).__mro__):
         return "success"  # the task ended as it meant to, perhaps by replacing itself
     return "error" if isinstance(error, Exception) else "cut_off"
@@ -65,6 +72,7 @@ class Call:
     waiting_at: Callable[[str], int] = _nobody
     parent: str | None = None  # for a step inside a job, the token of that job's attempt
     receipt: Receipt | None = field(default=None, repr=False)
+    lease: float = 10  # how long its owner may be silent, until that has said so itself
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from watchbill.adapters import results
+from watchbill.adapters.unmanaged.guarded import asks_for_retry
 from watchbill.adapters.unmanaged.surroundings import Rules, rules_for_tests, use_for_tests
 from watchbill.core.config import load_config
 from watchbill.core.policies.in_place import InPlace
@@ -60,5 +61,5 @@ def _attempt(rules: Rules, job: Callable[..., Any], call: Call) -> Any:
     with guard.held():
         value = job(*call.args, **call.kwargs)
         value = asyncio.run(value) if inspect.iscoroutine(value) else value
-        guard.result = results.dumps(value)
+        guard.result, guard.ending = results.dumps(value), "error" if asks_for_retry(value) else "success"
     return value

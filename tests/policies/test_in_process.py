@@ -5,6 +5,7 @@ import contextlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
@@ -132,9 +133,10 @@ def test_a_step_that_cannot_be_skipped_fails_loudly(anywhere):
     assert charges == ["sent"]
 
 
-def test_a_timeout_in_a_step_leaves_it_in_doubt_even_when_disguised(anywhere):
+@pytest.mark.parametrize("cause", [SoftTimeLimitExceeded(), ExceptionGroup("tasks", [SoftTimeLimitExceeded()])])
+def test_a_timeout_in_a_step_leaves_it_in_doubt_even_when_disguised(anywhere, cause):
     with pytest.raises(OSError), watchbill.once("mail:1"):
-        raise OSError from SoftTimeLimitExceeded()
+        raise OSError from cause
     with pytest.raises(watchbill.RefusedError), watchbill.once("mail:1"):
         charges.append("sent")
     assert charges == []
@@ -193,6 +195,32 @@ def test_synchronous_rq_uses_its_redis_if_it_is_real(server, monkeypatch):
     assert [queue.enqueue("billing.charge", 1).return_value() for _ in range(2)] == [{"receipt": 1}] * 2
     mocked = [Job.create("billing.charge", (1,), connection=MagicMock()).perform() for _ in range(2)]
     assert mocked == [{"receipt": 2}] * 2
+
+
+def test_a_client_behind_a_proxy_is_not_taken_for_a_fake(server, monkeypatch):
+    class Traced:
+        def __getattr__(self, name):
+            return getattr(server.client, name)
+
+    monkeypatch.setitem(sys.modules, "billing", sys.modules[__name__])
+    Job.create("billing.charge", (1,), connection=Traced()).perform()
+    assert server.client.exists("watchbill:guards:key:charge:1")
+
+
+def test_a_second_key_is_refused_and_not_dropped():
+    with pytest.raises(watchbill.ConfigError, match="only one"):
+        watchbill.idempotent("other:{account}")(charge)
+
+
+def test_a_model_and_the_dict_that_it_is_sent_as_have_one_key():
+    @watchbill.idempotent("order:{order.id}")
+    def pay(order):
+        charges.append(watchbill.current_key())
+
+    with watchbill.testing.in_memory():
+        pay({"id": 7})
+        pay(SimpleNamespace(id=7))
+    assert charges == ["order:7"]
 
 
 def test_a_result_keeps_its_types_and_is_never_unpickled_against_the_apps_will():

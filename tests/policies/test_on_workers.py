@@ -10,8 +10,6 @@ from support.waiting import until
 
 from watchbill.core.redis_server import RedisServer
 
-POINTS = ["before-admit", "after-admit", "before-effect", "after-effect", "before-settle", "after-settle"]
-
 
 @pytest.fixture(params=["run", "own"])
 def fleet(site, request):
@@ -51,30 +49,32 @@ def test_keys_follow_the_table(site, fleet):
 
 
 def test_a_kill_at_any_point_charges_at_most_once_and_loses_no_job(site, fleet):
+    site.env["SITE_FUSE"] = "1"
     fleet.start(processes=3)
-    jobs = {
-        f"{job}-{point}": fleet.send(job, f"{job}-{point}", f"{job}-{point}")
-        for job in ("charge", "repeatable_charge")
-        for point in POINTS
-    }
-    jobs["in-step"] = fleet.send("steps", "in-step")
-    until(lambda: all(id in fleet.failed() or fleet.result(id) for id in jobs.values()))
+    for n in (998, 999):  # the first also loads the scripts
+        fleet.send("charge", f"fuse-{n}", n)
+        [whole_run] = until(lambda n=n: site.events("survived", f"fuse-{n}"))
+    tags = {f"fuse-{job}-{n}": job for job in ("charge", "repeatable_charge") for n in range(whole_run["points"] + 1)}
+    jobs = {tag: fleet.send(job, tag, tag) for tag, job in tags.items()}
+    in_step = fleet.send("steps", "in-step")
+    until(lambda: len(site.tags("killed") + site.tags("survived")) == len(jobs) + 2)
+    until(lambda: all(id in fleet.failed() or fleet.result(id) for id in [*jobs.values(), in_step]))
     failed, effects = fleet.failed(), site.tags("effect")
     assert len(effects) == len(set(effects))
-    for tag, id in jobs.items():
-        if tag.endswith(("before-admit", "after-settle")):
-            assert failed.get(id) in (None, "crashed"), tag
-        else:
-            assert failed[id] == "in_doubt", tag
+    assert failed[in_step] == "in_doubt"
+    assert all(tag in effects for tag, id in jobs.items() if id not in failed)
+    doubted = {tag in effects: tag for tag, id in jobs.items() if failed.get(id) == "in_doubt"}
+    recorded = [tag for tag in site.tags("killed") if tag in effects and failed.get(jobs[tag]) != "in_doubt"]
+    assert len(doubted) == 2 and recorded, "the kills must fall on both sides of the charge, and of its record"
 
-    # Someone on call finds that one charge went through and another did not.
-    assert site.run("watchbill", "failed", "forget", jobs["charge-after-effect"]).returncode == 0
-    assert site.run("watchbill", "failed", "retry", jobs["charge-before-effect"]).returncode == 0
-    fleet.send("charge", "again", "charge-after-effect")
-    last = fleet.send("charge", "again", "charge-after-settle")
-    assert until(lambda: fleet.result(last)) == "receipt of charge-after-settle"
-    until(lambda: fleet.result(jobs["charge-before-effect"]))
-    assert site.tags("effect") == [*effects, "charge-before-effect"]
+    # Someone on call forgets the charges that went through, and retries all else. Each is then sent once more.
+    went_through = [id for tag, id in jobs.items() if failed.get(id) == "in_doubt" and tag in effects]
+    assert site.run("watchbill", "failed", "forget", in_step, *went_through).returncode == 0
+    assert site.run("watchbill", "failed", "retry", *fleet.failed()).returncode == 0
+    until(lambda: set(site.tags("effect", "fuse")) >= set(jobs))
+    again = site.send_many("guarded_jobs.charge", [("again", tag) for tag in jobs])
+    until(lambda: all(fleet.succeeded(id) for id in again))
+    assert sorted(site.tags("effect")) == sorted([*jobs, "fuse-998", "fuse-999", "in-step"])
 
 
 def test_limits_hold_jobs_without_a_process_or_an_attempt(site, fleet):
@@ -168,6 +168,16 @@ def test_tries_never_multiply_with_the_frameworks_own(site, fleet):
     assert fleet.failed()[spent] == "budget_spent"
 
 
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_tasks_endless_retries_beat_its_supervisors_tries_and_a_hidden_timeout_is_listed(site):
+    fleet = Fleet(site, "run")
+    site.configure("[downstreams.db]", max_processes=1, tries=2)
+    site.start()
+    hidden, endless = fleet.send("hides_its_timeout", "hidden"), fleet.send("never_gives_up", "endless")
+    until(lambda: fleet.result(endless) or endless in fleet.failed())
+    assert fleet.failed() == {hidden: "in_doubt"}
+
+
 def test_workflows_stay_whole_under_every_policy(site, fleet):
     fleet.start("[retry_budget]\nmin_per_second = 20", processes=3)
     if site.framework == "celery":
@@ -214,12 +224,14 @@ def test_mistakes_in_policies_are_reported_at_start(site, fleet):
 
 
 def test_a_keyed_job_is_listed_when_its_whole_host_dies(site, fleet):
-    workers = fleet.start(processes=1)
-    id = fleet.send("charge", "cut", 1, "go")
-    until(lambda: site.events("start", "cut"))
-    kill_family(workers[0])
-    fleet.start(processes=1)
-    assert until(fleet.failed) == {id: "in_doubt"}
+    workers = fleet.start()
+    id, rerun = fleet.send("charge", "cut", 1, "go"), fleet.send("deduplicated_charge", "rerun", 2, "never")
+    until(lambda: len(site.events("start")) == 2)
+    for worker in workers:
+        kill_family(worker)
+    fleet.start()
+    expected = {id: "in_doubt"} if fleet.kind == "run" else {id: "in_doubt", rerun: "crashed"}
+    until(lambda: fleet.failed() == expected and len(site.events("start")) + len(expected) == 4)
     site.raise_flag("go")
     assert site.run("watchbill", "failed", "retry", id).returncode == 0
     assert until(lambda: fleet.result(id)) == "receipt of cut"

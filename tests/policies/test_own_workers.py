@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from celery.app.defaults import NAMESPACES
 from support.guarding import Fleet
 from support.waiting import until
 
 from watchbill.adapters.celery.messages import DISPATCHED_AT, ENQUEUED_AT
+from watchbill.core.ledger import Holds, Terms
 from watchbill.core.metrics import Metrics
 from watchbill.core.redis_server import free_port
 
@@ -54,3 +56,31 @@ def test_a_producer_stamps_its_messages_and_a_deaf_job_is_killed(site, fleet):
     fleet.start('[jobs."jobs.in_c"]\ntimeout = 0.1')
     assert until(fleet.failed) == {deaf: "timeout"}
     assert site.tags("effect") == ["stamped"]
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_tables_apply_in_processes_that_are_not_forked(site, fleet):
+    if "pool_start_method" not in NAMESPACES["worker"]:
+        pytest.skip("this Celery can only fork")
+    site.celery_conf.update(worker_pool_start_method="spawn", worker_proc_alive_timeout=60, imports=["celery_site"])
+    fleet.start('[jobs."jobs.quick"]\nidempotency_key = "always the same"', processes=1)
+    ids = [site.send("quick", tag) for tag in "ab"]
+    assert [until(lambda id=id: fleet.result(id)) for id in ids] == ["a", "a"]
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_work_horse_that_leaves_quietly_does_not_keep_its_key(site, fleet):
+    fleet.start(processes=1)
+    id = fleet.send("vanishes", "gone", 1)
+    assert until(fleet.failed) == {id: "in_doubt"}
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_burst_does_not_leave_held_jobs_that_could_run(site, fleet):
+    site.configure("[downstreams.db]")
+    id, ledger = site.send("quick", "held"), fleet.project.ledger("main")
+    key = site.queue().key
+    Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "overlap", gate="overlap:free"))
+    site.redis.set(f"{ledger.prefix}gatekeeper", "a burst that has just ended")
+    site.stock_worker("-w", "watchbill.adapters.rq.Worker", "--burst").wait()
+    assert site.tags("end") == ["held"]

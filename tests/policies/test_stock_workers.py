@@ -15,11 +15,13 @@ def test_a_stock_worker_obeys_the_decorators(site):
     assert [until(lambda id=id: fleet.result(id)) for id in (first, duplicate)] == ["receipt of first"] * 2
     assert site.tags("effect") == ["first"]
 
+    fleet.send("declined_at_last", "declined")
     fleet.send("fails", "flaky", 2)
     fleet.send("steps", "steps")
     fleet.send("times_out", "slow")
     until(lambda: len(site.events("end")) == 2 and site.redis.hget(f"{PREFIX}key:slow:slow", "state") == b"doubt")
     assert (len(site.events("start", "flaky")), len(site.events("effect", "steps"))) == (3, 1)
+    assert len(site.events("start", "declined")) == 2
 
 
 def test_a_crash_on_a_stock_worker_leaves_the_key_in_doubt(site):

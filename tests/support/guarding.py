@@ -78,6 +78,11 @@ class Fleet:
         stored = self.site.redis.get(f"celery-task-meta-{id}")
         return stored and json.loads(stored)["status"] == "SUCCESS" and json.loads(stored)["result"]
 
+    def succeeded(self, id):
+        if self.site.framework == "rq":
+            return self.site.queue().fetch_job(id).is_finished
+        return b'"SUCCESS"' in (self.site.redis.get(f"celery-task-meta-{id}") or b"")
+
     def failed(self):
         """Reasons by job id."""
         return {job.id: job.reason for job in self.project.failed("main").matching(Filter())}

@@ -92,5 +92,5 @@ call('SET', P .. 'grant:' .. token, ARGV[3], 'EX', KEEP)
 if request.place then call('SET', P .. 'receipt:' .. token, ARGV[4], 'EX', KEEP) end
 join('owned:' .. request.owner)
 if request.parent then join('steps:' .. request.parent) end
-keep_alive(request.owner, tonumber(call('HGET', P .. 'patience', request.owner) or 10))
+keep_alive(request.owner, tonumber(call('HGET', P .. 'patience', request.owner) or request.lease))
 return answer('run')

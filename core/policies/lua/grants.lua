@@ -46,8 +46,8 @@ local function finish(token, ending, result, unwitnessed)
     if call('SREM', P .. 'holders:' .. limit.gate, token) == 1 then announce(limit.gate) end
   end
   if grant.key and end_key(grant, ending, result) then doubted = grant.key end
-  if grant.place and doubted and unwitnessed then
-    call('HSET', P .. 'orphans:' .. grant.place, token, doubted)
+  if grant.place and unwitnessed then
+    call('HSET', P .. 'orphans:' .. grant.place, token, doubted or '')
     call('EXPIRE', P .. 'orphans:' .. grant.place, KEEP)
   elseif grant.place then
     call('DEL', P .. 'receipt:' .. token)

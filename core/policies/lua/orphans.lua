@@ -1,4 +1,4 @@
--- The receipts of jobs that were left in doubt by a silent owner, and that nobody has listed yet.
+-- The receipts of jobs that were left behind by a silent owner, and that nobody has listed yet.
 -- ARGV: the place that lists them, then the tokens that have been listed since the last call.
 -- Returns {token, key, receipt} for up to ten.
 local orphans, found = P .. 'orphans:' .. ARGV[3], {}

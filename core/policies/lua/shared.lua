@@ -7,7 +7,7 @@
 --   starts:GATE      sorted set: token -> when it started, within a rate's window
 --   grant:TOKEN      what one attempt holds, as JSON
 --   receipt:TOKEN    how to list its job, if it has no claim in a ledger
---   orphans:PLACE    hash: token -> key, for receipts whose owner went silent
+--   orphans:PLACE    hash: token -> the key in doubt or '', for receipts whose owner went silent
 --   steps:TOKEN      set of the tokens of the steps that an attempt is in
 --   owned:OWNER      set of the tokens that an owner keeps alive
 --   owners           sorted set: owner -> when its silence becomes too long

@@ -6,10 +6,10 @@ import sys
 import time
 from pathlib import Path
 
+import fuse
 from jobs import flag, note
 
 import watchbill
-from watchbill.core.policies.guards import Guards
 
 CELERY = sys.modules.get("celery_site")
 if CELERY and os.environ.get("SITE_INSTALL"):
@@ -30,26 +30,19 @@ def die_at(point, tag):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def with_deaths(method, before, after):
-    def wrapper(guards, call, *args, **kwargs):
-        tag = call.args[0] if call.args else ""
-        die_at(before, tag)
-        answer = method(guards, call, *args, **kwargs)
-        die_at(after, tag)
-        return answer
-
-    return wrapper
-
-
-Guards.admit = with_deaths(Guards.admit, "before-admit", "after-admit")
-Guards.settle = with_deaths(Guards.settle, "before-settle", "after-settle")
+# On the user's own Celery worker, the result is stored after our part has ended.
+OWN_CELERY = CELERY and os.environ.get("SITE_INSTALL")
+if os.environ.get("SITE_FUSE"):
+    fuse.lay(first_time, ends_at_close=not OWN_CELERY)
+    if OWN_CELERY:
+        sys.modules["celery.signals"].task_postrun.connect(fuse.put_out)
 
 
 def take_money(tag, gate=None):
     note("start", tag, key=watchbill.current_key())
     while gate and not flag(gate):
         time.sleep(0.02)
-    die_at("before-effect", tag)
+    fuse.point()
     note("effect", tag)
     die_at("after-effect", tag)
     return f"receipt of {tag}"
@@ -66,6 +59,26 @@ def charge(tag, account, gate=None):
 @watchbill.policy(tries=3, backoff=0)
 def repeatable_charge(tag, account):
     return take_money(tag)
+
+
+@task()
+@watchbill.idempotent("charge:{account}", on_doubt="rerun")
+def deduplicated_charge(tag, account, gate=None):
+    return take_money(tag, gate)
+
+
+@task()
+@watchbill.idempotent("charge:{account}")
+def vanishes(tag, account):
+    note("effect", tag)
+    os._exit(0)
+
+
+@task(autoretry_for=(OSError,), max_retries=5, default_retry_delay=0)
+@watchbill.policy(tries=4, backoff=0, dont_retry_on=PermissionError)
+def declined_at_last(tag):
+    note("start", tag)
+    raise ConnectionError if first_time(tag) else PermissionError
 
 
 @task()
@@ -112,6 +125,7 @@ def record(result, tag):
 
 if CELERY:
     from celery import chain, chord
+    from celery.exceptions import Ignore, SoftTimeLimitExceeded
 
     def send_workflows():
         for n in range(2):
@@ -133,6 +147,21 @@ if CELERY:
         if self.request.retries < 2:
             raise self.retry(countdown=0)
         note("end", tag)
+
+    @task(bind=True, max_retries=None)
+    def never_gives_up(self, tag):
+        if self.request.retries < 3:
+            raise self.retry(exc=ConnectionError(), countdown=0)
+        return tag
+
+    @task()
+    @watchbill.idempotent("hides:{tag}")
+    @watchbill.policy(timeout=0.1)
+    def hides_its_timeout(tag):
+        try:
+            time.sleep(60)
+        except SoftTimeLimitExceeded:
+            raise Ignore from None
 
     @task(bind=True, max_retries=2)
     def retries_itself(self, tag):
