@@ -54,6 +54,7 @@ class Endpoints:
 
     def _status(self, query: Fields) -> Response:
         found = self.readings.current()
+        found = found.model_copy(update={"alerts": self.readings.diagnosed(found, found.alerts)})
         status = HTTPStatus.SERVICE_UNAVAILABLE if found.unreachable else HTTPStatus.OK
         return Response.json(found.model_dump(mode="json"), status)
 

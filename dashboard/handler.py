@@ -19,15 +19,12 @@ from watchbill.dashboard.render import render, static
 from watchbill.dashboard.visit import Page, Visit
 from watchbill.dashboard.web import Fields, Refusal, Request, Response
 
-# Someone is looking at a blank tab for this long when Redis hangs.
-REDIS_TIMEOUT = 2
-
 
 class Dashboard:
     def __init__(self, project: Project) -> None:
-        self.project = Project(project.config, project.brokers, REDIS_TIMEOUT)
+        self.readings = Readings(project)
+        self.project = self.readings.project
         self.settings = project.config.dashboard
-        self.readings = Readings(self.project)
         self.endpoints = Endpoints(self.readings)
         self.masker = Masker(self.settings.secret_names)
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -10,8 +11,10 @@ from pydantic import BaseModel
 from redis import RedisError
 
 from watchbill.adapters.doctor import Finding, examine
+from watchbill.alerts.alert import STORE, Alert
+from watchbill.alerts.causes import add_diagnoses
 from watchbill.alerts.mutes import Mutes
-from watchbill.alerts.overview import Overview, overview
+from watchbill.alerts.overview import DIAGNOSIS_BUDGET, Overview, overview
 from watchbill.core.controls import Controls, Pause
 from watchbill.core.project import Project
 from watchbill.core.waits.rows import staffing
@@ -22,6 +25,8 @@ FEW_QUEUES = 25
 KEEP_FOR = 15.0
 RENEW_AFTER = 5.0
 KEEP_FINDINGS = 60.0
+# When Redis hangs, a reading waits this long for the store and for each connection. Prometheus allows 10 s in all.
+REDIS_TIMEOUT = 2
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -58,7 +63,7 @@ def _copy(model: Model, field: str, value: bool) -> Model:
 
 class Readings:
     def __init__(self, project: Project) -> None:
-        self.project = project
+        self.project = Project(project.config, project.brokers, REDIS_TIMEOUT)
         self._lock = threading.Lock()
         self._pending: _Reading | None = None
         self._last: _Kept | None = None
@@ -77,6 +82,13 @@ class Readings:
                     self._begin()
                 return _with_controls(self.project, last)
         return self.current()
+
+    def diagnosed(self, found: Overview, alerts: Iterable[Alert]) -> list[Alert]:
+        """Copies with their causes. A reading has none: of hundreds of incidents, a page shows a few."""
+        shown = [alert.model_copy() for alert in alerts]
+        if STORE not in found.unreachable:
+            add_diagnoses(self.project, found, shown, DIAGNOSIS_BUDGET)
+        return shown
 
     def keep_warm(self) -> None:
         """Go on reading a large fleet while nobody looks, so that whoever follows an alert's link does not wait."""
@@ -122,7 +134,7 @@ class Readings:
             if self._large():
                 with suppress(RedisError):
                     pauses = Controls(self.project.store).pauses()
-            found = overview(self.project)
+            found = overview(self.project, diagnose=False)
         except Exception as error:
             self._keep(reading, None)
             reading.result.set_exception(error)

@@ -1,10 +1,8 @@
 """The first screen, and the full lists of which it shows the top."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from watchbill.alerts.alert import STORE, Alert
-from watchbill.alerts.causes import add_diagnoses
+from watchbill.alerts.alert import STORE
 from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.overview import Overview
 from watchbill.core.controls import Controls
@@ -16,7 +14,6 @@ from watchbill.dashboard.visit import Page, Visit
 
 TOP_INCIDENTS = 3
 TOP_SUPERVISORS = 10
-DIAGNOSIS_BUDGET = 1  # seconds
 
 
 class Headline(NamedTuple):
@@ -34,13 +31,6 @@ def reading(visit: Visit) -> Overview:
     if STORE in found.unreachable:
         raise UnreachableError(found.unreachable[STORE])
     return found
-
-
-def diagnosed(visit: Visit, found: Overview, alerts: Iterable[Alert]) -> list[Alert]:
-    """The incidents that a page shows. When many queues fail at once, the reading has not looked into them all."""
-    shown = [alert if alert.evidence else alert.model_copy(update={"diagnosis": None}) for alert in alerts]
-    add_diagnoses(visit.project, found, shown, DIAGNOSIS_BUDGET)
-    return shown
 
 
 def headline(found: Overview) -> Headline:
@@ -79,7 +69,9 @@ def overview(visit: Visit) -> Page:
     values = {
         "found": found,
         "headline": headline(found),
-        "incidents": diagnosed(visit, found, sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS]),
+        "incidents": visit.readings.diagnosed(
+            found, sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS]
+        ),
         "longest": max((queue.wait_s for queue in found.queues if queue.wait_s is not None), default=None),
         "total": total,
         "hosts": len({state.host for state in found.supervisors if not state.silent}),
@@ -96,7 +88,7 @@ def overview(visit: Visit) -> Page:
 def incidents(visit: Visit) -> Page:
     found = reading(visit)
     alerts, pager = visit.paged(found.alerts)
-    return Page("incidents.html", {"incidents": diagnosed(visit, found, alerts), "pager": pager})
+    return Page("incidents.html", {"incidents": visit.readings.diagnosed(found, alerts), "pager": pager})
 
 
 def supervisors(visit: Visit) -> Page:

@@ -9,7 +9,7 @@ from watchbill.core.ledger import Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.status import QueueStatus
 from watchbill.dashboard.pages.charts import SPANS, Charts
-from watchbill.dashboard.pages.overview import diagnosed, reading
+from watchbill.dashboard.pages.overview import reading
 from watchbill.dashboard.visit import Page, Visit
 from watchbill.dashboard.web import Refusal
 
@@ -46,7 +46,7 @@ def queue(visit: Visit) -> Page:
         "listed": status is not None,
         "paused": shown_status.paused or any(pause.covers(None, connection, name) for pause in pauses),
         "found": found,
-        "incidents": diagnosed(visit, found, alerts),
+        "incidents": visit.readings.diagnosed(found, alerts),
         "failed": failed,
         "spans": SPANS,
         "charts": charts,

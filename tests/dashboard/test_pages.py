@@ -203,10 +203,9 @@ def test_a_large_fleets_pages_wait_for_no_reading(site, project, monkeypatch):
     for number in range(FEW_QUEUES + 5):
         site.send("quick", "a", queue=f"q[{number}]")
     site.configure('[waits]\n"*" = 0.001', queues=["q[1]"])
-    # The reading has time for one diagnosis.
-    monkeypatch.setattr("watchbill.alerts.overview.DIAGNOSIS_BUDGET", 0)
     with serving(site.project()) as web:
         assert "30 open incidents" in web.get("/").text
+        assert web.get("/api/status").json()["alerts"][0]["diagnosis"] == "no_workers"
         monkeypatch.setattr(readings, "KEEP_FOR", 600)
         monkeypatch.setattr(readings.Readings, "_begin", lambda self: None)
         assert "No workers." in web.get("/queues/main/q[9]").text
