@@ -25,11 +25,11 @@ class Overview(Status):
     undelivered: list[Backlog] = []  # noqa: RUF012
 
 
-def overview(project: Project, status: Status | None = None) -> Overview:
+def overview(project: Project, status: Status | None = None, *, diagnose: bool = True) -> Overview:
     status = status or read_status(project)
     if STORE not in status.unreachable:
         try:
-            return _with_store(project, status)
+            return _with_store(project, status, diagnose)
         except RedisError as error:
             status = without_store(status, error)
     return Overview(**dict(status), alerts=active(State(), detect(project, status)))
@@ -39,7 +39,7 @@ def without_store(status: Status, error: Exception) -> Status:
     return status.model_copy(update={"unreachable": {**status.unreachable, STORE: error_line(error)}})
 
 
-def _with_store(project: Project, status: Status) -> Overview:
+def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
     book = Book(project.store)
     state = book.state()
     alerts = active(state, detect(project, status, state.open_keys()))
@@ -48,5 +48,6 @@ def _with_store(project: Project, status: Status) -> Overview:
         mutes = Mutes(project.store).list()
         for alert in alerts:
             alert.muted = any(mute.covers(alert) for mute in mutes)
-    add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
+    if diagnose:
+        add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
     return Overview(**dict(status), alerts=alerts, checker=leader(project.store), undelivered=book.backlogs())
