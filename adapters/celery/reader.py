@@ -41,6 +41,8 @@ class CeleryReader:
                     backlogs.add(reading, move, memory.taken)
             if queue in by_queue or memory.taken:
                 self._add_taken(reading, by_queue[queue], moves[queue], memory, look)
+            # With no worker alive, these are only what a dead one left behind.
+            reading.prefetched = 0 if unstaffed else sum(one.info.due is None for one in by_queue[queue])
             reading.level = sum(move.length for move in lists) + len(by_queue[queue])
             left = sum(max(0, move.track.start - move.before.start) for move in lists)
             pulled = look.summaries[queue].pulled

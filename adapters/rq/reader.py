@@ -44,6 +44,7 @@ class RQReader:
                 suspended=suspended,
                 stock_processes=row["workers"],
                 running=row["running"],
+                busy_elsewhere=max(0, row["busy"] - row["running"]),
                 running_since=min(filter(None, map(_time, row["started"])), default=None),
                 level=row["length"] + row["running"],
             )

@@ -62,6 +62,8 @@ class Reading:
     stock_processes: int | None = None  # this and the next: None if workers that are not ours cannot be counted
     running: int | None = None  # as the framework records it, which may include our own
     running_since: float | None = None
+    prefetched: int | None = None  # this and the next: as in QueueStatus
+    busy_elsewhere: int | None = None
     stock_seen: bool = False  # a worker that is not ours has some of its jobs
     level: int = 0  # jobs that have arrived and are still to be seen in the framework's keys
     arrived: int = 0  # jobs seen for the first time

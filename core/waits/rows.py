@@ -75,6 +75,7 @@ def queue_row(row: QueueStatus, summary: Summary, reading: Reading, staff: Staff
     row.processes = _processes(staff, reading)
     if reading.running is not None or summary.running or row.processes is not None:
         row.running = max(summary.running, reading.running or 0)
+    row.prefetched, row.busy_elsewhere = reading.prefetched, reading.busy_elsewhere
     row.longest_running_s = _age(now, claim, reading.running_since)
     row.paused = staff.paused or reading.suspended
 

@@ -129,3 +129,12 @@ def test_a_running_job_that_is_acked_late_is_not_waiting(site):
     [row] = [row for row in site.ask("status")["queues"] if row["queue"] == "q"]
     assert site.redis.hlen("unacked") == 1
     assert (row["depth"], row["wait_s"]) == (0, 0)
+
+
+def test_what_a_dead_worker_had_taken_is_not_counted_as_prefetched(watcher):
+    watcher.send(3)
+    watcher.prefetch(2)
+    assert (watcher.row().depth, watcher.row().prefetched) == (3, 0)
+    with watcher.site.redis.pubsub() as worker:
+        worker.psubscribe("/0.celery.pidbox")
+        until(lambda: watcher.row().prefetched == 2)

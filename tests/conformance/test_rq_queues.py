@@ -77,8 +77,19 @@ def test_a_key_prefix_is_followed(site):
 
 def test_a_stock_workers_running_job_is_seen(watcher):
     watcher.site.send("gated", "long")
-    watcher.site.stock_worker()
+    watcher.send(queue="low")
+    watcher.site.stock_worker("low")
     until(lambda: watcher.site.events("start"))
+    assert (watcher.row("low").busy_elsewhere, watcher.row().busy_elsewhere) == (1, 0)
     row = watcher.row()
     assert (row.depth, row.running, row.processes) == (0, 1, 1)
     assert row.longest_running_s > 0
+
+
+def test_a_retry_is_not_timed_from_its_last_attempt(watcher):
+    [id] = watcher.send()
+    watcher.take()
+    watcher.site.redis.hset(f"rq:job:{id}", "started_at", "2020-01-01T00:00:00.000000Z")
+    watcher.site.redis.zadd("rq:wip:q", {f"{id}:execution": time.time() + 60})
+    row = watcher.row()
+    assert (row.running, row.longest_running_s) == (1, None)

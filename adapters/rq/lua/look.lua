@@ -74,15 +74,19 @@ end
 
 local function read_workers(row, queue)
   local wip = R .. 'wip:' .. queue
-  row.running, row.started, row.workers = call('ZCOUNT', wip, now, '+inf'), {}, 0
+  row.running, row.started, row.workers, row.busy = call('ZCOUNT', wip, now, '+inf'), {}, 0, 0
   for _, name in ipairs(row.running > 0 and call('ZRANGEBYSCORE', wip, now, '+inf', 'LIMIT', 0, 20) or {}) do
     budget = budget - 1
-    row.started[#row.started + 1] = call('HGET', R .. 'job:' .. name:match('^[^:]*'), 'started_at') or nil
+    local job = call('HMGET', R .. 'job:' .. name:match('^[^:]*'), 'started_at', 'enqueued_at')
+    -- Until its work horse is up, a retry still shows when its last attempt started.
+    if job[1] and job[1] >= (job[2] or '') then row.started[#row.started + 1] = job[1] end
   end
   for _, key in ipairs(call('SRANDMEMBER', R .. 'workers:' .. queue, 1000)) do
     budget = budget - 1
-    local worker = call('HMGET', key, 'birth', 'death', 'watchbill_supervisor')
-    if worker[1] and not worker[2] and not worker[3] then row.workers = row.workers + 1 end
+    local worker = call('HMGET', key, 'birth', 'death', 'watchbill_supervisor', 'state')
+    if worker[1] and not worker[2] and not worker[3] then
+      row.workers, row.busy = row.workers + 1, row.busy + (worker[4] == 'busy' and 1 or 0)
+    end
   end
 end
 
