@@ -14,6 +14,7 @@ from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_q
 from watchbill.adapters.celery.transport import broker_urls, point_at
 from watchbill.adapters.celery.unacked import Unacked
 from watchbill.adapters.doctor.facts import Framework, Job, Worker
+from watchbill.adapters.load import jobs as load_jobs
 from watchbill.core.project import Project
 
 VISIBILITY_TIMEOUT = 3600  # kombu's default
@@ -83,9 +84,16 @@ def _workers(project: Project, broker: CeleryBroker, app: Any) -> list[Worker]:
         answers = asker.control.inspect(timeout=PATIENCE).active_queues() or {}
         names = [name for name in answers if not name.startswith("watchbill")]
         stats = (names and asker.control.inspect(names, timeout=PATIENCE).stats()) or {}
-        installed = app is not None and is_installed(app)
-        return [_worker(name, answers[name], stats.get(name, {}), installed) for name in names]
+        tasks = (names and asker.control.inspect(names, timeout=PATIENCE).registered()) or {}
+        return [_worker(name, answers[name], stats.get(name, {}), _installed(tasks.get(name), app)) for name in names]
     return []
+
+
+def _installed(tasks: list[str] | None, app: Any) -> bool:
+    """The worker's own answer comes first: it may have been started before the application got the line."""
+    if tasks is None:
+        return app is not None and is_installed(app)
+    return any(task.startswith(load_jobs.__name__) for task in tasks)
 
 
 def _worker(name: str, queues: list[dict[str, Any]], stats: dict[str, Any], installed: bool) -> Worker:

@@ -41,7 +41,7 @@ def load(
     connection = _connection(project.config, queues, connection)
     for name in queues:
         if not project.config.supervisors_of(connection, name):
-            errors.print(printable(f"No supervisor serves {name}: its jobs may stay until `watchbill clear`."))
+            errors.print(printable(f"No supervisor serves {name}: its jobs need a worker with Watchbill installed."))
     began = time.monotonic()
     sent, late_s = _send(project, connection, queues, traffic)
     took = time.monotonic() - began

@@ -4,6 +4,9 @@ import tomllib
 
 from support.waiting import until
 
+from watchbill.adapters.doctor import examine
+from watchbill.core.metrics import Metrics
+
 WORK = "watchbill.adapters.load.jobs.work"
 
 
@@ -24,6 +27,17 @@ def test_a_rehearsed_burst_is_explained_planned_for_and_replayed(site):
     assert tomllib.loads(site.ask("plan")["toml"])["supervisors"]["pool"]["max_processes"] > 2
     current, proposed, _ = site.ask("simulate", "--last", "5m", "--set", "max_processes=30")["results"]
     assert proposed["wait_p95_s"] < current["wait_p95_s"]
+
+
+def test_load_runs_on_the_users_own_workers_which_the_doctor_knows_from_stock_ones(site):
+    if site.framework == "celery":
+        site.add_module("line", "import celery_site, watchbill; watchbill.install(celery_site.app)")
+    site.configure('[jobs."jobs.quick"]\nidempotency_key = "{tag}"')
+    site.stock_worker(*(["-w", "watchbill.adapters.rq.Worker"] if site.framework == "rq" else []))
+    sent = site.ask("load", "steady", "-q", "q", "--runtime", "0", "--duration", "1")["sent"]
+    project = site.project()
+    until(lambda: Metrics(project).throughput_for_job(WORK) == sent > 0)
+    assert "stock_worker" not in {finding.code for finding in examine(project)}
 
 
 def test_load_touches_only_its_queues_whatever_the_routes_say(site):
