@@ -32,10 +32,11 @@ REDIS_TIMEOUT = 2
 def start(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGHUP, lambda *_: None)
+    master_pid = os.getppid()
     master = Channel(socket.socket(fileno=descriptor), blocking=True)
     assignment: Assignment | None = master.receive()
     try:
-        pool = assignment and _load(assignment, master)
+        pool = assignment and _load(assignment, master, master_pid)
     except (WatchbillError, RedisError) as error:
         master.send(Trouble(redact(str(error))))
         leave(2)
@@ -45,7 +46,7 @@ def start(descriptor: int) -> None:
     leave(0)
 
 
-def _load(assignment: Assignment, master: Channel) -> Pool | None:
+def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | None:
     config, connection, name = assignment.config, assignment.connection, assignment.supervisor
     logs.setup(assignment.json_logs)
     setproctitle(f"watchbill: {name or connection}: loading")
@@ -64,15 +65,20 @@ def _load(assignment: Assignment, master: Channel) -> Pool | None:
     timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
     services = services_for(Project(config, go.brokers, timeout), connection, settings)
     logs.setup(assignment.json_logs)
-    patiently(services.ledger.register)
+    master.stop_blocking()
+    patiently(services.ledger.register, lambda: _leave_if_unwanted(master))
     runner.prepare(services)
     setproctitle(f"watchbill: {name}: pool")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.send(Leased(lease.id))
-    master.stop_blocking()
-    return Pool(Kit(name, runner, lease, services, settings), master, assignment.master)
+    return Pool(Kit(name, runner, lease, services, settings, master_pid), master, assignment.master)
+
+
+def _leave_if_unwanted(master: Channel) -> None:
+    if any(message in ("drain", "interrupt") for message in master.peek()) or not master.open:
+        leave(0)
 
 
 def _runner(assignment: Assignment, name: str) -> Runner:

@@ -54,6 +54,7 @@ class Control:
         remember_revocations(self._holds)
         self._node.timer.call_repeatedly(60, self._restore_abandoned)
         self._node.timer.call_repeatedly(2, self._count)
+        self._node.set_process_status = lambda _: None  # or Celery renames the process
         self._node.start()
 
     def _answer(self, name: str, stock: Any, panel: Any, **arguments: Any) -> Any:

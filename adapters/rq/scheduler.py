@@ -34,6 +34,9 @@ class Scheduler:
             except RedisError as error:
                 log.debug("Cannot queue scheduled jobs: %s", error)
                 pause = LONGEST_PAUSE
+            except Exception as error:  # if this thread ended, every scheduled job would wait for ever
+                log.warning("Cannot queue a scheduled job (%s); trying again", type(error).__name__)
+                pause = LONGEST_PAUSE
 
     def _step(self) -> float:
         self._failover.moved()

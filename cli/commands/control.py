@@ -11,7 +11,6 @@ from watchbill.cli.common import (
     Exit,
     JsonOption,
     config_file,
-    connect,
     console,
     errors,
     pick,
@@ -19,6 +18,7 @@ from watchbill.cli.common import (
     printable,
     who,
 )
+from watchbill.cli.reaching import reach
 from watchbill.core import commands
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.controls import Order
@@ -40,7 +40,7 @@ def _give(order: Order, everywhere: bool, config: Path | None, env: str | None, 
         answers = [(this_host(), reply.error) for reply in ask_local(file, order, timeout)]
     else:
         # Also for a run on this host under another user, or with its own temporary folder.
-        project = connect(config, env, alerts=False)
+        project = reach(config, env)
         running = (state.name for state in commands.live(project))
         pick(order.supervisor, {*project.config.supervisors, *running}, "supervisor")
         runs = commands.masters(project, everywhere, order.supervisor)

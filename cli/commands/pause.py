@@ -10,13 +10,13 @@ from watchbill.cli.common import (
     EnvOption,
     JsonOption,
     audit,
-    connect,
     console,
     errors,
     pick,
     print_json,
     printable,
 )
+from watchbill.cli.reaching import reach
 from watchbill.core import commands
 from watchbill.core.controls import Controls, Pause
 from watchbill.core.project import Project
@@ -70,7 +70,7 @@ def pause(
     json: JsonOption = False,
 ) -> None:
     """Start no more jobs, on any host, until `continue`. Running jobs finish."""
-    project = connect(config, env, alerts=False)
+    project = reach(config, env)
     what = _scope(project, name, supervisor, queue, connection)
     Controls(project.store).pause(what)
     audit(project, "pause", _words(what))
@@ -87,7 +87,7 @@ def resume(
     json: JsonOption = False,
 ) -> None:
     """Lift a pause, and the narrower ones inside it."""
-    project = connect(config, env, alerts=False)
+    project = reach(config, env)
     what = _scope(project, name, supervisor, queue, connection)
     Controls(project.store).resume(what)
     audit(project, "continue", _words(what))

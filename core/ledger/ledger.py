@@ -34,6 +34,7 @@ class Summary:
     served: bool  # whether a supervisor serves the queue
     held_by: dict[str, int]  # every hold by reason, due and lane ones included
     started: int = 0  # like `pulled`, a counter of the jobs that supervisors have started
+    next_due_s: float | None = None  # until the first timed hold is due, if none is yet
 
     @property
     def held(self) -> int:
@@ -106,6 +107,7 @@ class Ledger:
                     bool(row[8]),
                     held_by,
                     int(row[10] or 0),
+                    float(row[11]) if row[11] else None,
                 )
         return found
 

@@ -53,11 +53,14 @@ class Channel:
 
     def arrived(self) -> list[Any]:
         """For a non-blocking end: the messages that are here."""
-        while self.open and self._read():
-            pass
-        messages = list(self._messages)
+        messages = self.peek()
         self._messages.clear()
         return messages
+
+    def peek(self) -> list[Any]:
+        while self.open and self._read():
+            pass
+        return list(self._messages)
 
     def close(self) -> None:
         self.open = False

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import pickle
 import socket
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from watchbill.core.broker import Broker
 from watchbill.core.controls import Order
 from watchbill.core.fleet import this_host
 
@@ -20,6 +22,7 @@ log = logging.getLogger("watchbill.master")
 
 STALE = 15  # seconds without a turn of some pool's loop, after which a run is not alive
 _MAX_LINE = 1 << 16
+_BROKERS = b"brokers"
 
 
 class Reply(BaseModel):
@@ -41,8 +44,10 @@ def _is_ours(folder: Path) -> bool:
 
 
 class LocalServer:
-    def __init__(self, config: Path, answer: Callable[[Order | None], Reply]) -> None:
-        self._path, self._answer = _folder(config) / str(os.getpid()), answer
+    def __init__(
+        self, config: Path, answer: Callable[[Order | None], Reply], brokers: Callable[[], dict[str, Broker]]
+    ) -> None:
+        self._path, self._answer, self._brokers = _folder(config) / str(os.getpid()), answer, brokers
         self._socket = socket.socket(socket.AF_UNIX)
         self._threads = ThreadPoolExecutor(16, "local-order")
         try:
@@ -73,16 +78,33 @@ class LocalServer:
         caller.settimeout(1)
         with caller, caller.makefile("rb") as lines, contextlib.suppress(OSError, ValueError):
             line = lines.readline(_MAX_LINE).strip()
+            if line == _BROKERS:
+                caller.sendall(pickle.dumps(self._brokers()))
+                return
             caller.sendall(self._answer(Order.model_validate_json(line) if line else None).model_dump_json().encode())
 
 
 def ask_local(config: Path, order: Order | None, timeout: float) -> list[Reply]:
     """One reply from each run of this config on this host. With no order, it only says how it is."""
-    folder = _folder(config)
-    if not folder.exists() or not _is_ours(folder):
-        return []
     with ThreadPoolExecutor() as threads:
-        return list(filter(None, threads.map(lambda path: _ask(path, order, timeout), folder.glob("[0-9]*"))))
+        return list(filter(None, threads.map(lambda path: _ask(path, order, timeout), _sockets(config))))
+
+
+def local_brokers(config: Path) -> dict[str, Broker]:
+    """The connections as a run of this config on this host resolved them. Empty if there is none."""
+    for path in _sockets(config):
+        with socket.socket(socket.AF_UNIX) as line, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            line.settimeout(5)
+            line.connect(str(path))
+            line.sendall(_BROKERS + b"\n")
+            if brokers := pickle.loads(line.makefile("rb").read()):  # only this user can write to the folder
+                return dict(brokers)
+    return {}
+
+
+def _sockets(config: Path) -> list[Path]:
+    folder = _folder(config)
+    return list(folder.glob("[0-9]*")) if folder.exists() and _is_ours(folder) else []
 
 
 def _ask(path: Path, order: Order | None, timeout: float) -> Reply | None:

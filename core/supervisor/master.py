@@ -69,7 +69,7 @@ class Master:
         os.environ.setdefault("SPT_NOENV", "1")  # or the title overwrites what /proc shows of the environment
         self._starting = Generation(self._launcher, config, self._only)
         setproctitle("watchbill run")
-        local = LocalServer(config.path, self._reply)
+        local = LocalServer(config.path, self._reply, lambda: self._project.brokers if self._project else {})
         try:
             while self._processes():
                 self._turn()

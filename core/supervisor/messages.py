@@ -59,6 +59,13 @@ class Ended(NamedTuple):
     next: Claim | None = None  # the worker has claimed this one by itself, and goes on with it
 
 
+class Lost(NamedTuple):
+    """Worker to pool: a job's thread ended with its claim still open."""
+
+    token: str
+    exception: str
+
+
 class Note(NamedTuple):
     """A setting that the companion received from the framework's remote control, for the pool and its workers."""
 
@@ -66,7 +73,7 @@ class Note(NamedTuple):
 
 
 class Stop(NamedTuple):
-    """Companion to pool: a user has asked for a running job to be stopped."""
+    """Companion to pool, and pool to a threaded worker: a user has asked for a running job to be stopped."""
 
     token: str
     signal: int

@@ -11,7 +11,7 @@ from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.companion import Companion
 from watchbill.core.supervisor.intake import Intake
-from watchbill.core.supervisor.messages import Ended, Note, Roster, Scale, Stop, Trouble
+from watchbill.core.supervisor.messages import Ended, Lost, Note, Roster, Scale, Stop, Trouble
 from watchbill.core.supervisor.recovery import Loss, Recovery, loss_of
 from watchbill.core.supervisor.recycling import Recycling
 from watchbill.core.supervisor.relay import can_relay
@@ -116,7 +116,7 @@ class Pool:
         self._master.send("beat")
         self._companion.keep_running(now)
         for worker in self._workers.serving():
-            if not worker.jobs and self._recycling.too_old(worker, now):
+            if worker.permit.handed_in or (not worker.jobs and self._recycling.too_old(worker, now)):
                 self._workers.retire(worker)
 
     def _announce(self) -> None:
@@ -161,10 +161,13 @@ class Pool:
                 self._intake.ask_at = 0
             if isinstance(message, Ended):
                 self._ended(worker, message, now)
+            elif isinstance(message, Lost):
+                self._lost(worker, message)
             elif isinstance(message, Trouble):
                 worker.trouble = message.message
             else:
                 self._workers.booted(worker)
+                self._recycling.booted(worker)
                 self._reporter.soon()
 
     def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
@@ -181,6 +184,12 @@ class Pool:
         else:
             worker.has_note = False
         if not worker.cut_off and (worker.leaving or job.ended_by or self._recycling.worn_out(worker, now)):
+            self._workers.retire(worker)
+
+    def _lost(self, worker: Worker, lost: Lost) -> None:
+        if job := worker.jobs.pop(lost.token, None):
+            self._recovery.lost[lost.token] = loss_of(job.ended_by, job.limit, f"lost its thread to {lost.exception}")
+        if worker.leaving:
             self._workers.retire(worker)
 
     def _reap(self) -> None:
@@ -226,6 +235,7 @@ class Pool:
         if self._draining:
             return
         self._draining = True
+        self._kit.title("pool (stopping)")
         self._reporter.due_at = 0
         if running := sum(1 for _ in self._workers.running()):
             log.info("%s: stopping once %d running jobs have finished", self._kit.supervisor, running)

@@ -19,15 +19,24 @@ class Recycling:
     def __init__(self, kit: Kit, settings: SupervisorSettings) -> None:
         self._max_jobs = settings.max_jobs or kit.runner.max_jobs
         self._max_age = settings.max_age and max(settings.max_age, 1)
-        self._max_bytes = (settings.max_memory_mb or kit.runner.max_memory_mb or 0) * MB
-        inherited = psutil.Process().memory_info().rss
-        if 0 < self._max_bytes < inherited * 1.1:
-            # Taken at its word, such a limit would replace every worker after every job.
+        self._limit = self._max_bytes = (settings.max_memory_mb or kit.runner.max_memory_mb or 0) * MB
+        self._supervisor = kit.supervisor
+        self._allow_for(psutil.Process().memory_info().rss)
+
+    def booted(self, worker: Worker) -> None:
+        """Start-up hooks can load more than the application's import did."""
+        if self._limit and not worker.jobs:
+            with contextlib.suppress(psutil.Error):
+                self._allow_for(psutil.Process(worker.pid).memory_info().rss)
+
+    def _allow_for(self, fresh: int) -> None:
+        # Taken at its word, a limit below a fresh worker's size would replace every worker after every job.
+        if 0 < self._limit < fresh * 1.1 and self._max_bytes < fresh + self._limit * 0.9:
             log.warning(
                 "%s: the application alone takes %d MB, so its memory limit of %d MB is applied to growth above that",
-                *(kit.supervisor, inherited / MB, self._max_bytes / MB),
+                *(self._supervisor, fresh / MB, self._limit / MB),
             )
-            self._max_bytes += inherited
+            self._max_bytes = fresh + self._limit
 
     def too_old(self, worker: Worker, now: float) -> bool:
         return bool(self._max_age and now - worker.born >= self._max_age)

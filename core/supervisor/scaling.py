@@ -25,6 +25,7 @@ class Scaling:
         self._meters = {queue: Meter() for queue in settings.queues}
         self._plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
         self._oldest: dict[str, float] = {}
+        self._next_due: dict[str, float | None] = {}
         self._looked_at = self._measured_at = float("-inf")
         self._fit: int | None = None
         self.lane = Lane(settings.wait_target)
@@ -91,7 +92,9 @@ class Scaling:
                 reason = self.reasons.get(queue, "")
                 log.info("%s: %s goes from %d to %d: %s", self._kit.supervisor, queue, before[queue], share, reason)
                 self.changes = [*self.changes[-200:], (queue, before[queue], share, reason)]
-        self._looked_at, self.look_at = now, now + IDLE
+        # A queue with no process is offered no claim, so nothing else would notice its hold come due.
+        due = (seconds for queue, seconds in self._next_due.items() if seconds and not self.shares[queue])
+        self._looked_at, self.look_at = now, now + min(IDLE, min(due, default=IDLE))
         if self.waiting or any(reading.running for reading in readings.values()):
             self.look_soon(self.waiting)
 
@@ -111,7 +114,7 @@ class Scaling:
                 paused=queue in self.paused,
                 longest_running_s=max(ages[queue], default=0),
             )
-            self._oldest[queue] = readings[queue].oldest_s
+            self._oldest[queue], self._next_due[queue] = readings[queue].oldest_s, summary.next_due_s
         return readings
 
     def _host(self, now: float) -> Host:

@@ -34,7 +34,7 @@ class Pass:
     """
 
     def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, 1)
+        self._memory = mmap.mmap(-1, 2)
 
     @property
     def valid(self) -> bool:
@@ -43,3 +43,11 @@ class Pass:
     @valid.setter
     def valid(self, value: bool) -> None:
         self._memory[0] = value
+
+    @property
+    def handed_in(self) -> bool:
+        """Whether the worker has asked to be retired. Its signal handler cannot safely send a message."""
+        return bool(self._memory[1])
+
+    def hand_in(self) -> None:
+        self._memory[1] = 1

@@ -3,6 +3,8 @@
 import itertools
 import logging
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
@@ -12,17 +14,22 @@ from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import Onward, Standing
 from watchbill.core.outage import patiently
 from watchbill.core.services import Services
+from watchbill.core.supervisor.forking import is_alive, leave
 from watchbill.core.supervisor.messages import Ended
 from watchbill.core.supervisor.slate import Deadline
 
 log = logging.getLogger("watchbill.worker")
 T = TypeVar("T")
 
+ORPHAN_LEASES = 30  # how long a job waits for Redis once no `watchbill run` is left to stop it
+
 
 class Ticket:
     """The `Custody` of a job under a supervisor."""
 
-    def __init__(self, claim: Claim, lease: Lease, services: Services, deadline: Deadline, worker: str) -> None:
+    def __init__(
+        self, claim: Claim, lease: Lease, services: Services, deadline: Deadline, worker: str, master_pid: int
+    ) -> None:
         self.claim, self.worker = claim, worker
         self.token, self.queue, self.info = claim.token, claim.queue, claim.info
         self.at, self.since, self.gate = claim.at, claim.since, claim.gate
@@ -37,21 +44,24 @@ class Ticket:
         self.next: Claim | None = None  # claimed as this one ended
         self._lease, self._services = lease, services
         self._sure_until = 0.0
+        self._pid, self._master_pid = os.getpid(), master_pid
+        self._orphaned_at: float | None = None
 
     def patiently(self, action: Callable[[], T]) -> T:
         def attempt() -> T:
             self._services.failover.check()
             return action()
 
-        # Time spent waiting for Redis is not the job's.
-        return patiently(attempt, self.deadline.lift)
+        self._leave_if_forked()
+        self._orphaned_at = None
+        return patiently(attempt, self._waiting)
 
     def start(self, *, crash_limit: int, guarded: bool, tags: tuple[str, ...]) -> Standing:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
         asked_at = time.time()
         standing = self.patiently(
             lambda: self._lease.start(
-                self.claim, crash_limit=crash_limit, guarded=guarded, pid=os.getpid(), worker=self.worker, tags=tags
+                self.claim, crash_limit=crash_limit, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
             )
         )
         self._sure_until = asked_at + self._lease.seconds / 2
@@ -59,6 +69,7 @@ class Ticket:
         return standing
 
     def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
+        self._leave_if_forked()
         self.ending = True
         # Starting renewed the lease, so nobody can have taken a short job.
         if not (last_run or ask) and time.time() < self._sure_until:
@@ -110,6 +121,23 @@ class Ticket:
 
     def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
         self.ended = Ended(self.token, run, slow_calls)
+
+    def _leave_if_forked(self) -> None:
+        """A process that the job forked gets here by returning or by `sys.exit`. Its end is not the job's."""
+        if os.getpid() != self._pid:
+            error = sys.exception()
+            code = error.code if isinstance(error, SystemExit) else error
+            leave(code if isinstance(code, int) else int(code is not None))
+
+    def _waiting(self) -> None:
+        self.deadline.lift()  # time spent waiting for Redis is not the job's
+        if self._orphaned_at is None:
+            self._orphaned_at = None if is_alive(self._master_pid) else time.monotonic()
+        elif time.monotonic() - self._orphaned_at > ORPHAN_LEASES * self._lease.seconds:
+            log.error("%s %s gives up on Redis, and will be recovered as cut off", self.info.name, self.info.id)
+            if threading.current_thread() is threading.main_thread():
+                leave(1)  # RQ would take an exception for the job's failure
+            raise SystemExit(1)
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
         standing, self.next = self._lease.finish_and_claim(self.token, self.onward(self.queue), unless, commands)

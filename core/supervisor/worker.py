@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from types import FrameType
+from typing import Any
 
 from setproctitle import setproctitle
 
@@ -17,7 +18,7 @@ from watchbill.core.redaction import redact
 from watchbill.core.services import Services
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.forking import leave, run_and_leave
-from watchbill.core.supervisor.messages import Note, Trouble
+from watchbill.core.supervisor.messages import Lost, Note, Stop, Trouble
 from watchbill.core.supervisor.relay import Relay
 from watchbill.core.supervisor.runner import CutOff, Runner
 from watchbill.core.supervisor.slate import Deadline, Pass
@@ -42,6 +43,7 @@ class Kit:
     lease: Lease
     services: Services
     settings: SupervisorSettings
+    master_pid: int
 
     @property
     def threaded(self) -> bool:
@@ -59,6 +61,8 @@ class WorkerProcess:
         self._kit, self._index, self._deadline, self._channel = kit, index, deadline, channel
         self._name = kit.worker_name(os.getpid())
         self._relay = Relay(kit.lease, kit.settings, kit.runner, permit)
+        self._permit = permit
+        self._greenlets: dict[str, Any] = {}  # by token
         self._ours = {os.getpid()}
         self._sending = threading.Lock()
         self._waiting = self._leaving = False
@@ -108,13 +112,18 @@ class WorkerProcess:
                 self._waiting = False
             except _Leave:
                 break  # a claim that was on its way has not started, so the pool puts it back
-            if not isinstance(message, Note):
+            if isinstance(message, Note):
+                self._kit.runner.apply(message.content)
+            elif isinstance(message, Stop):
+                if greenlet := self._greenlets.get(message.token):
+                    greenlet.kill(block=False)
+            else:
                 return message if isinstance(message, Claim) else None
-            self._kit.runner.apply(message.content)
         return None
 
     def _ticket(self, claim: Claim) -> Ticket:
-        return Ticket(claim, self._kit.lease, self._kit.services, self._deadline, self._name)
+        kit = self._kit
+        return Ticket(claim, kit.lease, kit.services, self._deadline, self._name, kit.master_pid)
 
     def _run(self, claim: Claim) -> Claim | None:
         """Returns the job that it claimed as this one ended, if any."""
@@ -141,13 +150,24 @@ class WorkerProcess:
                 return
 
     def _run_in_thread(self, claim: Claim) -> None:
+        if self._kit.settings.pool != "gevent":
+            self._run_beside_others(claim)
+            return
+        import gevent
+
+        # One of its own, so that a kill which comes late cannot hit this thread's next job.
+        greenlet = self._greenlets[claim.token] = gevent.spawn(self._run_beside_others, claim)
+        greenlet.join()
+        del self._greenlets[claim.token]
+
+    def _run_beside_others(self, claim: Claim) -> None:
         try:
             self._run(claim)
-        except BaseException:
-            log.exception("%s %s ended its thread", claim.info.name, claim.info.id)
-            # The pool learns of lost jobs only from a worker's exit, so let the others finish and go.
-            self._leaving = True
-            os.kill(os.getpid(), signal.SIGTERM)
+        except BaseException as error:
+            if isinstance(error, Exception):
+                log.exception("%s %s ended its thread", claim.info.name, claim.info.id)
+            with self._sending:
+                self._channel.send(Lost(claim.token, type(error).__name__))
 
     def _run_in_fork(self, claim: Claim) -> None:
         self._kit.title(f"running {claim.info.name} from {claim.queue}")
@@ -172,6 +192,10 @@ class WorkerProcess:
             # A process that a job forked must still die when the job terminates it.
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
+        if self._kit.threaded:
+            # Under gevent an exception would land in whichever job is running.
+            self._permit.hand_in()
+            return
         self._leaving = True
         if self._waiting:
             self._waiting = False

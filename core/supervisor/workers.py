@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from watchbill.core.ledger import Claim
 from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
+from watchbill.core.supervisor.messages import Stop
 from watchbill.core.supervisor.runner import CutOff
 from watchbill.core.supervisor.slate import Deadline, Pass
 from watchbill.core.supervisor.worker import TERMINATE_JOB, Kit, WorkerProcess
@@ -122,9 +123,15 @@ class Workers:
     def stop_job(self, token: str, number: int, grace: float) -> None:
         """Send a job the signal that a user asked for. One that outlives SIGTERM by `grace` is killed."""
         for worker, job in list(self.running()):
-            if job.claim.token == token:
+            if job.claim.token != token:
+                continue
+            if self._kit.settings.pool == "threads":
+                log.warning("%s %s runs in a thread, which cannot be stopped", job.claim.info.name, job.claim.info.id)
+            else:
                 job.ended_by = "stop"
-                if number == signal.SIGTERM:
+                if self._kit.threaded:
+                    worker.channel.send(Stop(token, number))  # a signal would end the jobs beside it
+                elif number == signal.SIGTERM:
                     worker.kill_at, number = time.monotonic() + grace, TERMINATE_JOB
                     os.kill(worker.pid, number)
                 else:

@@ -110,3 +110,17 @@ def test_a_jobs_own_process_does_not_outlive_its_killed_worker(fleet, site):
     site.raise_flag("go")
     fleet.settle()
     assert site.tags("end") == ["report"]
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_the_workers_of_a_killed_master_do_not_wait_for_a_dead_redis_for_ever(fleet, site, server):
+    site.add_module("hasty", "from watchbill.core.supervisor import ticket\nticket.ORPHAN_LEASES = 0.5")
+    fleet.configure(REPEATABLE)
+    run = fleet.start()
+    fleet.running("gated", "report")
+    server.stop()
+    site.raise_flag("go")
+    fleet.says(run, "A job is waiting for Redis")
+    run.kill()
+    until(lambda: not processes_of(site, "a"))
+    assert "gives up on Redis" in site.log(run)

@@ -81,6 +81,10 @@ def test_processes_are_niced_and_say_what_they_do(site):
     assert job.nice() == psutil.Process().nice() + 5
     assert " ".join(job.cmdline()).strip() == "watchbill: pool: running jobs.gated from q"
     assert " ".join(psutil.Process(supervisors(site)[0].pid).cmdline()).strip() == "watchbill: pool: pool"
+    if site.framework == "celery":
+        until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
+    titles = [" ".join(child.cmdline()).strip() for child in psutil.Process(supervisors(site)[0].pid).children()]
+    assert "watchbill: pool: companion" in titles
 
 
 @given(

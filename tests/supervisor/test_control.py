@@ -83,6 +83,10 @@ def test_a_reload_that_cannot_load_keeps_the_old_workers(site):
     answer = site.run("watchbill", "reload")
     assert (answer.returncode, "half a deploy" in answer.stderr) == (1, True)
 
+    assert site.ask("pause")["paused"]
+    assert supervisors(site)[0].state == "paused"
+    assert site.ask("continue")["paused"] == []
+
     site.configure(max_procs=1)
     fleet.send_signal(signal.SIGHUP)
     until(lambda: site.log(fleet).count("The reload failed") == 2)

@@ -1,11 +1,31 @@
+import os
+import signal
+
 import pytest
 from support.looking import failed, only_celery, summary
+from support.processes import processes_of, titled
 from support.site import kill_family
 from support.waiting import until
 
 from watchbill.core.metrics import Metrics
 
 pytestmark = only_celery
+
+RESTLESS = """
+    import sys, jobs
+    from celery_site import app
+
+    @app.task
+    def spin(tag):
+        jobs.note("start", tag)
+        while not jobs.flag("go"):
+            pass
+        jobs.note("end", tag)
+
+    @app.task
+    def leave():
+        sys.exit(1)
+"""
 
 
 @pytest.mark.parametrize("pool", ["threads", "gevent"])
@@ -27,6 +47,37 @@ def test_one_process_runs_a_fixed_number_with_leases_metrics_and_policies(site, 
     assert until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
     fleet.terminate()
     assert fleet.wait() == 0
+
+
+def test_sigterm_to_a_gevent_worker_spares_the_job_that_has_the_cpu(site):
+    site.add_module("restless", RESTLESS)
+    site.configure(pool="gevent", max_processes=2)
+    site.start()
+    site.send("restless.spin", "busy")
+    os.kill(until(lambda: site.events("start"))[0]["pid"], signal.SIGTERM)
+    until(lambda: len(titled(processes_of(site), "worker")) == 2)
+    site.send("quick", "next")
+    until(lambda: site.tags("end"))
+    site.raise_flag("go")
+    until(lambda: site.tags("end") == ["next", "busy"])
+    assert failed(site) == []
+
+
+@pytest.mark.parametrize("pool", ["threads", "gevent"])
+def test_a_job_that_exits_or_is_terminated_spares_those_beside_it(site, pool):
+    site.add_module("restless", RESTLESS)
+    site.configure(pool=pool, max_processes=3, timeout_grace=0)
+    fleet = site.start()
+    _, unwanted = site.send_many("gated", [("wanted",), ("unwanted",)])
+    site.send("restless.leave")
+    until(lambda: failed(site) and len(site.tags("start")) == 2)
+    until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
+    site.celery().control.revoke(unwanted, terminate=True)
+    until(lambda: summary(site).running == 1 if pool == "gevent" else "cannot be stopped" in site.log(fleet))
+    site.raise_flag("go")
+    until(lambda: not summary(site).running)
+    assert sorted(site.tags("end")) == (["wanted"] if pool == "gevent" else ["unwanted", "wanted"])
+    assert [(job.job, job.reason) for job in failed(site)] == [("restless.leave", "crashed")]
 
 
 def test_a_timeout_under_gevent_ends_only_that_job(site):

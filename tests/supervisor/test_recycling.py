@@ -43,6 +43,17 @@ def test_a_memory_limit_below_the_application_does_not_recycle_after_every_job(s
     assert jobs_by_process(site, 6) == [4, 2]
 
 
+@only_celery
+def test_nor_does_one_below_what_a_start_up_hook_loads(site):
+    hook = "    from celery.signals import worker_process_init\n"
+    hook += "    worker_process_init.connect(lambda **_: kept.append(b'x' * 150 * 2**20), weak=False)\n"
+    site.add_module("leaky", LEAK + hook)
+    site.configure(max_processes=1, max_memory_mb=150)
+    site.send_many("quick", [(f"j{n}",) for n in range(3)])
+    site.start()
+    assert jobs_by_process(site, 3) == [3]
+
+
 @only_rq
 def test_max_age_waits_for_the_job(site):
     site.configure(max_processes=1, max_age=1, reuse_processes=True)

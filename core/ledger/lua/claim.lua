@@ -3,7 +3,7 @@
 --   [[queue, how many, whether slow jobs in the lane may be taken, [lists]], ...]
 -- Returns the time, the seconds until it is worth asking again (false if unknown), and the claims.
 local lease, ttl, tokens, room = ARGV[3], tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
-local claims, soonest, skipped = {}, false, 0
+local claims, soonest, skipped, bytes = {}, false, 0, 0
 writes()
 if framework.suspended() then return {stamp(now), '1', claims} end
 
@@ -18,10 +18,12 @@ local function take(offer, queue, list, item, since, record)
   claims[#claims + 1] = {token, queue, list, item, packed(data), since or '', record and record.gate or '',
     record and record.reason or ''}
   offer[2], room = offer[2] - 1, room - 1
+  bytes = bytes + #item + #claims[#claims][5]
 end
 
--- The bound on skipped ids keeps a list full of expired jobs from blocking Redis.
-local function wants(offer) return room > 0 and offer[2] > 0 and skipped < 200 end
+-- Neither a list full of expired jobs nor one of large messages may block Redis, or outlast the caller's timeout.
+local function spent() return skipped >= 200 or bytes >= 1e6 end
+local function wants(offer) return room > 0 and offer[2] > 0 and not spent() end
 
 -- Returns the score of the first hold that is not due.
 local function take_holds(offer, line, limit)
@@ -53,5 +55,5 @@ for _, offer in ipairs(cjson.decode(ARGV[7])) do
   end
 end
 if #claims > 0 then keep_lease(lease, ttl) end
-if skipped >= 200 then soonest = 0 end
+if spent() then soonest = 0 end
 return {stamp(now), soonest and stamp(soonest), claims}

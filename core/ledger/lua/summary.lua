@@ -23,7 +23,7 @@ for _, entry in ipairs(cjson.decode(ARGV[3])) do
   local running = call('ZCARD', P .. 'running:' .. queue)
   rows[#rows + 1] = {listed, due, lane, running, call('HGET', P .. 'pulled', queue), age(oldest), age(due_since),
     running > 0 and age(first(P .. 'running:' .. queue)), call('EXISTS', P .. 'served:' .. queue), counts,
-    call('HGET', P .. 'started', queue)}
+    call('HGET', P .. 'started', queue), due_since > now and due_since < math.huge and stamp(due_since - now)}
 end
 -- One string, since a nested reply costs the client far more to parse.
 return cjson.encode(rows)
