@@ -14,7 +14,8 @@ HOLDS = 0.88  # of the best throughput, on half the processes
 GAINS = 1.2  # times the throughput, on twice the processes
 WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
-PATIENCE_S = 15.0  # nor is one younger than this: a trial must not slow the answer to a burst
+WORTH_WINDOWS = 5  # nor is one that a few measurements would use up
+PATIENCE_S = 15.0  # nor one younger than this: a trial must not slow the answer to a burst
 PROBE_S = 30.0  # between attempts to grow again
 HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
 
@@ -64,7 +65,8 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
     """The next phase, given a finished measurement of this one."""
     if (cap := state.cap) is None:
         slowed = (reading.runtime_s or 0) > SUSPECT * (state.usual_runtime or 0)
-        lasting = now - (state.backlog_since or 0) >= PATIENCE_S and reading.depth > rate * WORTH_S
+        worth = max(rate * WORTH_S, WORTH_WINDOWS * max(WINDOW_JOBS, reading.running))
+        lasting = now - (state.backlog_since or 0) >= PATIENCE_S and reading.depth > worth
         if slowed and lasting and reading.running >= max(4, 2 * floor):
             return replace(state, phase="halving", cap=reading.running // 2, rate=rate)
         return state
