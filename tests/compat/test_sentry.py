@@ -61,6 +61,9 @@ def test_a_final_failure_is_reported_once_and_a_hold_or_a_retry_never(site, sent
     site.raise_flag("go")
     id = site.send("flaky", "f")
     until(lambda: len(site.tags("end")) == 2 and failed(site))
+    if (site.framework, workers) == ("rq", "own"):
+        # Between jobs RQ stops by raising from its signal handler, which Sentry's hooks on Redis calls can swallow.
+        until(lambda: site.redis.info("clients")["blocked_clients"] == 2)
     for process in processes:
         process.terminate()
     for process in processes:
