@@ -7,9 +7,9 @@ from redis import Redis
 
 from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.core.waits.reader import ConnectionMemory
+from watchbill.core.waits.scan import STEPS, scan
 
-_KEYS_PER_STEP = 1000
-_STEPS, _THOROUGH_STEPS = 2, 500
+_THOROUGH_STEPS = 500
 _LONG_SCAN, _REST = 50, 10  # after a scan of so many steps, the seconds for which none is thorough
 _MAX_REFUSED = 50_000
 _BINDING = "_kombu.binding."
@@ -33,7 +33,6 @@ def _is_work(name: str) -> bool:
 class Discovery:
     def __init__(self, broker: CeleryBroker, redis: Redis, namespace: str) -> None:
         self._broker, self._redis, self._ours = broker, redis, f"{namespace}:".encode()
-        self._glob = re.sub(r"([*?\[\]\\])", r"\\\1", broker.key_prefix)
         self._calls = 0
         self._rest_until = 0.0
         self._refused: set[bytes] = set()  # lists that are somebody else's
@@ -44,7 +43,7 @@ class Discovery:
         if thorough or len(self._refused) > _MAX_REFUSED:
             self._refused.clear()
             self._bound.clear()
-        lists = self._scan(memory, "list", "", _THOROUGH_STEPS if thorough else _STEPS)
+        lists = self._scan(memory, "list", "", _THOROUGH_STEPS if thorough else STEPS)
         found = self._queues([key for key in lists if self._name(key) not in known])
         # Bindings only add queues that are empty, so they can take their time.
         self._calls += 1
@@ -60,18 +59,10 @@ class Discovery:
         return found.union(*self._bound.values())
 
     def _scan(self, memory: ConnectionMemory, kind: str, start: str, steps: int) -> list[bytes]:
-        """Go on from where the last sample stopped. With many steps, go once round if they allow it."""
-        cursor, keys = memory.cursors.get(kind, 0), []
-        laps = 2 if cursor and steps > _STEPS else 1
-        for step in range(steps):
-            if step >= _LONG_SCAN and kind == "list":
-                self._rest_until = time.monotonic() + _REST
-            cursor, page = self._redis.scan(cursor, f"{self._glob}{start}*", _KEYS_PER_STEP, kind)
-            keys += page
-            laps -= not cursor
-            if not laps:
-                break
-        memory.cursors[kind] = cursor
+        pages = list(scan(self._redis, memory, kind, self._broker.key_prefix + start, steps))
+        if len(pages) > _LONG_SCAN and kind == "list":
+            self._rest_until = time.monotonic() + _REST
+        keys = (key for page in pages for key in page)
         return [key for key in dict.fromkeys(keys) if not key.startswith(self._ours) and key not in self._refused]
 
     def _name(self, key: bytes) -> str:

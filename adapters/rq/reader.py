@@ -11,11 +11,13 @@ from watchbill.core.scripts import Script, lua
 from watchbill.core.waits.lists import Move, follow
 from watchbill.core.waits.marks import Mark, Since
 from watchbill.core.waits.reader import ConnectionMemory, Look, Reading, Stored
+from watchbill.core.waits.scan import STEPS, scan
 
 _LOOK, _NEWEST, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "newest", "limited"))
 _QUEUES_PER_CALL = 50
 _IDS_CHECKED = 1000  # at the fronts of all the lists together, but 10 to 100 of each
 _LIMIT_PAGES = 20
+_THOROUGH_STEPS = 20
 
 
 def _time(text: str) -> float | None:
@@ -32,8 +34,12 @@ class RQReader:
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
         start = f"{self._prefix}:queue:"
-        keys = (key.decode(errors="replace") for key in self._redis.sscan_iter(f"{self._prefix}:queues", count=1000))
-        return {key.removeprefix(start) for key in keys if key.startswith(start)}
+        keys = list(self._redis.sscan_iter(f"{self._prefix}:queues", count=1000))
+        # RQ 2.0's `enqueue_many` leaves its queue out of that set.
+        for page in scan(self._redis, memory, "list", start, _THOROUGH_STEPS if thorough else STEPS):
+            keys += (key for key in page if not key.endswith(b":intermediate"))
+        names = (key.decode(errors="replace") for key in keys)
+        return {name.removeprefix(start) for name in names if name.startswith(start)}
 
     def read(self, look: Look) -> dict[str, Reading]:
         moves = follow(self._redis, self._broker, "right", look)

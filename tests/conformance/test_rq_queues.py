@@ -19,6 +19,13 @@ def test_the_oldest_job_is_found_behind_jobs_put_at_the_front(watcher, in_front)
     assert watcher.assert_waits_since(now - 90, now - 90).depth == 401 + in_front
 
 
+def test_a_queue_that_is_missing_from_rqs_own_set_is_found(watcher):
+    watcher.send(3)
+    watcher.site.redis.lmove(watcher.key, f"{watcher.key}:intermediate")
+    watcher.site.redis.delete("rq:queues")
+    assert {queue: row.depth for queue, row in watcher.rows().items()} == {"q": 2}
+
+
 def test_jobs_put_at_the_front_are_arrivals_and_reset_no_wait(watcher):
     now = time.time()
     watcher.send_stamped(now - 90, 2)
