@@ -45,6 +45,7 @@ class RQReader:
         moves = follow(self._redis, self._broker, "right", look)
         readings = {}
         for queue, suspended, row in self._rows(look):
+            move = moves[queue].get(0)
             reading = readings[queue] = Reading(
                 depth=row["length"] - row["gone"],
                 suspended=suspended,
@@ -52,12 +53,13 @@ class RQReader:
                 running=row["running"],
                 busy_elsewhere=max(0, row["busy"] - row["running"]),
                 running_since=min(filter(None, map(_time, row["started"])), default=None),
-                level=row["length"] + row["running"],
+                # Jobs that came since the lists were followed are the next sample's arrivals.
+                level=min(row["length"], move.length if move else 0) + row["running"],
             )
             counters = look.memories[queue].counters
             reading.ended = max(0, row["ended"] - int(counters.get("ended", 0)))
             counters.update(ended=row["ended_next"], ended_from=row["ended_from"])
-            self._add_list(reading, row, moves[queue].get(0), look)
+            self._add_list(reading, row, move, look)
             _add_scheduled(reading, row)
         self._add_limited(readings, look)
         return readings

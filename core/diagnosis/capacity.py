@@ -108,7 +108,7 @@ def under_provisioned(case: Case) -> Diagnosis | None:
         return None
     arrivals, clears_s = now.arrivals or 0, 60 * queue.depth / now.throughput
     pool = count(processes, "process") if processes else "the workers"
-    evidence = f"{per_minute(arrivals)} arrive, and {pool} can finish {per_minute(now.throughput)}."
+    evidence = f"Lately {per_minute(arrivals)} arrive, and {pool} can finish {per_minute(now.throughput)}."
     if arrivals <= now.throughput:
         evidence = f"{count(queue.depth, 'job')} waiting: {seconds(clears_s)} of work for {pool}."
     target = queue.threshold_s or 60

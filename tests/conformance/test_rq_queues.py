@@ -7,6 +7,9 @@ import pytest
 from support.waiting import until
 from support.watching import Watcher
 
+from watchbill.adapters.rq import reader
+from watchbill.core.waits.lists import follow
+
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
 
 
@@ -24,6 +27,15 @@ def test_a_queue_that_is_missing_from_rqs_own_set_is_found(watcher):
     watcher.site.redis.lmove(watcher.key, f"{watcher.key}:intermediate")
     watcher.site.redis.delete("rq:queues")
     assert {queue: row.depth for queue, row in watcher.rows().items()} == {"q": 2}
+
+
+def test_jobs_that_arrive_during_a_sample_are_counted_once(watcher, monkeypatch):
+    watcher.send()
+    watcher.rows()
+    with monkeypatch.context() as patch:
+        patch.setattr(reader, "follow", lambda *args: (follow(*args), watcher.send(3))[0])
+        watcher.rows()
+    assert watcher.row().arrivals == 3
 
 
 def test_jobs_put_at_the_front_are_arrivals_and_reset_no_wait(watcher):
@@ -83,7 +95,7 @@ def test_a_key_prefix_is_followed(site):
 
 
 def test_a_stock_workers_running_job_is_seen(watcher):
-    watcher.site.send("gated", "long")
+    watcher.site.queue().enqueue("jobs.gated", "long")
     watcher.send(queue="low")
     watcher.site.stock_worker("low")
     until(lambda: watcher.site.events("start"))
@@ -94,7 +106,7 @@ def test_a_stock_workers_running_job_is_seen(watcher):
 
 
 def test_a_retry_is_not_timed_from_its_last_attempt(watcher):
-    [id] = watcher.send()
+    id = watcher.site.queue().enqueue("jobs.quick", "j").id
     watcher.take()
     watcher.site.redis.hset(f"rq:job:{id}", "started_at", "2020-01-01T00:00:00.000000Z")
     watcher.site.redis.zadd("rq:wip:q", {f"{id}:execution": time.time() + 60})
