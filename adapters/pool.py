@@ -12,7 +12,10 @@ if __name__ == "__main__":
 
             monkey.patch_all(os=False, signal=False)
 
-    from watchbill.adapters.pool_start import start
+    from watchbill.core.startup import uncollected
+
+    with uncollected():
+        from watchbill.adapters.pool_start import start
 
     descriptor, sys.argv[1:] = int(sys.argv[1]), []
     start(descriptor)

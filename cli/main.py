@@ -38,9 +38,9 @@ def build() -> typer.Typer:
     return app
 
 
-def main() -> None:
+def run(app: typer.Typer) -> None:
     try:
-        build()(prog_name="watchbill")
+        app(prog_name="watchbill")
     except WatchbillError as error:
         errors.print(printable(f"watchbill: {error}"))
         sys.exit(Exit.UNUSABLE)

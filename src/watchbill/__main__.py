@@ -1,3 +1,13 @@
-from watchbill.cli.main import main
+from watchbill.core.startup import uncollected
 
-main()
+
+def main() -> None:
+    with uncollected():
+        from watchbill.cli.main import build, run
+
+        app = build()
+    run(app)
+
+
+if __name__ == "__main__":
+    main()
