@@ -1,6 +1,7 @@
 """A user's project in a temporary folder: its config, its processes and a stock producer."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -60,6 +61,9 @@ class Site:
         for process in self.processes:
             kill_family(process)
             print(f"--- {process.args}\n{self.log(process)[-6000:]}")
+        if "result_backend" in self.celery_conf:
+            # A result that is collected after its Redis has gone redials it for most of a minute, in some later test.
+            gc.collect()
 
     def add_module(self, name, source):
         """Add a module to the application. Call it before `configure`."""
