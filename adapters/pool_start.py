@@ -38,7 +38,7 @@ def start(descriptor: int) -> None:
     try:
         pool = assignment and _load(assignment, master, master_pid)
     except (WatchbillError, RedisError) as error:
-        master.send(Trouble(redact(str(error))))
+        master.send(Trouble(redact(f"Redis: {error}" if isinstance(error, RedisError) else str(error))))
         leave(2)
     if pool:
         pool.run()
@@ -66,8 +66,8 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     services = services_for(Project(config, go.brokers, timeout), connection, settings)
     logs.setup(assignment.json_logs)
     master.stop_blocking()
-    patiently(services.ledger.register, lambda: _leave_if_unwanted(master))
-    runner.prepare(services)
+    for step in (services.ledger.register, lambda: runner.prepare(services)):
+        patiently(step, lambda: _leave_if_unwanted(master))
     setproctitle(f"watchbill: {name}: pool")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)

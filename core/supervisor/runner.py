@@ -27,7 +27,10 @@ class Runner(Protocol):
     max_memory_mb: float | None
 
     def prepare(self, services: "Services") -> None:
-        """In the pool, before the first fork. Raises a WatchbillError if the jobs cannot be run as configured."""
+        """In the pool, before the first fork, and again if it raises a RedisError.
+
+        Raises a WatchbillError if the jobs cannot be run as configured.
+        """
 
     def rate_limit(self, job: str) -> float | None:
         """In the pool: the framework's own limit on starts a second, for one job name."""

@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from support.looking import only_rq
 from support.trouble import LEASE, REPEATABLE, full, paused, stopped
 from support.waiting import until
 
@@ -110,3 +111,26 @@ def call(tag):
 if site := sys.modules.get("celery_site"):
     site.app.task(call)
 """
+
+
+DROPPED_ONCE = """
+import redis, rq
+
+class Worker(rq.Worker):
+    dropped = False
+
+    def get_redis_server_version(self):
+        if not Worker.dropped:
+            Worker.dropped = True
+            raise redis.ConnectionError("Connection closed by server.")
+        return super().get_redis_server_version()
+"""
+
+
+@only_rq
+def test_a_connection_that_drops_while_a_pool_starts_does_not_end_the_run(site):
+    site.add_module("dropping", DROPPED_ONCE)
+    site.configure(connection={"worker_class": "dropping.Worker"}, max_processes=1)
+    site.start()
+    site.send("quick", "a")
+    assert until(lambda: site.tags("end")) == ["a"]
