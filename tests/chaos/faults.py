@@ -86,6 +86,7 @@ class Faults:
             for kind in ("normal", "pubsub"):
                 self._site.redis.client_kill_filter(_type=kind, skipme=True)
             time.sleep(0.01)
+        self._site.redis.connection_pool.disconnect()  # the producer's other connections were among them
 
     def pause_redis(self, host):
         server = self._site.server.process
