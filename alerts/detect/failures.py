@@ -61,7 +61,7 @@ def in_doubt(project: Project, survey: Survey) -> None:
                 # Ids and class names only: an idempotency key is made of the job's arguments.
                 named = ", ".join(f"{job.job} {job.id}" for job in found[:3]) + (", ..." if len(found) > 3 else "")
                 message = f"{count(len(found), 'job')} in doubt, cut off before the outcome was known: {named}."
-                fix = "See whether it took effect, then `watchbill failed forget ID` or `watchbill failed retry ID`."
+                fix = "Check each: `watchbill failed forget ID` if it took effect, `watchbill failed retry ID` if not."
                 since = found[-1].failed_at
                 survey.add(survey.alert("in_doubt", message, queue, fix=fix, count=len(found), since=since))
         if sum(map(len, doubted.values())) == MAX_READ:  # Older ones, in other queues, went unread.

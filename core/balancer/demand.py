@@ -64,5 +64,6 @@ def _to_hold_target(reading: Reading, target: float, hosts: int) -> tuple[int, s
     # Whatever the estimates say, a job that is getting late or sits behind an overrun needs a free process.
     blocked = reading.oldest_s > AIM * target or _stalled_s(reading) > target / 5
     each = f"about {seconds(runtime)} each" if runtime else "runtime unknown"
-    reason = f", the oldest for {seconds(reading.oldest_s)} of {seconds(target)}; {rate:.1f}/s arriving, {each}."
+    oldest = f"the oldest for {seconds(reading.oldest_s)} (target {seconds(target)})"
+    reason = f", {oldest}; {rate:.1f}/s arriving, {each}."
     return max(needed, reading.running + blocked, 1), reason
