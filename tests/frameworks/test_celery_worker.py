@@ -9,7 +9,7 @@ from support.waiting import until
 pytestmark = only_celery
 
 HOOKS = """
-    import time
+    import os, time
     from celery import Task, signals
     from celery.exceptions import Reject
     from celery.worker.request import Request
@@ -46,6 +46,14 @@ HOOKS = """
         if not flag("fixed"):
             raise Reject("not now", requeue=True)
         note("end", tag)
+
+    @app.task(bind=True, acks_late=True)
+    def second_time(self, how):
+        if self.request.delivery_info["redelivered"]:
+            return self.request.headers["extra"]
+        if how == "crash":
+            os._exit(1)
+        raise Reject(requeue=True)
 
     @app.task
     def tidy():
@@ -134,6 +142,26 @@ def test_protocol_1_pickle_compression_and_reject(site):
     until(lambda: len(site.tags("start")) > 1)
     site.raise_flag("fixed")
     until(lambda: site.tags("end") == ["j"])
+
+
+def test_a_task_that_comes_back_is_marked_redelivered_and_is_otherwise_unchanged(site):
+    _, app = start(site)
+    extra = {"delivery_info": {}, "long": 2**62 + 1, "empty": []}
+    for how in ("reject", "crash"):
+        assert app.send_task("hooks.second_time", [how], headers={"extra": extra}).get(60) == extra
+
+
+def test_revoking_by_a_stamp_spares_other_stamps(site):
+    _, app = start(site)
+
+    def state_of(batch):
+        result = app.send_task("hooks.add", [1, 2], stamped_headers=["batch"], batch=batch)
+        result.get(60, propagate=False)
+        return result.state
+
+    app.control.revoke_by_stamped_headers({"batch": ["old"]})
+    until(lambda: state_of("old") == "REVOKED")
+    assert state_of("new") == "SUCCESS"
 
 
 def test_the_shutdown_command_ends_the_run(site):

@@ -12,6 +12,13 @@ local framework = {
 
 function framework.load() return {} end
 
+-- Tasks and worker_deduplicate_successful_tasks read this flag. It is spliced in, since cjson would round long numbers.
+function framework.again(item)
+  local flag, at = '"redelivered": true', item:match('^.*"delivery_info":%s*{()')
+  if not at or item:sub(at, at + #flag - 1) == flag then return item end
+  return item:sub(1, at - 1) .. flag .. (item:find('^%s*}', at) and '' or ', ') .. item:sub(at)
+end
+
 function framework.head(list, count)
   local items, ordered = call('LRANGE', list, -count, -1), {}
   for i = #items, 1, -1 do ordered[#ordered + 1] = items[i] end

@@ -30,6 +30,8 @@ end
 
 function framework.head(list, count) return call('LRANGE', list, 0, count - 1) end
 
+function framework.again(id) return id end
+
 function framework.suspended() return call('EXISTS', R .. 'suspended') == 1 end
 
 function framework.load(id) return wanted(id) and call('HGETALL', R .. 'job:' .. id) or nil end

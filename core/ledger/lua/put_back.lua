@@ -2,6 +2,5 @@
 writes()
 local claim, why = owned(ARGV[3], ARGV[4])
 if not claim then return why end
-push(framework[ARGV[5]], claim.queue, claim.list, item_of(claim))
-close(claim)
+requeue(framework[ARGV[5]], claim)
 return 'ok'

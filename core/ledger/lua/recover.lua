@@ -34,6 +34,5 @@ elseif ARGV[5] == 'crash' then
   end
   call('EXPIRE', crashes, 600)
 end
-push(framework.front, claim.queue, claim.list, item_of(claim))
-close(claim)
+requeue(framework.front, claim)
 return 'requeued'

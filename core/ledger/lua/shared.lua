@@ -27,6 +27,7 @@
 --   head(list, count)                    the next elements, in the order they would be taken
 --   suspended()                          whether the framework's own switch stops all workers
 --   load(item)                           what a worker needs beside the element; nil if the job is gone
+--   again(item)                          the element to queue for a job that has started once
 --   started, renewed, closed             (claim, ...) keep the framework's own record of a running job
 --   unsettled(claim)                     false if the framework has already recorded how the run ended
 --   is_failed(id)                        whether that end was a failure; asked only of a settled claim
@@ -83,6 +84,12 @@ local function push(command, queue, list, item)
   framework.queued(queue, item)
   call(command, list, item)
   call('HINCRBY', P .. 'pulled', queue, -1)
+end
+
+local function requeue(command, claim)
+  local item = item_of(claim)
+  push(command, claim.queue, claim.list, claim.started and framework.again(item) or item)
+  close(claim)
 end
 
 -- `terms` has id, name, reason, since, and one of due and gate unless the reason is fast_lane.
