@@ -36,8 +36,9 @@ def _start(suite, side, tests, shard, file):
         "OUTSIDE_SHARD": shard,
         "OUTSIDE_SIDE": side,
     }
+    options = ["-v", "--tb=short", "--timeout=120", "--durations=10"]
     plugins = ["-p", "outside.recording", "-p", f"outside.on_{suite.name}", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "outside.isolated", "-v", "--tb=short", "--timeout=120", *plugins, *tests]
+    command = [sys.executable, "-m", "outside.isolated", *options, *plugins, *tests]
     with file.with_suffix(".log").open("w") as log:
         return subprocess.Popen(
             ["unshare", "--map-root-user", "--net", *command],
