@@ -117,7 +117,8 @@ class RQRunner:
         limit = run.policy_timeout or job.timeout or queue.DEFAULT_TIMEOUT
         if limit > 0:
             ticket.deadline.set(limit + self._settings.timeout_grace, limit)
-        os.environ.update(RQ_WORKER_ID=ticket.worker, RQ_JOB_ID=job.id)
+        if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
+            os.environ.update(RQ_WORKER_ID=ticket.worker, RQ_JOB_ID=job.id)
         execution = self._worker.begin_execution(job)
         self._worker.perform_attempt(run, job, queue, *([execution] if self._takes_execution else []))
         if not self.fork_per_job:
