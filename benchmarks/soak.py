@@ -1,6 +1,8 @@
 """100,000 jobs through one fleet: whether its memory and Watchbill's keys grow with them."""
 
+import re
 import time
+from typing import NamedTuple
 
 from support.site import family
 from support.waiting import until
@@ -8,13 +10,26 @@ from support.waiting import until
 from benchmarks.bench import marks, project, start
 
 JOBS, STEP = 100_000, 10_000
+# History grows with the clock up to its retention, whatever the number of jobs.
+HISTORY = re.compile(rb"watchbill:metrics:(queue:|idle:|batches$)")
+
+
+class Footprint(NamedTuple):
+    memory_mb: float
+    keys: int
+    stored_kb: float
+    history_kb: float
+    step_kb: float  # the largest ten seconds of history
 
 
 def footprint(site, fleet):
     time.sleep(1)  # for the last metrics to be written
-    keys = list(site.redis.scan_iter("watchbill:*", 10_000))
-    stored = sum(site.redis.memory_usage(key, samples=0) or 0 for key in keys)
-    return sum(member.memory_full_info().pss for member in family(fleet)) / 2**20, len(keys), stored / 1024
+    found = site.redis.scan_iter("watchbill:*", 10_000)
+    sizes = {key: (site.redis.memory_usage(key, samples=0) or 0) / 1024 for key in found}
+    rest = [size for key, size in sizes.items() if not HISTORY.match(key)]
+    step = max(size for key, size in sizes.items() if key.startswith(b"watchbill:metrics:queue:main:q:10:"))
+    memory = sum(member.memory_full_info().pss for member in family(fleet)) / 2**20
+    return Footprint(memory, len(rest), sum(rest), sum(sizes.values()) - sum(rest), step)
 
 
 def run(rounds):
@@ -28,12 +43,7 @@ def run(rounds):
                 if step in (2, JOBS // STEP):
                     seen.append(footprint(site, fleet))
         early, late = seen
-        figures = ", ".join(
-            f"{a:.0f} then {b:.0f} {unit}" for a, b, unit in zip(early, late, ("MB", "keys", "kB"), strict=True)
-        )
-        # Metrics add a little with every minute, up to their retention; five times the jobs must add next to nothing.
-        yield (
-            f"After 20,000 and 100,000 jobs, {framework}",
-            figures,
-            late[0] < early[0] * 1.1 and late[2] < early[2] * 1.25,
-        )
+        units = ("MB", "keys", "kB", "kB of history", "kB in its largest step")
+        figures = ", ".join(f"{a:.4g} then {b:.4g} {unit}" for a, b, unit in zip(early, late, units, strict=True))
+        flat = late.memory_mb < early.memory_mb * 1.05 and late.stored_kb < early.stored_kb * 1.05
+        yield f"After 20,000 and 100,000 jobs, {framework}", figures, flat and late.step_kb < early.step_kb * 2

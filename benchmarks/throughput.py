@@ -9,7 +9,7 @@ from benchmarks.bench import commands, marks, project, ratio, spread, start
 
 CASES = [
     ("Celery", "celery", False, 5000, 1.0),
-    ("RQ, a fork for each job", "rq", False, 500, 1.2),
+    ("RQ, a fork for each job", "rq", False, 1000, 1.2),
     ("RQ, reuse_processes against SimpleWorker", "rq", True, 3000, 2.0),
 ]
 
