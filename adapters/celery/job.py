@@ -95,15 +95,17 @@ class TaskRun:
     def retry(self, publish: Callable[..., Any], options: dict[str, Any]) -> Any:
         """Every retry passes here: `self.retry`, `autoretry_for` and our own."""
         error = options.get("exc") or sys.exception()
-        self._clock.close()
         if error is not None:
             self._apply_policy(error, options)
         if not options.keys() & {"queue", "exchange", "routing_key"}:
             options.update(way_back(self.task.app, self.attempt.custody.queue))
-        # Once the retry is out, a crash must not bring this attempt back beside it.
-        if not self.attempt.custody.confirm(last_run=True):
-            self.retried = True  # by its new owner; this Ignore must not pass for a success
-            raise Ignore
+        limit = self.task.max_retries if options.get("max_retries") is None else options["max_retries"]
+        if limit is None or self.task.request.retries < limit:  # else Celery refuses, and the task may catch that
+            self._clock.close()
+            # Once the retry is out, a crash must not bring this attempt back beside it.
+            if not self.attempt.custody.confirm(last_run=True):
+                self.retried = True  # by its new owner; this Ignore must not pass for a success
+                raise Ignore
         mark, had_override = polling.set(error is None), hasattr(self.task, "override_max_retries")
         try:
             answer = publish(**options)
