@@ -1,5 +1,6 @@
 """One attempt at an RQ job: its timeout, and our retries on the same counter as RQ's own."""
 
+import contextlib
 import signal
 import time
 from collections.abc import Callable
@@ -27,6 +28,19 @@ def _unloadable(*args: Any, **kwargs: Any) -> None:
     """Stands for a function that cannot be imported, or arguments that cannot be decoded."""
 
 
+def time_to_load(job: Any, queue: Any) -> float | None:
+    """Importing a job can hang, and its policy is known only afterwards."""
+    seconds: float = job.timeout or queue.DEFAULT_TIMEOUT
+    return seconds if seconds > 0 else None
+
+
+def _timeout(seconds: float | None) -> contextlib.AbstractContextManager[object]:
+    if not seconds:
+        return contextlib.nullcontext()
+    message = f"Task exceeded maximum timeout value ({seconds:g} seconds)"
+    return signal_alarm(seconds, lambda: JobTimeoutException(message))
+
+
 class JobAttempt:
     def __init__(
         self,
@@ -40,12 +54,13 @@ class JobAttempt:
     ) -> None:
         """`fields` has our fields of the job's hash. Loading imports the job's module, and unpickles its arguments."""
         func, args, kwargs = _unloadable, (), {}
-        self._load_error: Exception | None = None
+        self._load_error: BaseException | None = None
         try:
             if load:
-                custody.info = custody.info._replace(name=job.func_name)
-                func, args, kwargs = job.func, job.args, job.kwargs
-        except Exception as error:
+                with _timeout(time_to_load(job, queue)):
+                    custody.info = custody.info._replace(name=job.func_name)
+                    func, args, kwargs = job.func, job.args, job.kwargs
+        except (Exception, SystemExit) as error:
             self._load_error = error
         self.job, self._queue = job, queue
         created_at = job.created_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
@@ -79,12 +94,10 @@ class JobAttempt:
 
     def perform(self, stock: Callable[[], Any]) -> Any:
         def timed() -> Any:
-            if self._load_error and self.attempt.guarded:
-                raise self._load_error  # RQ's own try at loading it might work, and it would run unguarded
-            if not (seconds := self.policy_timeout):
-                return stock()
-            message = f"Task exceeded maximum timeout value ({seconds:g} seconds)"
-            with signal_alarm(seconds, lambda: JobTimeoutException(message)):
+            # RQ's own try at loading it might work, and it would run unguarded or beyond its time.
+            if self._load_error and (self.attempt.guarded or isinstance(self._load_error, JobTimeoutException)):
+                raise self._load_error
+            with _timeout(self.policy_timeout):
                 return stock()
 
         def body() -> Any:

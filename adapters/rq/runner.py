@@ -16,7 +16,7 @@ from watchbill.adapters import django_connections, error_trackers
 from watchbill.adapters.own import report_problems
 from watchbill.adapters.rq.application import Application
 from watchbill.adapters.rq.front_desk import FrontDesk
-from watchbill.adapters.rq.job import JobAttempt
+from watchbill.adapters.rq.job import JobAttempt, time_to_load
 from watchbill.adapters.rq.known_jobs import known_jobs
 from watchbill.adapters.rq.supervised import Supervised
 from watchbill.core.attempt import failure_of
@@ -29,8 +29,8 @@ from watchbill.core.supervisor.ticket import Ticket
 
 log = logging.getLogger("watchbill.worker")
 
-# Jobs use this client too, as `job.connection`, so it allows far longer than ours does.
-JOB_CONNECTION_TIMEOUT = 60
+# For RQ's client in the pool and its companion.
+CONNECTION_TIMEOUT = 60
 
 
 class RQRunner:
@@ -44,7 +44,7 @@ class RQRunner:
     def prepare(self, services: Services) -> None:
         self._services, application = services, self._application
         report_problems(services, known_jobs(services.project.config, services.connection))
-        redis = services.ledger.broker.endpoint.connect(JOB_CONNECTION_TIMEOUT)
+        redis = services.ledger.broker.endpoint.connect(CONNECTION_TIMEOUT)
         self._queues = {name: application.make_queue(name, redis) for name in self._settings.queues}
         first = next(iter(self._queues.values()))
         options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
@@ -59,7 +59,7 @@ class RQRunner:
             prepare_for_work=False,
             **options,
         )
-        redis.connection_pool.connection_kwargs["socket_timeout"] = JOB_CONNECTION_TIMEOUT  # RQ has raised it
+        redis.connection_pool.connection_kwargs["socket_timeout"] = CONNECTION_TIMEOUT  # RQ has raised it
         self._worker.failover = Failover(redis)
         self._takes_execution = "execution" in inspect.signature(application.worker_class.handle_job_failure).parameters
         self._version = self._worker.get_redis_server_version()
@@ -91,6 +91,8 @@ class RQRunner:
 
     def boot(self, index: int) -> None:
         self._worker.pid, self._worker._is_horse = os.getpid(), self.fork_per_job
+        # Jobs get this client as `job.connection`, and may block on it for as long as under RQ.
+        self._worker.connection.connection_pool.connection_kwargs["socket_timeout"] = self._worker.connection_timeout
 
     def shutdown(self) -> None:
         django_connections.close_all()
@@ -106,7 +108,7 @@ class RQRunner:
             log.error("Cannot read job %s (%s); it is listed as failed", ticket.info.id, type(error).__name__)
             ticket.end("failed", failure_of(error)._replace(error="Its hash is not a job's.", traceback=""))
             return
-        run = JobAttempt(self._services, ticket, job, queue, ticket.claim.data)
+        run = self._load(ticket, job, queue)
         attempt = run.attempt
         standing = ticket.start(
             crash_limit=attempt.crash_limit(run.repeatable), guarded=attempt.guarded, tags=attempt.tags
@@ -127,7 +129,7 @@ class RQRunner:
     def abandon(self, ticket: Ticket, cut_off: CutOff) -> None:
         job, queue = self._restore(ticket)
         worker, failure = self._worker, cut_off.failure
-        run = worker._attempt = JobAttempt(self._services, ticket, job, queue, ticket.claim.data)
+        run = worker._attempt = self._load(ticket, job, queue)
         run.failure, run.attempt.doubt, job.ended_at = failure, failure.key, now()
         job.started_at = job.started_at and job.started_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         if cut_off.how != "timeout" or failure.key or run.policy.fail_on_timeout:
@@ -138,6 +140,13 @@ class RQRunner:
         execution = {"execution": worker.begin_execution(job)} if self._takes_execution else {}
         worker.handle_job_failure(job, queue, exc_string=failure.error, **execution)
         run.close()
+
+    def _load(self, ticket: Ticket, job: Any, queue: Any) -> JobAttempt:
+        if limit := time_to_load(job, queue):
+            ticket.deadline.set(limit + self._settings.timeout_grace, limit)
+        run = JobAttempt(self._services, ticket, job, queue, ticket.claim.data)
+        ticket.deadline.lift()
+        return run
 
     def _call_back(self, job: Any, cut_off: CutOff) -> None:
         if cut_off.how == "stop":

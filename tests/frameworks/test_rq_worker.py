@@ -122,3 +122,10 @@ def test_a_scheduled_job_with_a_rate_limit_runs(site):
     for tag in "ab":
         queue.enqueue_at(datetime.now(UTC), "jobs.quick", tag, rate_limit=rq.RateLimit(key="one", concurrency=1))
     until(lambda: sorted(site.tags("end")) == ["a", "b"])
+
+
+def test_a_job_may_block_on_its_connection_for_as_long_as_on_a_stock_worker(site):
+    asked = "rq.get_current_job().connection.client().connection.socket_timeout"
+    site.add_module("patience", f"import rq\ndef ask(): return {asked}")
+    _, queue = start(site)
+    assert until(queue.enqueue("patience.ask").return_value) == rq.Worker([], connection=site.redis).connection_timeout

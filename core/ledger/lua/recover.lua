@@ -5,13 +5,14 @@
 writes()
 local claim = owned(ARGV[3], ARGV[4])
 if not claim then return 'settled' end
+local key = P .. 'claim:' .. claim.token
 if claim.started then
   if not framework.unsettled(claim) then
     if framework.is_failed(claim.id) and call('EXISTS', P .. 'failed:job:' .. claim.id) == 0 then return 'unlisted' end
     close(claim)
     return 'settled'
   end
-  local key, crashes = P .. 'claim:' .. claim.token, P .. 'crashes:' .. claim.id
+  local crashes = P .. 'crashes:' .. claim.id
   local limit = tonumber(call('HGET', key, 'crash_limit'))
   if ARGV[5] == 'final' or limit == 0 then
     call('HSET', key, 'crash_limit', 0) -- so that the verdict stands if this host dies before listing it
@@ -25,14 +26,17 @@ if claim.started then
     end
     call('EXPIRE', crashes, 7 * 86400)
   end
-elseif ARGV[5] == 'crash' then
-  -- It has not started, so it is safe to run. But a message that kills whoever decodes it must not loop for ever.
+elseif call('HGET', key, 'crash_limit') == '0' then
+  return 'failed'
+elseif ARGV[5] ~= 'interrupt' then
+  -- It has not started, so it is safe to run. But a job that kills or hangs whoever loads it must not loop for ever.
   local crashes = P .. 'crashes:' .. redis.sha1hex(item_of(claim))
   if call('INCR', crashes) >= 10 then
     call('DEL', crashes)
+    call('HSET', key, 'crash_limit', 0)
     return 'failed'
   end
-  call('EXPIRE', crashes, 600)
+  call('EXPIRE', crashes, 86400)
 end
 requeue(framework.front, claim)
 return 'requeued'
