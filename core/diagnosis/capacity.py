@@ -112,7 +112,8 @@ def under_provisioned(case: Case) -> Diagnosis | None:
     if arrivals <= now.throughput:
         evidence = f"{count(queue.depth, 'job')} waiting: {seconds(clears_s)} of work for {pool}."
     target = queue.threshold_s or 60
-    more = max(arrivals / now.throughput / 0.85, clears_s / target, 1.1)
+    backlog = _peak_depth(case)
+    more = max(arrivals / now.throughput / 0.85, 60 * backlog / now.throughput / target, 1.1)
     figures: Figures = {"arrivals": now.arrivals, "throughput": now.throughput, "processes": processes}
     if not processes:
         fix = f"Run about {more:.1f} times as many workers."
@@ -124,11 +125,18 @@ def under_provisioned(case: Case) -> Diagnosis | None:
     if arrivals > now.throughput and arrivals / 60 * cost_s < MAX_LOAD:
         needed = size(arrivals / 60, cost_s, target, now.runtime_cv2 or 0).processes
     else:
-        needed = math.ceil(arrivals / 60 * cost_s + queue.depth * cost_s / target)
+        needed = math.ceil(arrivals / 60 * cost_s + backlog * cost_s / target)
     needed = max(needed, processes + 1)
     figures |= {"runtime_ms": now.runtime_ms, "processes_needed": needed}
     fix = f"It needs {count(needed, 'process')} to keep waits under {seconds(target)}. {_how_to_add(case)}"
     return Diagnosis(cause="under_provisioned", evidence=evidence, fix=fix, figures=figures)
+
+
+def _peak_depth(case: Case) -> float:
+    """Since the oldest job came. Part of a burst has drained by the time that it raises an alert."""
+    since = case.points[-1].at - (case.queue.wait_s or 0)
+    depths = [point.depth or 0 for point in case.points if point.at + point.seconds > since]
+    return max([case.queue.depth or 0, *depths])
 
 
 def _how_to_add(case: Case) -> str:

@@ -12,7 +12,8 @@ STILL_S = 5  # with nothing known of the workers, a queue must be seen not to mo
 
 def paused(case: Case) -> Diagnosis | None:
     queue = case.queue
-    if not queue.paused:
+    # A pause does not stop the framework's own workers.
+    if not queue.paused or (not case.live and merge(case.points[-2:]).throughput):
         return None
     return Diagnosis(
         cause="paused",

@@ -20,6 +20,7 @@ class Staff:
 
     known: bool = True  # False while the store cannot be read
     supervisors: set[str] = field(default_factory=set)
+    live: bool = False  # one of the supervisors is running
     processes: int = 0
     paused: bool = False
 
@@ -36,7 +37,7 @@ def staffing(
             for queue, share in state.queues.items():
                 staff = found.setdefault(queue, Staff())
                 staff.supervisors.add(state.name)
-                staff.processes += share.processes
+                staff.live, staff.processes = True, staff.processes + share.processes
     for queue, staff in found.items():
         staff.paused = all(any(pause.covers(name, connection, queue) for pause in pauses) for name in staff.supervisors)
     return found
@@ -52,7 +53,7 @@ def _processes(staff: Staff, reading: Reading) -> int | None:
         return None
     if reading.stock_processes is not None:
         return staff.processes + reading.stock_processes
-    if staff.processes or (staff.supervisors and not reading.stock_seen):
+    if staff.processes or (staff.live and not reading.stock_seen):
         return staff.processes
     return None
 

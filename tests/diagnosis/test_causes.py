@@ -37,6 +37,16 @@ def test_more_arrivals_than_capacity_name_the_processes_needed():
     assert "10 processes" in found.fix
 
 
+def test_a_burst_is_sized_by_its_peak_and_not_by_what_is_left():
+    points = [Point(10 * n, 10, 0, 60, 0, 0, 1000, wait_s=10 * n + 9, depth=45 - 10 * n) for n in range(3)]
+    found = diagnose(case(points=points, depth=20, wait_s=30, threshold_s=20, processes=1, running=1))
+    assert found.figures["processes_needed"] == 3
+
+
+def test_a_pause_is_not_the_cause_while_other_workers_go_on():
+    assert diagnose(case({"work": minute(CALM, (1140, 480, 500))}, paused=True)).cause == "under_provisioned"
+
+
 def test_slower_jobs_name_the_class_and_its_slow_host():
     calls = [SlowCalls("other", "cdn.test", 99, 9, 9), SlowCalls("work", "api.test", 40, 1.9, 3)]
     found = diagnose(case({"work": minute(CALM, (240, 120, 2000))}, slow_calls=calls))
