@@ -94,12 +94,15 @@ def missing(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         endless = one.limit == -1 or not (one.limit or facts.framework.default_timeout)
         if endless and not (one.settings and one.settings.pool == "threads"):
             unlimited[one.supervisor].append(one.job.name)
-    for name, jobs in unlimited.items():
+    places: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, names in unlimited.items():
+        places[tuple(names)].append(f"timeout in [supervisors.{name}]" if name else "task_time_limit")
+    for jobs, settings in places.items():
         yield Finding(
             code="no_timeout",
             severity="info",
             message=f"There is no timeout on {listing(jobs)}. A job that hangs keeps its process for ever.",
-            fix=f"Set timeout in [supervisors.{name}]." if name else "Set task_time_limit, or a timeout on each job.",
+            fix=f"Set {listing(settings)}, or a timeout on each job.",
         )
 
 

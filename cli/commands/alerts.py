@@ -60,6 +60,8 @@ def mute(
 ) -> None:
     """Send no messages about some alerts, for a while."""
     from watchbill.alerts.mutes import Mutes
+    from watchbill.core.globs import matches
+    from watchbill.core.waits import read_status
 
     try:
         seconds = parse_duration(duration)
@@ -72,6 +74,8 @@ def mute(
         raise WatchbillError(f"No connection is named {connection!r}. The config has {', '.join(project.brokers)}.")
     made = Mutes(project.store).add(seconds, connection=connection, queue=queue, kind=kind, reason=reason)
     Audit(project.store).record(psutil.Process().username(), "mute", _scope(made))
+    if queue and not any(matches([queue], row.queue) for row in read_status(project).queues):
+        errors.print(printable(f"No queue matches {queue!r} so far. `watchbill status` lists them."))
     if as_json:
         print_json(made.model_dump())
     else:

@@ -74,6 +74,8 @@ def pause(
     what = _scope(project, name, supervisor, queue, connection)
     Controls(project.store).pause(what)
     audit(project, "pause", _words(what))
+    if not commands.live(project):
+        errors.print("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
     _report_pauses(project, json)
 
 

@@ -66,6 +66,8 @@ def simulate(
     _check_served(jobs, configs)
     outcomes = compare(configs, jobs, overhead)
     notes = ["The fast lane is not simulated."] if any(each.fast_lane for each in configs.values()) else []
+    if len(configs) > 1:
+        notes.append(f"Horizon's rule has the floor and ceiling of {list(configs)[-1]}.")
     if json:
         results = [outcome.model_dump() for outcome in outcomes]
         return print_json({"supervisor": name or None, "jobs": len(jobs), "results": results, "notes": notes})

@@ -60,6 +60,7 @@ def test_a_mute_silences_until_it_is_lifted(site, slack):
     assert (listed["mutes"], listed["alerts"][0]["muted"]) == ([made], True)
     assert site.ask("alerts", "unmute", "q") == [made]
     assert (site.run("watchbill", "check").returncode, len(slack.posts)) == (1, 1)
+    assert "No queue matches 'qq'" in site.run("watchbill", "alerts", "mute", "qq").stderr
 
 
 def test_a_trial_message_needs_no_redis_and_reports_a_dead_webhook(site, slack):
