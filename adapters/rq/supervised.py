@@ -1,10 +1,12 @@
 """An RQ worker reduced to performing jobs and recording their end. The pool does the rest."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from redis import ConnectionError as RedisConnectionError
+from redis import WatchError
 from rq.executions import Execution
 from rq.job import JobStatus
 from rq.utils import now
@@ -12,6 +14,7 @@ from rq.utils import now
 from watchbill.adapters.rq.managed import Managed
 from watchbill.adapters.rq.shortcut import hopeful_pipeline, is_plain
 from watchbill.core.outage import Failover
+from watchbill.core.supervisor.forking import leave
 from watchbill.core.supervisor.ticket import Ticket
 
 _COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
@@ -52,6 +55,20 @@ class Supervised(Managed):
         del self.connection.pipeline
         return hopeful_pipeline(self.connection, self.ticket, job)
 
+    def cleanup_execution(self, job: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
+        """RQ calls this on the pipeline that records how the job ended."""
+        if not getattr(pipeline, "hoping", False):  # then the ledger checks the claim as it writes
+            pipeline.execute = partial(self._execute_if_ours, pipeline)
+        super().cleanup_execution(job, pipeline, *args, **kwargs)
+
+    def _execute_if_ours(self, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+        """A host can freeze after any check. Its late write could queue the retry of a job that has since succeeded."""
+        del pipeline.execute
+        pipeline.immediate_execute_command("WATCH", self.ticket.taken_key)
+        if not self.ticket.confirm(ask=True):
+            leave(1)  # RQ would take any exception for the job's failure
+        return pipeline.execute(*args, **kwargs)
+
     def save(self, write: Callable[[], None], *, swallows_errors: bool = False) -> None:
         """Repeat the write until Redis has it, and never after that."""
         assert self._attempt
@@ -71,7 +88,8 @@ class Supervised(Managed):
             tried, self._stopped_job_id = True, stopped
             vars(job).update(counters)
             self.begin_execution(job)
-            write()
+            with contextlib.suppress(WatchError):  # RQ repeats a success by itself
+                write()
             if swallows_errors and unsaved():
                 raise RedisConnectionError("RQ could not record the job's failure")
 

@@ -47,6 +47,11 @@ class Ticket:
         self._pid, self._master_pid = os.getpid(), master_pid
         self._orphaned_at: float | None = None
 
+    @property
+    def taken_key(self) -> str:
+        """It changes when another host takes the job, so a transaction can WATCH it."""
+        return f"{self._lease.ledger.prefix}taken:{self.owner}"
+
     def patiently(self, action: Callable[[], T]) -> T:
         def attempt() -> T:
             self._services.failover.check()

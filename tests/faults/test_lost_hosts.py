@@ -3,6 +3,7 @@ import time
 
 import psutil
 import pytest
+import rq
 from support.processes import destroy, freeze
 from support.site import gone, signal_all
 from support.trouble import LEASE, REPEATABLE
@@ -114,3 +115,44 @@ def test_a_failure_that_only_rq_recorded_is_listed(fleet, site):
     fleet.start("b")
     fleet.settle()
     assert [(job.id, job.reason) for job in fleet.failed()] == [(id, "crashed")]
+
+
+STALLING = """
+    import os, signal, rq
+    from jobs import flag, note
+
+    def job():
+        note("start", "stalling")
+        if not flag("fixed") and os.environ["ENDING"] == "raises":
+            raise ConnectionError
+        return flag("fixed")
+
+    def stall(*_):
+        if not flag("fixed"):
+            note("stalled", "stalling")
+            os.kill(os.getpid(), signal.SIGSTOP)
+"""
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.parametrize("ending", ["raises", "returns"])
+def test_a_host_that_froze_just_before_recording_an_end_records_nothing(fleet, site, ending):
+    site.add_module("stalling", STALLING)
+    site.env["ENDING"] = ending
+    fleet.configure()
+    fleet.start("a")
+    stall = rq.Callback("stalling.stall")
+    job = site.queue().enqueue("stalling.job", retry=rq.Retry(2), on_failure=stall, on_success=stall, result_ttl=-1)
+    site.queue().enqueue("jobs.quick", "next", depends_on=job)
+    horse = psutil.Process(until(lambda: site.events("stalled"))[0]["pid"])
+    until(lambda: horse.status() == psutil.STATUS_STOPPED)
+    freeze(site, "a")
+    site.raise_flag("fixed")
+    fleet.start("b")
+    until(lambda: site.tags("end", "next"))
+
+    horse.resume()
+    until(lambda: gone(horse))
+    fleet.settle()
+    assert site.tags("start") == ["stalling", "stalling", "next"]
+    assert (job.get_status(), job.return_value(refresh=True)) == ("finished", True)
