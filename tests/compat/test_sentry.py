@@ -67,7 +67,7 @@ def test_a_final_failure_is_reported_once_and_a_hold_or_a_retry_never(site, sent
     for process in processes:
         process.terminate()
     for process in processes:
-        process.wait(60)
+        process.wait(120)  # RQ's own worker now and then takes 60 s to unsubscribe
 
     assert (sentry.errors(), site.tags("start", "f").count("f")) == (["ConnectionError"], 2)
     [event] = sentry.events
