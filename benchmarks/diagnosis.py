@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from celery import Celery  # noqa: F401 - threads that import it at once can find it half made
 from rq import Retry
 from support.site import Site, kill_family
 

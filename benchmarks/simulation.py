@@ -4,6 +4,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from celery import Celery  # noqa: F401 - threads that import it at once can find it half made
 from support.bursts import bursty
 from support.waiting import until
 
