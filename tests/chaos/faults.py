@@ -41,7 +41,8 @@ class Faults:
         with contextlib.suppress(ProcessLookupError):
             group = os.getpgid(victim.pid)
             signal_all([victim], signal.SIGKILL)
-            self.blows.append(Blow(group, time.time() + 0.05))
+            # A job that it has just forked goes on, and may write its start, until the pool kills the group.
+            self.blows.append(Blow(group, time.time() + 1))
             return True
         return False
 
