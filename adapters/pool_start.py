@@ -55,7 +55,7 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     go = master.receive() if runner else None
     if not (runner and name and isinstance(go, Go)):
         return None
-    settings = config.supervisors[name]
+    settings = runner.settings
     try:
         os.nice(settings.nice)
     except PermissionError:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from watchbill.core.custody import Custody, OwnCustody
-from watchbill.core.job import JobRun, Outcome
+from watchbill.core.job import CrashRule, JobRun, Outcome, Rerun
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.current import running
 from watchbill.core.policies.verdicts import (
@@ -84,12 +84,13 @@ class Attempt:
         policy = self.policy
         return bool(policy.idempotency_key or policy.without_overlapping or policy.uses)
 
-    def crash_limit(self, repeatable: bool) -> int:
-        """How many of its runs a crash may cut off. `repeatable` is what the framework's settings declare."""
+    def crash_rule(self, rerun: Rerun) -> CrashRule:
+        """`rerun` is what the framework's own worker would do, or "any_crash" where `tries` allows another attempt."""
         if self.policy.max_crashes is not None:
-            return self.policy.max_crashes
-        reruns = self.policy.idempotency_key is not None and self.policy.on_doubt == "rerun"
-        return DEFAULT_MAX_CRASHES if repeatable or reruns else 0
+            return CrashRule(self.policy.max_crashes)
+        if self.policy.idempotency_key is not None and self.policy.on_doubt == "rerun":
+            rerun = "any_crash"
+        return CrashRule(0 if rerun == "never" else DEFAULT_MAX_CRASHES, rerun == "host_lost")
 
     def waive_guards(self) -> None:
         """For a job that cannot be loaded, and so will fail without doing anything."""

@@ -11,6 +11,13 @@ HoldReason = Literal[
 ]
 # "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
 Outcome = Literal["done", "retried", "failed", "dropped"]
+# When a job that was cut off runs again: never, only if its whole worker went away, or after any crash.
+Rerun = Literal["never", "host_lost", "any_crash"]
+
+
+class CrashRule(NamedTuple):
+    limit: int  # the crash at which it goes to the failed list; 0 means that it never runs again
+    host_lost_only: bool = False
 
 
 def clean_name(value: object) -> str:

@@ -61,7 +61,7 @@ class CeleryRunner:
     def __init__(self, app: Any, supervisor: str, settings: SupervisorSettings) -> None:
         if settings.pool == "gevent" and "gevent" not in sys.modules:
             raise ConfigError(f'[supervisors.{supervisor}] pool = "gevent" needs the package gevent.')
-        self._app, self._settings = app, settings
+        self._app, self.settings = app, settings
         self._prefork = settings.pool == "prefork"
         load_tasks.register(app)
         stamp_messages()
@@ -78,7 +78,7 @@ class CeleryRunner:
         report_problems(services, {name: task.run for name, task in tasks.items()})
         for name, task in tasks.items():
             wrap(task)
-            if self._settings.pool == "threads" and services.policies.resolve(name, task.run).timeout:
+            if self.settings.pool == "threads" and services.policies.resolve(name, task.run).timeout:
                 log.warning('The timeout of %s cannot work in a supervisor with pool = "threads"', name)
         # A result that meets an outage waits for the backend, as the rest of a job's completion does.
         self._app.conf.result_backend_always_retry = True
@@ -101,7 +101,7 @@ class CeleryRunner:
         self._after_fork()
         for process in (billiard.current_process(), multiprocessing.current_process()):
             process.name, vars(process)["index"] = f"ForkPoolWorker-{index + 1}", index
-        _set_task_join_will_block(self._settings.pool != "gevent")
+        _set_task_join_will_block(self.settings.pool != "gevent")
         if self._prefork:
             signal.signal(signal.SIGUSR1, _raise_soft_limit)
             self._app.loader.init_worker_process()
@@ -112,9 +112,12 @@ class CeleryRunner:
             signals.worker_process_shutdown.send(sender=self._node.hostname, pid=os.getpid(), exitcode=0)
         error_trackers.flush()
 
+    def close(self) -> None:
+        error_trackers.flush()
+
     def attend(self, link: Link) -> None:
         self._after_fork()
-        Control(self._node, self._inline, link, Holds(self._services.ledger), self._settings.queues).serve()
+        Control(self._node, self._inline, link, Holds(self._services.ledger), self.settings.queues).serve()
 
     def run(self, ticket: Ticket) -> None:
         self._follow_event_switch()
@@ -173,7 +176,9 @@ class CeleryRunner:
         job = TaskRun(self._services, ticket, request.task, request.request_dict, request.args, request.kwargs)
         attempt = job.attempt
         standing = ticket.start(
-            crash_limit=attempt.crash_limit(job.repeatable), guarded=attempt.guarded, tags=attempt.tags
+            crashes=attempt.crash_rule("any_crash" if job.repeatable else "never"),
+            guarded=attempt.guarded,
+            tags=attempt.tags,
         )
         if standing == "revoked":
             state.revoked.add(request.id)
@@ -182,8 +187,8 @@ class CeleryRunner:
             ticket.end("dropped")
         if standing != "ok" or not attempt.admit():
             return
-        job.soft_limit, hard, named = time_limits(request, job.policy, self._node, self._settings.timeout_grace)
-        if self._settings.pool == "gevent":
+        job.soft_limit, hard, named = time_limits(request, job.policy, self._node, self.settings.timeout_grace)
+        if self.settings.pool == "gevent":
             job.soft_limit, job.alarm = job.soft_limit or hard, _green_alarm
         elif hard and self._prefork:
             ticket.deadline.set(hard, named)
@@ -218,7 +223,7 @@ class CeleryRunner:
             self._inline.forget_strategies()
 
     def _after_fork(self) -> None:
-        if self._settings.pool == "gevent":
+        if self.settings.pool == "gevent":
             import gevent
 
             gevent.reinit()

@@ -59,7 +59,7 @@ class RQBroker:
 
     @property
     def dialect(self) -> str:
-        return lua(__package__, "dialect")
+        return lua(__package__, "dialect") + lua(__package__, "failed")
 
     def lists(self, queue: str) -> list[str]:
         return [f"{self.key_prefix}:queue:{queue}"]

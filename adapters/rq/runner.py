@@ -38,14 +38,14 @@ class RQRunner:
     max_memory_mb: float | None = None
 
     def __init__(self, application: Application, settings: SupervisorSettings) -> None:
-        self._application, self._settings = application, settings
+        self._application, self.settings = application, settings
         self.fork_per_job = not settings.reuse_processes
 
     def prepare(self, services: Services) -> None:
         self._services, application = services, self._application
         report_problems(services, known_jobs(services.project.config, services.connection))
         redis = services.ledger.broker.endpoint.connect(CONNECTION_TIMEOUT)
-        self._queues = {name: application.make_queue(name, redis) for name in self._settings.queues}
+        self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
         first = next(iter(self._queues.values()))
         options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
         self._worker = type("Worker", (Supervised, application.worker_class), {})(
@@ -98,6 +98,9 @@ class RQRunner:
         django_connections.close_all()
         error_trackers.flush()
 
+    def close(self) -> None:
+        error_trackers.flush()
+
     def attend(self, link: Link) -> None:
         FrontDesk(self._worker, self._services.ledger, link).serve()
 
@@ -111,14 +114,16 @@ class RQRunner:
         run = self._load(ticket, job, queue)
         attempt = run.attempt
         standing = ticket.start(
-            crash_limit=attempt.crash_limit(run.repeatable), guarded=attempt.guarded, tags=attempt.tags
+            crashes=attempt.crash_rule("any_crash" if run.repeatable else "never"),
+            guarded=attempt.guarded,
+            tags=attempt.tags,
         )
         if standing != "ok" or not attempt.admit():
             ticket.finish()
             return
         limit = run.policy_timeout or job.timeout or queue.DEFAULT_TIMEOUT
         if limit > 0:
-            ticket.deadline.set(limit + self._settings.timeout_grace, limit)
+            ticket.deadline.set(limit + self.settings.timeout_grace, limit)
         if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
             os.environ.update(RQ_WORKER_ID=ticket.worker, RQ_JOB_ID=job.id)
         execution = self._worker.begin_execution(job)
@@ -143,7 +148,7 @@ class RQRunner:
 
     def _load(self, ticket: Ticket, job: Any, queue: Any) -> JobAttempt:
         if limit := time_to_load(job, queue):
-            ticket.deadline.set(limit + self._settings.timeout_grace, limit)
+            ticket.deadline.set(limit + self.settings.timeout_grace, limit)
         run = JobAttempt(self._services, ticket, job, queue, ticket.claim.data)
         ticket.deadline.lift()
         return run

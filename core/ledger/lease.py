@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, cast
 
-from watchbill.core.job import JobInfo
+from watchbill.core.job import CrashRule, JobInfo
 from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger, pairs
 
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
 Standing = Literal["ok", "taken", "missing", "revoked"]
-Cause = Literal["crash", "interrupt", "final"]
+Cause = Literal["crash", "host_lost", "interrupt", "final"]
 Verdict = Literal["requeued", "settled", "failed", "unlisted"]  # lua/recover.lua explains them
 
 
@@ -79,11 +79,13 @@ class Lease:
         return claims, None if soonest is None else float(soonest)
 
     def start(
-        self, claim: Claim, *, crash_limit: int, guarded: bool, pid: int, worker: str, tags: tuple[str, ...]
+        self, claim: Claim, *, crashes: CrashRule, guarded: bool, pid: int, worker: str, tags: tuple[str, ...]
     ) -> Standing:
-        """`crash_limit` is how many runs may be cut off by a crash; 0 means that the job is not repeatable."""
-        job = claim.token, claim.info.id, claim.info.name, crash_limit, "1" if guarded else ""
-        return self._standing("start", self.seconds, *job, pid, worker, json.dumps(tags) if tags else "[]")
+        job = claim.token, claim.info.id, claim.info.name, crashes.limit, "1" if guarded else ""
+        host_lost_only = "1" if crashes.host_lost_only else ""
+        return self._standing(
+            "start", self.seconds, *job, pid, worker, json.dumps(tags) if tags else "[]", host_lost_only
+        )
 
     def confirm(self, token: str, *, last_run: bool = False) -> Standing:
         return self._standing("confirm", self.seconds, token, "1" if last_run else "")

@@ -257,6 +257,7 @@ class Pool:
                         Holds(self._kit.lease.ledger).close_lanes(queue)
         if not self._contact.lost:
             self._reporter.leave()
+        self._kit.runner.close()
 
     def _detach(self) -> None:
         """In a forked child. A channel that it kept open would hide this process's death from the other end."""

@@ -41,7 +41,9 @@ def loss_of(ended_by: str | None, limit: float | None, detail: str) -> Loss:
     return crashed(detail)
 
 
-HOST_LOST = Loss("crash", CutOff("crash", Failure("crashed", "HostLost", "Its host went silent for a whole lease.")))
+HOST_LOST = Loss(
+    "host_lost", CutOff("crash", Failure("crashed", "HostLost", "Its host went silent for a whole lease."))
+)
 
 
 def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[Stranded, CutOff] | None:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
+from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.ledger import Failure
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class CutOff(NamedTuple):
 class Runner(Protocol):
     """Built in the pool's process, with the application imported, and inherited by what the pool forks."""
 
+    settings: SupervisorSettings  # the supervisor's, completed by what the application itself sets
     fork_per_job: bool
     max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
     max_memory_mb: float | None
@@ -49,6 +51,9 @@ class Runner(Protocol):
 
     def shutdown(self) -> None:
         """In a worker that is about to exit."""
+
+    def close(self) -> None:
+        """In the pool, once its workers and its companion have gone."""
 
     def attend(self, link: "Link") -> None:
         """In the companion: answer the framework's own tools until SIGTERM."""

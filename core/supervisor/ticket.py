@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
-from watchbill.core.job import JobRun, Outcome
+from watchbill.core.job import CrashRule, JobRun, Outcome
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import Onward, Standing
 from watchbill.core.outage import patiently
@@ -61,12 +61,12 @@ class Ticket:
         self._orphaned_at = None
         return patiently(attempt, self._waiting)
 
-    def start(self, *, crash_limit: int, guarded: bool, tags: tuple[str, ...]) -> Standing:
+    def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Standing:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
         asked_at = time.time()
         standing = self.patiently(
             lambda: self._lease.start(
-                self.claim, crash_limit=crash_limit, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
+                self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
             )
         )
         self._sure_until = asked_at + self._lease.seconds / 2

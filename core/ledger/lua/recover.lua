@@ -1,5 +1,5 @@
 -- Decide about a claim whose worker is gone. ARGV: lease, token, and the cause:
---   'crash' counts against the job's crash limit, 'interrupt' does not, and 'final' forbids another run.
+--   'crash' and 'host_lost' count against the job's crash limit, 'interrupt' does not, and 'final' forbids another run.
 -- Returns 'requeued', 'settled' (nothing left to do), 'failed', or 'unlisted' if only the framework has recorded
 -- the failure. After the last two the claim stays, for the caller to list.
 writes()
@@ -14,11 +14,12 @@ if claim.started then
   end
   local crashes = P .. 'crashes:' .. claim.id
   local limit = tonumber(call('HGET', key, 'crash_limit'))
-  if ARGV[5] == 'final' or limit == 0 then
+  local own_crash = ARGV[5] == 'crash' and call('HGET', key, 'host_lost_only') == '1'
+  if ARGV[5] == 'final' or limit == 0 or own_crash then
     call('HSET', key, 'crash_limit', 0) -- so that the verdict stands if this host dies before listing it
     return 'failed'
   end
-  if ARGV[5] == 'crash' then
+  if ARGV[5] ~= 'interrupt' then
     if call('INCR', crashes) >= limit then
       call('DEL', crashes)
       call('HSET', key, 'crash_limit', 0)

@@ -1,0 +1,43 @@
+-- Follows dialect.lua: RQ's side of the failed list.
+
+-- A worker has usually recorded the failure by now. This covers a job that no worker could.
+function framework.failed(queue, id)
+  local status = call('HGET', R .. 'job:' .. id, 'status')
+  if status == 'started' or status == 'queued' or status == 'scheduled' then
+    call('HSET', R .. 'job:' .. id, 'status', 'failed', 'ended_at', rq_time())
+    call('ZADD', R .. 'failed:' .. queue, clock[1] + 365 * 86400, id)
+  end
+end
+
+function framework.is_failed(id)
+  local status = call('HGET', R .. 'job:' .. id, 'status')
+  return status == 'failed' or status == 'stopped'
+end
+
+function framework.discard(queue, id, only_if_failed)
+  if only_if_failed and not framework.is_failed(id) then return end
+  call('ZREM', R .. 'failed:' .. queue, id)
+  call('UNLINK', R .. 'job:' .. id, R .. 'job:' .. id .. ':dependents', R .. 'results:' .. id)
+end
+
+function framework.revive(queue, id, data, attempts)
+  local job = R .. 'job:' .. id
+  if call('EXISTS', job) == 0 then
+    -- Its failure_ttl has passed; our copy has not.
+    if #data == 0 then return false end
+    call('HSET', job, unpack(data))
+  elseif not framework.is_failed(id) then
+    return false
+  end
+  if call('HEXISTS', job, 'watchbill_tries') == 1 then
+    call('HDEL', job, 'retries_left', 'retry_intervals')
+  elseif call('HEXISTS', job, 'retries_left') == 1 then
+    call('HINCRBY', job, 'retries_left', attempts - 1)
+  end
+  call('HDEL', job, 'watchbill_tries', 'watchbill_retries', 'watchbill_charged', 'number_of_retries')
+  call('HSET', job, 'status', 'queued', 'enqueued_at', rq_time(), 'started_at', '', 'ended_at', '')
+  for _, key in ipairs({job, job .. ':dependents'}) do call('PERSIST', key) end
+  call('ZREM', R .. 'failed:' .. queue, id)
+  call('SADD', R .. 'queues', R .. 'queue:' .. queue)
+  return true
+end
