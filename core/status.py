@@ -10,6 +10,7 @@ class QueueStatus(BaseModel):
 
     connection: str
     queue: str
+    error: str | None = None  # why this queue cannot be read, naming the key; its figures are then unknown
     depth: int | None = None  # jobs that are due and wait for a process
     wait_s: float | None = None  # age of the oldest job that is due and has not started, held ones included
     wait_exact: bool = True  # False where messages carry no time, so that wait_s is a lower bound
@@ -22,9 +23,11 @@ class QueueStatus(BaseModel):
     processes: int | None = None
     prefetched: int | None = None  # jobs that stock Celery workers have taken and not acknowledged, if any is alive
     busy_elsewhere: int | None = None  # stock RQ workers of this queue that are in a job of another
+    other_workers: bool = False  # workers that no supervisor runs take its jobs, and so ignore a pause
     paused: bool = False
-    arrivals: float | None = None  # this and the next three: jobs in the last minute
-    throughput: float | None = None
+    arrivals: float | None = None  # this and the next four: jobs in the last minute
+    throughput: float | None = None  # attempts that ended, however they did
+    completed: float | None = None  # those that succeeded
     failures: float | None = None
     retries: float | None = None
     runtime_ms: float | None = None

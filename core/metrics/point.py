@@ -27,6 +27,7 @@ class Point:
     processes: float | None = None
     running: float | None = None
     utilisation: float | None = None  # for a job class, its share of the queue's process time
+    completed: float | None = None  # attempts that succeeded
 
 
 def _gauge(cell: Cell, name: str) -> float | None:
@@ -54,6 +55,8 @@ def _counts(total: Cell, job: Cell | None) -> dict[str, float]:
     if total.get(cells.ENDED) or total.get(cells.RECORDED):
         found["throughput"] = own.get(cells.ENDED, 0)
         found["failures"], found["retries"] = own.get(cells.FAILED, 0), own.get(cells.RETRIED, 0)
+        if not total.get(cells.DEPARTED):
+            found["completed"] = max(0, found["throughput"] - found["failures"] - found["retries"])
     counted = total.get(cells.COUNTED, 0)
     if (counted or total.get(cells.ARRIVED)) and counted >= total.get(cells.BLIND, 0):
         found["arrivals"] = own.get(cells.ARRIVED, 0)

@@ -78,6 +78,7 @@ def queue_row(row: QueueStatus, summary: Summary, reading: Reading, staff: Staff
         row.running = max(summary.running, reading.running or 0)
     row.prefetched, row.busy_elsewhere = reading.prefetched, reading.busy_elsewhere
     row.longest_running_s = _age(now, claim, reading.running_since)
+    row.other_workers = bool(reading.stock_processes or reading.stock_seen) and not reading.suspended
     row.paused = staff.paused or reading.suspended
 
 

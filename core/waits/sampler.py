@@ -19,7 +19,7 @@ from watchbill.core.waits.memory import Change
 from watchbill.core.waits.rows import staffing
 
 _FROM_THE_MINUTE = (
-    *("arrivals", "throughput", "failures", "retries", "utilisation"),
+    *("arrivals", "throughput", "completed", "failures", "retries", "utilisation"),
     *("runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms"),
 )
 
