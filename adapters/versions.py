@@ -10,7 +10,7 @@ from watchbill.core.errors import ConfigError
 log = logging.getLogger("watchbill")
 
 OVERRIDE = "WATCHBILL_ANY_VERSION"
-# By package: the oldest release, the first that is too new, and the range in words. The extras have the same bounds.
+# By package: the oldest release, the first that is too new, and the range in words.
 SUPPORTED = {
     "celery": ((5, 4), (5, 8), "Celery 5.4 to 5.7"),
     "rq": ((2, 0), (4, 0), "RQ 2 and 3"),
@@ -25,5 +25,8 @@ def check_version(package: str, *, refuse: bool = True) -> None:
         return
     problem = f"{package} {found} is not supported: this release of Watchbill works with {supported}."
     if refuse and os.environ.get(OVERRIDE) != "1":
-        raise ConfigError(f'{problem} Run `pip install "watchbill[{package}]"`, or set {OVERRIDE}=1 to try it anyway.')
+        raise ConfigError(
+            f"{problem} Keep your own workers and start `watchbill watch`, which alerts on any release. To use ours, "
+            f"first move your application to one of those releases and test it. {OVERRIDE}=1 tries this one anyway."
+        )
     log.warning("%s", problem)

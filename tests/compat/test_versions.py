@@ -22,9 +22,11 @@ def pretend(site, version):
 @pytest.mark.parametrize(
     "version", ["1.16.2", "2.0", "2.10.1", "3.9.0", "4.0.0b1", "5.3.6", "5.4.0", "5.7.12", "5.8.0rc1", "5.10.0", "6.0"]
 )
-def test_the_check_agrees_with_the_extras(framework, version, monkeypatch):
+def test_the_check_agrees_with_the_releases_that_are_tested(framework, version, monkeypatch):
     monkeypatch.setattr(importlib.import_module(framework), "__version__", version)
-    if Requirement(EXTRAS[framework][0]).specifier.contains(version, prereleases=True):
+    assert not Requirement(EXTRAS[framework][0]).specifier  # a bound would replace the release that a project has
+    [tested] = [needed for needed in map(Requirement, EXTRAS["demo"]) if needed.name == framework]
+    if tested.specifier.contains(version, prereleases=True):
         check_version(framework)
     else:
         with pytest.raises(ConfigError, match=f"{framework} {version} is not supported.*{RANGES[framework]}"):
@@ -43,6 +45,8 @@ def test_run_refuses(site):
     answer = site.run("watchbill", "run")
     assert answer.returncode == 2
     assert f"{site.framework} 1.2.3 is not supported" in answer.stderr
+    assert "watchbill watch" in answer.stderr
+    assert "pip install" not in answer.stderr
     assert "Traceback" not in answer.stderr
 
 
