@@ -50,7 +50,8 @@ leading = _Leading()
 
 def read_config(config: Path | None, env: str | None, *, alerts: bool = True, senders: bool = True) -> Config:
     """With `senders=False` the alert rules are read, but none of the operators' secrets."""
-    return load_config(config or leading.config, env or leading.env, alerts=alerts, senders=senders, dashboard=senders)
+    path, name = config or leading.config, env or leading.env
+    return load_config(path, name, alerts=alerts, senders=senders, dashboard=senders, export=True)
 
 
 def config_file(config: Path | None) -> Path:
@@ -64,6 +65,16 @@ def connect(config: Path | None, env: str | None, *, alerts: bool = True, sender
     project = open_project(read_config(config, env, alerts=alerts, senders=senders))
     project.check()
     return project
+
+
+def brokers_in_words(project: Project) -> list[str]:
+    """An endpoint's text has no password."""
+    return [f"The broker of {name} is {broker.endpoint}." for name, broker in project.brokers.items()]
+
+
+def say_brokers(project: Project, as_json: bool) -> None:
+    for line in brokers_in_words(project):
+        (errors if as_json else console).print(printable(line), soft_wrap=True)
 
 
 def print_json(value: Any) -> None:

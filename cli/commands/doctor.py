@@ -8,7 +8,17 @@ from rich.padding import Padding
 from rich.text import Text
 
 from watchbill.adapters.connect import open_project
-from watchbill.cli.common import ConfigOption, EnvOption, Exit, JsonOption, console, leading, print_json, printable
+from watchbill.cli.common import (
+    ConfigOption,
+    EnvOption,
+    Exit,
+    JsonOption,
+    console,
+    leading,
+    print_json,
+    printable,
+    say_brokers,
+)
 from watchbill.core.config import load_config
 
 _STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
@@ -18,7 +28,8 @@ def doctor(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOpti
     """Look for trouble in the config, the application and Redis. Exits 1 if it finds an error."""
     from watchbill.adapters.doctor import examine
 
-    project = open_project(load_config(config or leading.config, env or leading.env, allow_inert=True))
+    project = open_project(load_config(config or leading.config, env or leading.env, allow_inert=True, export=True))
+    say_brokers(project, as_json)
     project.check()
     with contextlib.redirect_stdout(sys.stderr):  # job modules may print as they are imported
         findings = examine(project)

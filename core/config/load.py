@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from watchbill.core.config import env_file
 from watchbill.core.config.consistency import conflicts, inert_timeouts
 from watchbill.core.config.environments import MAX_ENVIRONMENTS, Tables, locate, merge, typos
 from watchbill.core.config.files import find_config, read_tables
@@ -14,7 +15,6 @@ from watchbill.core.config.validation import validate
 from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 
-_OPERATORS_TABLES = ("alerts", "dashboard")
 _SENDERS = ("slack", "routes", "apprise", "heartbeat_url")
 
 
@@ -26,12 +26,14 @@ def load_config(
     senders: bool = True,
     dashboard: bool = True,
     allow_inert: bool = False,
+    export: bool = False,
 ) -> Config:
     """Read the config. With `alerts=False` the tables that only operators' commands need are left unread.
 
     `senders=False` leaves out only where alerts are sent, for a process that shows them, and
     `dashboard=False` the dashboard's password, for one that does not serve it.
     `allow_inert` is for `doctor`, which reports a timeout that cannot work as one finding among the rest.
+    `export` also adds the env file to the environment. That is for our commands: a user's own process keeps its own.
     """
     file = find_config(path)
     if file is None:
@@ -40,11 +42,15 @@ def load_config(
             "Run `watchbill init`, or name a file with --config."
         )
     base = read_tables(file)
-    name = env or os.environ.get("WATCHBILL_ENV") or None
+    if export:
+        env_file.export({})
+    name = env or os.environ.get("WATCHBILL_ENV") or _from_env_file(file, base).get("WATCHBILL_ENV") or None
     overlays = _take_environments(file, base, name)
     for tables in (base, *overlays.values()):
         if not alerts:
-            _drop(tables, _OPERATORS_TABLES)
+            _drop(tables, ["alerts"])
+            if isinstance(shown := tables.pop("dashboard", None), dict) and "secret_names" in shown:
+                tables["dashboard"] = {"secret_names": shown["secret_names"]}  # workers mask tags and errors by them
         elif not senders:
             _drop(tables.get("alerts"), _SENDERS)
         if not dashboard:
@@ -56,7 +62,16 @@ def load_config(
             raise refusal(file, [locate(problem, name, base, overlay) for problem in found])
 
     unset: list[Problem] = []
-    config, faults = validate(expand(merge(base, overlay), unset))
+    tables = merge(base, overlay)
+    variables = _from_env_file(file, tables)
+    if export:
+        if "env_file" not in tables:
+            env_file.refuse_if_unclear(file.parent)
+        env_file.export(variables)
+        named = expand(tables.get("env_file"), [])
+        if named and isinstance(named, str) and named != env_file.NAME and not variables:
+            unset.append(Problem(("env_file",), "names a file that cannot be read, or is empty"))
+    config, faults = validate(expand(tables, unset, (), {**variables, **os.environ}))
     # A value whose variable is missing is wrong for that reason alone.
     unknown = {problem.place for problem in unset}
     faults = [fault for fault in faults if fault.place not in unknown or fault.kind == "extra_forbidden"]
@@ -66,6 +81,11 @@ def load_config(
     refuse(() if allow_inert else inert_timeouts(config))
     refuse(_typos_elsewhere(base, overlays))
     return config.model_copy(update={"path": file, "environment": name})
+
+
+def _from_env_file(config: Path, tables: Tables) -> dict[str, str]:
+    named = expand(tables.get("env_file", env_file.NAME), [])
+    return env_file.read(config.parent / named) if isinstance(named, str) else {}
 
 
 def _drop(table: object, keys: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """The whole config."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -25,6 +26,7 @@ class MetricsSettings(Table):
 class Config(Table):
     path: Path | None = None  # this and the next are set by the loader, never by the file
     environment: str | None = None
+    env_file: Name | Literal[False] | None = None
     connections: dict[Name, ConnectionSettings] = Field(min_length=1)
     store: StoreSettings = StoreSettings()
     waits: dict[Name, Duration] = Field(default_factory=dict)

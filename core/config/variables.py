@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from watchbill.core.config.problems import Place, Problem
@@ -12,21 +13,21 @@ MAX_LENGTH = 1 << 16
 _TOKEN = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?P<end>\}|:-))?|[{}]")
 
 
-def expand(value: Any, problems: list[Problem], place: Place = ()) -> Any:
+def expand(value: Any, problems: list[Problem], place: Place = (), variables: Mapping[str, str] = os.environ) -> Any:
     """A copy with the variables of every string filled in. Those that cannot be are added to `problems`."""
     if isinstance(value, dict):
-        return {key: expand(member, problems, (*place, key)) for key, member in value.items()}
+        return {key: expand(member, problems, (*place, key), variables) for key, member in value.items()}
     if isinstance(value, list):
-        return [expand(member, problems, (*place, index)) for index, member in enumerate(value)]
+        return [expand(member, problems, (*place, index), variables) for index, member in enumerate(value)]
     if isinstance(value, str) and "${" in value:
         try:
-            return _read(value, 0, nesting=0, used=True)[0]
+            return _read(value, 0, variables, nesting=0, used=True)[0]
         except ValueError as error:
             problems.append(Problem(place, str(error)))
     return value
 
 
-def _read(text: str, at: int, *, nesting: int, used: bool) -> tuple[str, int]:
+def _read(text: str, at: int, variables: Mapping[str, str], *, nesting: int, used: bool) -> tuple[str, int]:
     """Expand from `at` to the end, or inside a default to its closing brace. Returns the text and where it ended.
 
     A default that is not `used` may name variables that are not set.
@@ -40,9 +41,9 @@ def _read(text: str, at: int, *, nesting: int, used: bool) -> tuple[str, int]:
             return made, at
         if token[0] == "${":
             raise ValueError("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
-        value = os.environ.get(token["name"] or "")
+        value = variables.get(token["name"] or "")
         if token["end"] == ":-":
-            default, at = _read(text, at, nesting=nesting + 1, used=used and not value)
+            default, at = _read(text, at, variables, nesting=nesting + 1, used=used and not value)
             made += value or default
         elif token["end"]:
             if value is None and used:
