@@ -16,14 +16,14 @@ def _method(func: Job) -> MethodType | None:
     return found if inspect.ismethod(found) else None
 
 
-def _signature(func: Job) -> inspect.Signature:
+def signature_of(func: Job) -> inspect.Signature:
     # A wrapper around a bound task copies the `__signature__` of its function, which still has `self`.
     return inspect.signature(_method(func) or func)
 
 
 def named(func: Job, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """With defaults filled in and **kwargs spread out. Raises TypeError if the job could not be called so."""
-    signature = _signature(func)
+    signature = signature_of(func)
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     values = dict(bound.arguments)
@@ -42,7 +42,7 @@ def receiver(func: Job) -> dict[str, Any]:
 
 def parameters(func: Job) -> set[str] | None:
     """The names that a template may use, or None if the job takes any."""
-    found = _signature(func).parameters
+    found = signature_of(func).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in found.values()):
         return None
     return {*found, *receiver(func)}

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from uuid import UUID
 
 from watchbill.core.errors import WatchbillError
+from watchbill.core.masking import MASK, Masker
 from watchbill.core.policies.arguments import Job, canonical, digest, has_text, named, parameters, receiver
 
 KeySource = str | Callable[..., object]
@@ -90,14 +91,24 @@ class Values:
         """Raises KeyBuildError, whose message holds none of the arguments."""
         shown = repr(source) if isinstance(source, str) else getattr(source, "__name__", "the function")
         try:
-            return bounded(self._fill(source, escape=True) if isinstance(source, str) else self._ask(source))
+            return bounded(self._fill(source) if isinstance(source, str) else self._ask(source))
         except KeyBuildError as error:
             raise KeyBuildError(f"Cannot build a key from {shown}: {error}.") from None
         except Exception as error:
             raise KeyBuildError(f"Cannot build a key from {shown}: it raised {type(error).__name__}.") from error
 
-    def tag(self, template: str) -> str:
-        return bounded(self._fill(template, escape=False))
+    def tag(self, template: str, masker: Masker) -> str:
+        """Tags are stored, indexed and shown everywhere, so a secret is masked before it becomes part of one."""
+        text, fields = _parse(template)
+        values = self._pick([field.name for field in fields])
+        for field in fields:
+            value = _lookup(field.path, values)
+            if any(map(masker.is_secret, re.findall(r"[\w-]+", field.path))) and not field.path.endswith(".id"):
+                text += MASK + field.after
+            else:
+                text += masker.text(_text(masker.value(value) if isinstance(value, dict) else value, field))
+                text += field.after
+        return bounded(text)
 
     def fingerprint(self) -> str:
         return digest(canonical(self._named()))
@@ -117,14 +128,14 @@ class Values:
                 raise KeyBuildError(_NO_DISPATCH_TIME if name == DISPATCHED_AT else f"the job has no argument {name}")
         return {name: values[name] for name in names}
 
-    def _fill(self, template: str, *, escape: bool) -> str:
+    def _fill(self, template: str) -> str:
         text, fields = _parse(template)
         values = self._pick([field.name for field in fields])
         for field in fields:
             value = _lookup(field.path, values)
             part = _text(value, field)
             # A formatted time has a shape that the template chose, so its separators are the template's own.
-            if escape and not (field.spec and isinstance(value, date | time)):
+            if not (field.spec and isinstance(value, date | time)):
                 part = part.translate({ord(char): _escaped(char) for char in field.reserved})
             text += part + field.after
         return text

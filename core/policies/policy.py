@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from watchbill.core.config import Config
 from watchbill.core.config.jobs import Backoff, RetrySettings
 from watchbill.core.globs import matches
+from watchbill.core.masking import Masker
 from watchbill.core.policies.arguments import Job
 from watchbill.core.policies.keys import KeySource, Values, template_fault
 from watchbill.core.policies.verdicts import RefusedError, ending_of
@@ -37,6 +38,7 @@ class Policy:
     tags: tuple[str, ...] = ()
     silenced: bool = False
     own: frozenset[str] = frozenset()  # the fields set for this job, and not by its supervisor
+    masker: Masker = field(default=Masker(), compare=False, repr=False)
 
     def delay(self, retries_so_far: int) -> float:
         """Seconds before the next attempt. A list's last entry repeats."""
@@ -71,7 +73,7 @@ class Policy:
         values, tags = Values(func, args, kwargs, dispatched_at), []
         for template in self.tags[:MAX_TAGS]:
             with contextlib.suppress(Exception):
-                tags.append(values.tag(template))
+                tags.append(values.tag(template, self.masker))
         return tuple(dict.fromkeys(filter(None, tags)))
 
 
@@ -112,6 +114,7 @@ class Policies:
         self._tables = config.jobs if config else {}
         self._downstreams = config.downstreams if config else {}
         self._defaults = _set_in(defaults, list(RetrySettings.model_fields))
+        self.masker = Masker(config.dashboard.secret_names if config else ())
         self._cached = lru_cache(maxsize=4096)(self._resolve)
 
     def resolve(self, name: str, func: Job | None) -> Policy:
@@ -136,7 +139,7 @@ class Policies:
             if pattern != name:
                 own |= _set_in(self._tables[pattern])
         own |= declared(func) | _set_in(self._tables.get(name))
-        return Policy(**(self._defaults | own), own=frozenset(own))
+        return Policy(**(self._defaults | own), own=frozenset(own), masker=self.masker)
 
     def _faults(self, name: str, func: Job) -> Iterator[str]:
         return self._policy_faults(self.resolve(name, func), func)

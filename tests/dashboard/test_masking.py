@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watchbill.dashboard.masking import MASK, MAX_TEXT, Masker
+from watchbill.core.masking import MASK, MAX_TEXT, Masker
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,17 @@ from watchbill.dashboard.masking import MASK, MAX_TEXT, Masker
         "GET https://api.example/x?access_token=hunter2&page=2",
         "redis://ana:hunter2@cache:6379/0",
         "Authorization: Bearer hunter2",
+        "401 for Authorization: Token hunter2",
+        "authorization: ApiKey hunter2",
+        'Authorization: Digest username="ana", response="hunter2"',
+        "Cookie: theme=dark; sid=hunter2",
+        "[('Accept', '*/*'), ('Authorization', 'Token hunter2')]",
+        "headers['X-Api-Key'] = 'hunter2'",
+        '{\\"password\\": \\"hunter2\\"}',
+        "Invalid API key: hunter2",
+        "Wrong password 'hunter2' for ana",
+        "mysqldump --password hunter2",
+        "verification_code=hunter2",
         "shop.CardDeclined: token=hunter2",
         "settings.SECRET_KEY: hunter2",
         "sk_live_hunter2hunter2",
@@ -35,6 +46,13 @@ def test_secrets_in_prose_are_masked(text):
     [
         "jobs.send('ana@example.com', author='bo', order=1234567890123456)",
         "KeyError: 'user'",
+        "Missing key: order_id",
+        "Missing key 'address_line1' in the order",
+        "Duplicate key: 4211",
+        "Unexpected token: END",
+        "Invalid signature: expired",
+        "f(cache_key='user:1', max_tokens=200, card_id=7)",
+        "The password is too short",
         "    raise\nshop.CardDeclined: Not enough funds",
         "3f2b8c1e-9a47-4d2e-b6f1-0c5d7e8a9b10 at 1798221600000",
         'File "/srv/shop/tokens.py", line 12, in make_token',

@@ -1,0 +1,3 @@
+from watchbill.core.masking import Masker
+
+__all__ = ["Masker"]
