@@ -65,12 +65,7 @@ def load_config(
     tables = merge(base, overlay)
     variables = _from_env_file(file, tables)
     if export:
-        if "env_file" not in tables:
-            env_file.refuse_if_unclear(file.parent)
-        env_file.export(variables)
-        named = expand(tables.get("env_file"), [])
-        if named and isinstance(named, str) and named != env_file.NAME and not variables:
-            unset.append(Problem(("env_file",), "names a file that cannot be read, or is empty"))
+        refuse(_export(file, tables, variables))
     config, faults = validate(expand(tables, unset, (), {**variables, **os.environ}))
     # A value whose variable is missing is wrong for that reason alone.
     unknown = {problem.place for problem in unset}
@@ -86,6 +81,14 @@ def load_config(
 def _from_env_file(config: Path, tables: Tables) -> dict[str, str]:
     named = expand(tables.get("env_file", env_file.NAME), [])
     return env_file.read(config.parent / named) if isinstance(named, str) else {}
+
+
+def _export(config: Path, tables: Tables, variables: dict[str, str]) -> Iterator[Problem]:
+    if "env_file" not in tables:
+        env_file.refuse_if_unclear(config.parent)
+    elif expand(tables["env_file"], []) not in (False, env_file.NAME) and not variables:
+        yield Problem(("env_file",), "names a file that cannot be read, or is empty")
+    env_file.export(variables)
 
 
 def _drop(table: object, keys: Iterable[str]) -> None:

@@ -21,6 +21,7 @@ DEFAULT_WAIT = 60.0
 class MetricsSettings(Table):
     snapshot_interval: PositiveDuration = 300
     retention: PositiveDuration = 7 * 86400
+    max_mb: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # None: 256, or a twentieth of maxmemory
 
 
 class Config(Table):
