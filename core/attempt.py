@@ -42,7 +42,8 @@ def failure_of(error: BaseException, *, timed_out: bool = False) -> Failure:
     if isinstance(error, RefusedError):
         return error.failure
     lines = traceback.format_exception(error)
-    message = traceback.format_exception_only(error)[-1].partition(": ")[2].strip()
+    # Not the last line of the traceback, which may be a note. This also copes with a __str__ that raises.
+    message = str(traceback.TracebackException(type(error), error, None)).strip()
     return Failure("timeout" if timed_out else "error", type(error).__name__, message, "".join(lines))
 
 

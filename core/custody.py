@@ -49,7 +49,7 @@ class OwnCustody:
         self._services, self._key, self._item = services, key, item
         self.token, self.owner, self.queue, self.info = token, owner, queue, info
         self.at = time.time()
-        self.since = max(info.enqueued_at or 0, info.due or 0) or None
+        self.since = info.waits_since
         self.gate: str | None = None
         self.comes_back = False  # whether the framework runs the job again if this host dies
 

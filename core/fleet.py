@@ -43,6 +43,9 @@ class SupervisorState(BaseModel):
     started_at: float
     seen_at: float = 0
     error: str | None = None  # why it is failing: its workers cannot boot
+    fixed: int | None = None  # the count that `watchbill scale` asked for
+    allowed: int | None = None  # how many of those its limits allow
+    limit: str = ""  # the limit that binds then, in words
     silent: bool = False  # set on reading: not heard from for more than two leases
 
 
@@ -60,7 +63,7 @@ class Decision(BaseModel):
 
 def _is_replaced(peer: SupervisorState, ours: SupervisorState, now: float) -> bool:
     """Whether an entry is our own dead predecessor's, which must not take a share of the demand or raise an alert."""
-    quiet = now - peer.seen_at
+    quiet = abs(now - peer.seen_at)
     # Not by the pid alone: containers can share a host name.
     dead = peer.silent or (quiet > 2 and not psutil.pid_exists(peer.pid))
     return quiet > FORGET_AFTER or (peer.host == ours.host and dead)
@@ -84,7 +87,7 @@ class Fleet:
         for peer in found:
             if _is_replaced(peer, state, now):
                 self.leave(peer.name, peer.id)
-            elif peer.id != state.id and now - peer.seen_at <= peer.lease:
+            elif peer.id != state.id and abs(now - peer.seen_at) <= peer.lease:
                 peers.append(peer)
         return peers
 
@@ -103,11 +106,11 @@ class Fleet:
         with self.store.redis.pipeline(transaction=False) as pipe:
             for decision in decisions:
                 key = self.store.key("decisions", connection, decision.queue)
-                pipe.lpush(key, decision.model_dump_json()).ltrim(key, 0, 199).expire(key, 7 * 86400)
+                pipe.lpush(key, decision.model_dump_json()).ltrim(key, 0, 49).expire(key, 7 * 86400)
             pipe.execute()
 
     def decisions(self, connection: str, queue: str, limit: int = 20) -> list[Decision]:
-        """The balancer's latest decisions about a queue, newest first; 200 are kept."""
+        """The balancer's latest decisions about a queue, newest first; 50 are kept."""
         texts = self.store.redis.lrange(self.store.key("decisions", connection, queue), 0, limit - 1)
         return [Decision.model_validate_json(text) for text in texts]
 
@@ -126,5 +129,5 @@ class Fleet:
     def _parse(texts: list[bytes], now: float) -> list[SupervisorState]:
         states = [SupervisorState.model_validate_json(text) for text in texts]
         for state in states:
-            state.silent = now - state.seen_at > 2 * state.lease
+            state.silent = abs(now - state.seen_at) > 2 * state.lease  # Redis's clock may have stepped back
         return states

@@ -34,6 +34,10 @@ class JobInfo(NamedTuple):
     due: float | None = None
     retries: int = 0
 
+    @property
+    def waits_since(self) -> float | None:
+        return max(self.enqueued_at or 0, self.due or 0) or None
+
 
 @dataclass(slots=True)
 class JobRun:

@@ -22,5 +22,4 @@ def release(services: Services) -> Released:
                 list_as_failed(lease, services, found[0], found[1].failure)
             failed, recovered = failed + bool(found), recovered + (not found)
     lease.surrender()
-    live = services.ledger.redis.zcard(f"{services.ledger.prefix}leases")
-    return Released(Holds(services.ledger).hand_back(), recovered, failed, live)
+    return Released(Holds(services.ledger).hand_back(), recovered, failed, services.ledger.leases())

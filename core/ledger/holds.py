@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
 from watchbill.core.ledger.ledger import Ledger
 
 
 class Terms(NamedTuple):
-    """Why a job is held and what ends the hold: a time, a gate, or for the fast lane a free process."""
+    """Why a job is held and what ends the hold: a time, a gate, its turn under a rate limit, or a free process."""
 
     id: str
     name: str
@@ -19,6 +20,7 @@ class Terms(NamedTuple):
     due: float | None = None
     gate: str | None = None
     check_in: float | None = None  # seconds until its gate is worth a look
+    last: bool | None = None  # it joins the end of its line, whatever its `since`
 
     def json(self) -> str:
         return json.dumps({name: value for name, value in self._asdict().items() if value is not None})
@@ -33,6 +35,22 @@ class HeldJob:
     since: float
     due: float | None
     gate: str | None
+
+
+class PacedLine(NamedTuple):
+    """The jobs of one name and queue that wait for their turn under the framework's own rate limit."""
+
+    queue: str
+    job: str
+
+    @property
+    def gate(self) -> str:
+        return f"rate_limit:{len(self.queue.encode())}:{self.queue}:{self.job}"
+
+    @classmethod
+    def of(cls, gate: bytes) -> "PacedLine":
+        _, length, names = gate.split(b":", 2)
+        return cls(names[: int(length)].decode(), names[int(length) + 1 :].decode())
 
 
 class Holds:
@@ -54,6 +72,12 @@ class Holds:
         """The queues that have holds."""
         return {field.decode().partition(":")[2] for field in self._redis.hkeys(f"{self._prefix}held")}
 
+    def unserved(self) -> list[str]:
+        """The queues that have holds, and no pool to claim them."""
+        queues = list(self.queues())
+        until, now = (self._redis.zmscore(f"{self._prefix}served", queues), self.ledger.now()) if queues else ([], 0)
+        return [queue for queue, at in zip(queues, until, strict=True) if (at or 0) <= now]
+
     def gates(self, limit: int = 100) -> list[tuple[str, float]]:
         """The gates that have jobs waiting, with the time at which each is worth a look, soonest first."""
         found = self._redis.zrange(f"{self._prefix}gates", 0, limit - 1, withscores=True)
@@ -65,14 +89,24 @@ class Holds:
         count, first = self._redis.pipeline(transaction=False).zcard(key).zrange(key, 0, 0, withscores=True).execute()
         return count, first[0][1] if first else None
 
+    def held_since(self, gate: str, moment: float) -> int:
+        return int(self._redis.zcount(f"{self._prefix}gate:{gate}", "-inf", moment))
+
     def wake(self, gate: str, room: int, check_in: float) -> int:
         """Let up to `room` jobs through a gate, oldest first, less those that are already on their way."""
-        return int(self.ledger.run("wake", gate, room, check_in))
+        return int(self.ledger.ask("wake", gate, room, check_in)["woken"])
+
+    def paced_lines(self) -> list[PacedLine]:
+        return [PacedLine.of(gate) for gate in self._redis.zrange(f"{self._prefix}paced", 0, -1)]
+
+    def give_turns(self, line: PacedLine, turns: int) -> bool:
+        """Returns whether more jobs wait in the line."""
+        return bool(self.ledger.ask("wake", line.gate, turns, 0)["more"])
 
     def promote(self, queue: str) -> tuple[int, float | None]:
         """Push due holds to the framework's lists, unless a supervisor will claim them where they are."""
-        moved, soonest = self.ledger.run("promote", queue, *self.ledger.broker.lists(queue))
-        return moved, None if soonest is None else float(soonest)
+        reply = self.ledger.ask("promote", queue, *self.ledger.broker.lists(queue))
+        return reply["moved"], reply.get("due_in")
 
     def revoke(self, ids: Sequence[str], seconds: float) -> None:
         for start in range(0, len(ids), 500):
@@ -96,7 +130,7 @@ class Holds:
         return [
             HeldJob(id.decode(), name.decode(), queue, reason.decode(), float(since), due, gate.decode() or None)
             for (id, due), (name, reason, since, gate) in zip(found, records, strict=True)
-            if reason and not (reason == b"rate_limit" and due is None)  # those are in two lines
+            if reason and (gate or due or reason == b"fast_lane")  # format 1 has a rate-limited job in two lines
         ]
 
     def items(self, ids: Sequence[str]) -> dict[str, bytes]:
@@ -108,13 +142,17 @@ class Holds:
 
     def hand_back(self) -> int:
         """Give every held job to the framework, with its due time and in its order."""
+        # Lanes are found by their keys, since a ledger that is known only by its URL may have other priority steps.
+        pattern = "".join(f"\\{char}" if char in "*?[]\\" else char for char in self._prefix) + "lane:*"
+        lanes = [key.decode().removeprefix(self._prefix) for key in self._redis.scan_iter(pattern, 1000)]
         # Each line goes to the front, so the lines that should run first go last.
-        lanes = [key.decode().removeprefix(self._prefix) for key in self._redis.scan_iter(self._lane_pattern(), 1000)]
-        lines = [f"{kind}:{queue}" for queue in self.queues() for kind in ("blocked", "due")]
-        return sum(self._empty(line) for line in [*lanes, *lines])
+        lines = [(queue, line) for queue in self.queues() for line in self._lines(queue)]
+        known = {line for _, line in lines}
+        return sum(self._empty(*each) for each in [*(("", lane) for lane in lanes if lane not in known), *lines])
 
-    def close_lanes(self, queue: str) -> int:
-        return sum(self._empty(line) for line in self._lanes(queue))
+    def close_lines(self, queue: str) -> int:
+        """Give back the jobs that wait only for a pool: slow ones beside the fast lane, and rate-limited ones."""
+        return sum(self._empty(queue, line) for line in [*self._lanes(queue), *self._paced(queue)])
 
     def size(self, queue: str) -> int:
         """How many jobs `clear` would drop."""
@@ -123,11 +161,12 @@ class Holds:
 
     def clear(self, queue: str) -> int:
         """Drop a queue's waiting, held and scheduled jobs. Running ones are left alone."""
-        dropped = sum(self._empty(line, "drop") for line in [*self._lanes(queue), f"blocked:{queue}", f"due:{queue}"])
+        dropped = sum(self._empty(queue, line, "drop") for line in self._lines(queue))
+        # Bounded by the length now, so that a busy producer cannot keep us here.
+        left = self.ledger.summaries([queue])[queue].listed
         for key in self.ledger.broker.lists(queue):
-            # Bounded by the length now, so that a busy producer cannot keep us here.
-            for _ in range(0, self._redis.llen(key), 500):
-                dropped += self.ledger.run("clear", queue, key)
+            while count := self.ledger.run("clear", queue, key, left):
+                dropped, left = dropped + count, left - count
         scheduled = int(self.ledger.run("clear_scheduled", queue, 0))
         for _ in range(0, scheduled, 500):
             self.ledger.run("clear_scheduled", queue, 500)
@@ -136,11 +175,17 @@ class Holds:
     def _lanes(self, queue: str) -> list[str]:
         return [f"lane:{key}" for key in self.ledger.broker.lists(queue)]
 
-    def _lane_pattern(self) -> str:
-        return "".join(f"\\{char}" if char in "*?[]\\" else char for char in self._prefix) + "lane:*"
+    def _paced(self, queue: str) -> list[str]:
+        return [f"gate:{line.gate}" for line in self.paced_lines() if line.queue == queue]
 
-    def _empty(self, line: str, mode: str = "") -> int:
-        total = 0
-        while moved := self.ledger.run("hand_back", line, mode):
-            total += moved
+    def _lines(self, queue: str) -> list[str]:
+        return [*self._lanes(queue), *self._paced(queue), f"blocked:{queue}", f"due:{queue}"]
+
+    def _empty(self, queue: str, line: str, mode: str = "") -> int:
+        total, more = 0, True
+        while more:
+            reply = self.ledger.ask("hand_back", queue, line, mode)
+            total, more = total + reply["moved"], reply.get("more", False)
+            if key := reply.get("refused"):
+                raise WatchbillError(f'The key "{key}" is not a list, so the jobs that are held for it stay held.')
         return total

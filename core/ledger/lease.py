@@ -4,12 +4,12 @@ import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, cast
 
 from watchbill.core.job import CrashRule, JobInfo
 from watchbill.core.ledger.holds import Terms
-from watchbill.core.ledger.ledger import Ledger, pairs
+from watchbill.core.ledger.ledger import Ledger
+from watchbill.core.ledger.reply import Reply
 
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
 Standing = Literal["ok", "taken", "missing", "revoked"]
@@ -67,6 +67,8 @@ class Lease:
         self.seconds = seconds
         self.id = id or uuid.uuid4().hex[:16]
         self._calls = 0
+        # It changes when another host takes one of our jobs, so a transaction can WATCH it.
+        self.taken_key = f"{ledger.prefix}taken:{self.id}"
 
     def claim(self, offers: list[Offer], most: int) -> tuple[list[Claim], float | None]:
         """Take up to `most` jobs, trying the offers in order. Also returns the seconds until a hold is due."""
@@ -74,9 +76,8 @@ class Lease:
         broker = self.ledger.broker
         plan = json.dumps([[*offer, broker.lists(offer.queue)] for offer in offers])
         tokens = f"{self.id}-{self._calls}-"
-        clock, soonest, rows = self.ledger.run_often("claim", self.id, self.seconds, tokens, most, plan)
-        claims = [self._claim(token.decode(), float(clock), *row) for token, *row in rows]
-        return claims, None if soonest is None else float(soonest)
+        reply = self.ledger.ask("claim", self.id, self.seconds, tokens, most, plan, often=True)
+        return [self._claim(reply, fields) for fields in reply["claims"]], reply.get("again_in")
 
     def start(
         self, claim: Claim, *, crashes: CrashRule, guarded: bool, pid: int, worker: str, tags: tuple[str, ...]
@@ -98,8 +99,8 @@ class Lease:
     ) -> tuple[Standing | Literal["unwritten"], Claim | None]:
         """End a claim and take the next job. With `unless`, run `commands` first, or do nothing if that key exists."""
         writes = [unless, *(word for words in commands for word in (len(words), *words))] if unless else []
-        standing, *row = self.ledger.run_often("finish", self.id, token, self.seconds, *(onward or ("", "")), *writes)
-        return standing.decode(), self._claim(onward.token, float(row[0]), *row[1:]) if row and onward else None
+        reply = self.ledger.ask("finish", self.id, token, self.seconds, *(onward or ("", "")), *writes, often=True)
+        return reply["standing"], self._claim(reply, reply["claim"]) if "claim" in reply else None
 
     def put_back(self, token: str, end: Literal["front", "back"] = "front") -> Standing:
         return self._standing("put_back", token, end)
@@ -111,27 +112,23 @@ class Lease:
         return self._standing("follow", token, number, key, item)
 
     def renew(self, serving: list[str]) -> Renewal:
-        now, owned, taken, lapsed = self.ledger.run("renew", self.id, self.seconds, *serving)
-        patience = {lease.decode(): float(seconds) for lease, seconds in lapsed}
-        return Renewal(float(now), {token.decode() for token in owned}, {token.decode() for token in taken}, patience)
+        reply = self.ledger.ask("renew", self.id, self.seconds, *serving)
+        return Renewal(float(reply["now"]), set(reply["owned"]), set(reply["taken"]), reply["lapsed"])
 
     def adopt(self, other: str) -> list[str]:
         return [token.decode() for token in self.ledger.run("adopt", self.id, self.seconds, other)]
 
     def inspect(self, token: str) -> Stranded | None:
-        flat, loaded = self.ledger.run("inspect", token)
-        record, data = pairs(flat), pairs(loaded)
-        if record.get(b"lease") != self.id.encode():
+        record = self.ledger.ask("inspect", token)
+        if record.get("lease") != self.id:
             return None
-        item, started = record[b"item"], record.get(b"started")
+        (item, data), started = record.job(record), record.get("started")
         info = self.ledger.broker.describe(item, data)
         if started:
-            info = info._replace(name=record[b"name"].decode())
-        claim = Claim(token, record[b"queue"].decode(), record[b"list"].decode(), item, data, info, float(started or 0))
-        pid = int(record[b"pid"]) if started else None
-        return Stranded(
-            claim, bool(started), bool(record.get(b"guarded")), pid, tuple(json.loads(record.get(b"tags", b"[]")))
-        )
+            info = info._replace(id=record["id"], name=record["name"])
+        claim = Claim(token, record["queue"], record["list"], item, data, info, float(started or 0))
+        pid, tags = int(record["pid"]) if started else None, tuple(json.loads(record.get("tags", "[]")))
+        return Stranded(claim, bool(started), bool(record.get("guarded")), pid, tags)
 
     def recover(self, token: str, cause: Cause) -> Verdict:
         return cast(Verdict, self.ledger.run("recover", self.id, token, cause).decode())
@@ -143,16 +140,14 @@ class Lease:
     def surrender(self) -> None:
         self.ledger.run("surrender", self.id)
 
-    def _claim(
-        self, token: str, now: float, queue: bytes, key: bytes, item: bytes, packed: bytes, *hold: bytes
-    ) -> Claim:
-        lengths, _, joined = packed.partition(b";")
-        ends = list(accumulate(map(int, lengths.split()), initial=0))
-        data = pairs([joined[start:end] for start, end in pairwise(ends)])
+    def _claim(self, reply: Reply, fields: dict[str, Any]) -> Claim:
+        item, data = reply.job(fields)
         info = self.ledger.broker.describe(item, data)
-        held_since, gate, reason = (part.decode() or None for part in hold or (b"", b"", b""))
-        since = float(held_since) if held_since else max(info.enqueued_at or 0, info.due or 0) or None
-        return Claim(token, queue.decode(), key.decode(), item, data, info, now, since, gate, reason)
+        since = float(fields["since"]) if "since" in fields else info.waits_since
+        place = fields["token"], fields["queue"], fields["list"]
+        return Claim(
+            *place, item, data, info, float(reply["now"]), since, fields.get("gate") or None, fields.get("held_for")
+        )
 
     def _standing(self, script: str, *args: str | bytes | float) -> Standing:
         return cast(Standing, self.ledger.run_often(script, self.id, *args).decode())

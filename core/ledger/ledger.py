@@ -1,40 +1,45 @@
 """One connection's ledger: its keys, its scripts, and reading it. lua/shared.lua lists the keys."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any, get_args
+from typing import Any
 from urllib.parse import quote
 
 from redis import Redis
 
 from watchbill.core.broker import Broker
-from watchbill.core.job import HoldReason, JobInfo
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger.line import Line
+from watchbill.core.ledger.reply import Reply, pairs
 from watchbill.core.scripts import Script, lua
 from watchbill.core.store import FORMAT
 
-REASONS: tuple[str, ...] = get_args(HoldReason)
+__all__ = ["Ledger", "RunningJob", "Summary", "pairs"]
+
+log = logging.getLogger("watchbill.ledger")
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
     """One queue. Reading it costs the same however many jobs there are."""
 
-    listed: int  # elements in the framework's own lists
-    due: int  # holds whose time has come
-    lane: int  # slow jobs that stepped aside for the fast lane
-    running: int  # claims
-    pulled: int  # a counter of the jobs that supervisors have taken from the lists; it may restart from 0
-    oldest_s: float | None  # age of the oldest hold that is due, in the lane or behind a gate
-    oldest_due_s: float | None
-    longest_running_s: float | None
     served: bool  # whether a supervisor serves the queue
     held_by: dict[str, int]  # every hold by reason, due and lane ones included
-    started: int = 0  # like `pulled`, a counter of the jobs that supervisors have started
-    next_due_s: float | None = None  # until the first timed hold is due, if none is yet
+    listed: int = 0  # elements in the framework's own lists
+    due: int = 0  # holds whose time has come
+    lane: int = 0  # slow jobs that stepped aside for the fast lane
+    running: int = 0  # claims
+    pulled: int = 0  # a counter of the jobs that supervisors have taken from the lists; it may restart from 0
+    started: int = 0  # the same for the jobs that they have started
+    missing: int = 0  # the same for the jobs whose record was evicted, expired or deleted before their turn
+    oldest_s: float | None = None  # age of the oldest hold that is due, in the lane or behind a gate
+    oldest_due_s: float | None = None
+    longest_running_s: float | None = None
+    error: str | None = None  # why one of its lists cannot be used
 
     @property
     def held(self) -> int:
@@ -50,10 +55,6 @@ class RunningJob:
     since: float
     lease: str
     tags: list[str]
-
-
-def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 @cache
@@ -81,6 +82,17 @@ class Ledger:
         """For a caller that repeats a failed call, since the line does not notice a closed connection beforehand."""
         return self.line.run(self.script(name), self.prefix, self.broker.key_prefix, *args)
 
+    def ask(self, name: str, *args: Any, often: bool = False) -> Reply:
+        """Run a script that replies with named fields."""
+        reply = Reply((self.run_often if often else self.run)(name, *args))
+        for job in reply.get("missing", ()):
+            log.error(
+                "Job %s of queue %s cannot run: its record has expired, or was evicted or deleted",
+                job["id"],
+                job["queue"],
+            )
+        return reply
+
     def register(self) -> None:
         """Leave what `watchbill release` needs to find this ledger from a URL alone."""
         self.run("register", self.namespace, FORMAT, json.dumps([self.broker.adapter, self.broker.key_prefix]))
@@ -91,29 +103,24 @@ class Ledger:
         # In batches, so that no call holds Redis for long.
         while batch := list(islice(names, 50)):
             asked = json.dumps([[queue, self.broker.lists(queue)] for queue in batch])
-            for queue, row in zip(batch, json.loads(self.run("summary", asked, json.dumps(REASONS))), strict=True):
-                oldest, oldest_due, longest = (float(age) if age else None for age in row[5:8])
-                held_by = {reason: int(count) for reason, count in zip(REASONS, row[9], strict=True) if count}
-                listed, due, lane, running, pulled = (int(count or 0) for count in row[:5])
-                found[queue] = Summary(
-                    listed,
-                    due,
-                    lane,
-                    running,
-                    pulled,
-                    oldest,
-                    oldest_due,
-                    longest,
-                    bool(row[8]),
-                    held_by,
-                    int(row[10] or 0),
-                    float(row[11]) if row[11] else None,
-                )
+            found.update(zip(batch, (Summary(**row) for row in self.ask("summary", asked)["rows"]), strict=True))
         return found
 
     def peek(self, key: str, count: int) -> list[tuple[bytes, JobInfo]]:
         """The next jobs of one list, up to about a megabyte of them."""
-        return [(item, self.broker.describe(item, pairs(data))) for item, data in self.run("peek", key, count)]
+        reply = self.ask("peek", key, count)
+        return [(item, self.broker.describe(item, data)) for item, data in map(reply.job, reply["jobs"])]
+
+    def now(self) -> float:
+        """By the clock that holds and leases go by."""
+        seconds, micros = self.redis.time()
+        return float(seconds + micros / 1e6)
+
+    def reconnect(self) -> None:
+        self.redis.connection_pool.disconnect()
+
+    def leases(self) -> int:
+        return int(self.redis.zcard(f"{self.prefix}leases"))
 
     def running(self, queue: str, offset: int = 0, limit: int = 50) -> list[RunningJob]:
         """The jobs that supervisors are running, longest first."""

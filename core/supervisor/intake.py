@@ -1,83 +1,110 @@
 """Claiming jobs for free workers, and holding those that cannot run yet."""
 
+import math
 import time
 from collections import Counter
 
-from watchbill.core.job import JobInfo
+from watchbill.core.job import HoldReason, JobInfo
 from watchbill.core.ledger import Claim, Holds, Offer, Terms
-from watchbill.core.supervisor.bell import POLL_WITHOUT_TRACKING, Bell
 from watchbill.core.supervisor.pacing import Pacing
 from watchbill.core.supervisor.scaling import Scaling
 from watchbill.core.supervisor.shares import Seats
 from watchbill.core.supervisor.worker import Kit
 from watchbill.core.supervisor.workers import Running, Worker, Workers
 
-NEVER = float("inf")
-
 
 class Intake:
     def __init__(self, kit: Kit, workers: Workers, scaling: Scaling) -> None:
-        self._lease, self._workers, self._scaling = kit.lease, workers, scaling
-        self._ledger = kit.lease.ledger
-        self._pacing = Pacing(kit.runner.rate_limit)
+        self._lease, self._workers, self._scaling, self._settings = kit.lease, workers, scaling, kit.settings
+        self._holds = Holds(kit.lease.ledger)
+        self._pacing = Pacing(self._holds, kit.runner.rate_limit, set(kit.settings.queues))
         self._sweeps: dict[tuple[str, str], tuple[int, float]] = {}  # (queue, list) to batch size and Redis time
         self._turn = 0
-        self.bell = Bell(self._ledger.redis)
-        self.ask_at = 0.0  # when claiming is next worth a try, unless the bell rings first
+        self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
+        self._lines_at = 0.0
+        self._watcher = scaling.watcher
         self.totals: Counter[str] = Counter()
 
+    @property
+    def due_at(self) -> float:
+        return min(self._claim_at, self._watcher.check_at, self._pacing.due_at(self._scaling.paused))
+
+    @property
+    def fileno(self) -> int | None:
+        """It can be read when a queue has changed; then call `hear`."""
+        return self._watcher.fileno
+
+    def hear(self) -> None:
+        self._watcher.hear()
+        self.claim_soon()
+
+    def claim_soon(self) -> None:
+        """A worker has become free, or a share has changed."""
+        self._claim_at = 0
+
+    def reconnect(self) -> None:
+        self._watcher.reset()
+
     def step(self, now: float) -> None:
+        if now >= self._watcher.check_at:
+            self._watcher.check(now)
+            self._watcher.read(self._scaling.paused)
+            self.claim_soon()
+        if now >= self._lines_at:
+            self._pacing.find_lines()
+            self._lines_at = now + 1
+        if now >= self._pacing.due_at(self._scaling.paused):
+            self._watcher.expect(self._pacing.give_turns(now, self._scaling.paused))
+            self.claim_soon()
         if self._sweeps:
             self._sweep()
-        if now >= self.ask_at:
-            self._fill(now)
+        if now >= self._claim_at:
+            self._fill(time.monotonic())
         if self._sweeps:
-            self.ask_at = 0
+            self.claim_soon()
 
-    def listen(self) -> bool:
-        """Arm the bell. Returns whether a job may have come before it was armed."""
-        queues = self._scaling.open_queues()
-        if self.bell.armed or not self.bell.works or not queues:
-            return False
-        lists = [key for queue in queues for key in self._ledger.broker.lists(queue)]
-        return self.bell.arm([*lists, *(f"{self._ledger.prefix}due:{queue}" for queue in queues)])
+    def close(self) -> None:
+        """As the last pool stops, the jobs that wait only for a pool go back to where other tools can see them."""
+        if all(peer.state == "draining" for peer in self._scaling.peers):
+            for queue in self._holds.queues() & set(self._settings.queues):
+                self._holds.close_lines(queue)
 
     def _fill(self, now: float) -> None:
-        self.ask_at = NEVER  # whatever frees a worker or changes a share resets it
-        idle = self._workers.idle(self._scaling.processes)
-        if idle:
+        self._claim_at = math.inf
+        idle, ready = self._workers.idle(self._scaling.processes), self._watcher.ready(now) - self._scaling.paused
+        if idle and ready:
             seats = self._scaling.seats(now)
             self._turn += 1
-            self._claim(seats.within_shares(self._turn), len(idle), idle, seats)
+            self._claim(seats.within_shares(ready, self._turn), len(idle), idle, seats)
             if idle:
-                self._claim(*seats.loans(len(idle)), idle, seats)
-            self._scaling.look_soon(any(seats.running[queue] >= share for queue, share in seats.shares.items()))
-        else:
+                self._claim(*seats.loans(ready, len(idle)), idle, seats)
+            self._scaling.look_soon(any(seats.running[queue] >= seats.shares[queue] for queue in ready))
+            if idle and self._watcher.read(self._scaling.paused):
+                self.claim_soon()
+        elif ready:
             self._scaling.look_soon(True)
-        if idle and self.listen():
-            self.ask_at = 0
-        elif idle and not self.bell.works:
-            self.ask_at = min(self.ask_at, now + POLL_WITHOUT_TRACKING)
+        self._claim_at = min(self._claim_at, self._watcher.next_due(now))
 
     def _claim(self, offers: list[Offer], most: int, idle: list[Worker], seats: Seats) -> None:
         if not offers or most <= 0:
             return
-        claims, soonest = self._lease.claim(offers, most)
+        claims, again_in = self._lease.claim(offers, most)
         now = time.monotonic()
-        if soonest is not None:
-            self.ask_at = min(self.ask_at, now + soonest)
+        if again_in is not None:
+            self._claim_at = min(self._claim_at, now + again_in)
         held = []
         for claim in claims:
-            terms = self._terms(claim.queue, claim.info, claim.at, claim.since, seats, fresh=not claim.held_for)
-            if terms := terms or self._pacing.terms(claim):
+            terms = self._terms(claim.queue, claim.info, claim.at, claim.since, seats, claim.held_for)
+            if not terms and not self._pacing.admits(claim, now):
+                terms = self._in_line("rate_limit", claim.queue, claim.info, claim.at, claim.since, claim.held_for)
+            if terms:
                 held.append((claim, terms))
             else:
                 self._hand_over(claim, idle.pop(0), seats, now)
         for claim, terms in held:
             self._lease.hold(claim.token, terms)
-            self.ask_at = 0
-            if terms.reason != "rate_limit":
-                self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
+            self.claim_soon()
+            self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
 
     def _hand_over(self, claim: Claim, worker: Worker, seats: Seats, now: float) -> None:
         worker.jobs[claim.token] = Running(claim, now)
@@ -91,13 +118,21 @@ class Intake:
             self.totals[claim.info.name] += 1
 
     def _terms(
-        self, queue: str, info: JobInfo, clock: float, since: float | None, seats: Seats, *, fresh: bool
+        self, queue: str, info: JobInfo, clock: float, since: float | None, seats: Seats, held_for: str | None = None
     ) -> Terms | None:
-        if fresh and info.due and info.due > clock:
+        if not held_for and info.due and info.due > clock:
             return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+        if held_for != "rate_limit" and self._pacing.has_line(queue, info.name):
+            return self._in_line("rate_limit", queue, info, clock, since, held_for)
         if seats.slow_room(queue) == 0 and self._scaling.lane.is_slow(info.name):
-            return Terms(info.id, info.name, "fast_lane", since or clock - self._scaling.oldest(queue))
+            return self._in_line("fast_lane", queue, info, clock, since, None)
         return None
+
+    def _in_line(
+        self, reason: HoldReason, queue: str, info: JobInfo, clock: float, since: float | None, held_for: str | None
+    ) -> Terms:
+        """A job that was let through too soon keeps its place."""
+        return Terms(info.id, info.name, reason, since or clock - self._scaling.oldest(queue), last=held_for != reason)
 
     def _sweep(self) -> None:
         """Where one job had to be held, those behind it often must be too. Move them in batches, without claims."""
@@ -106,11 +141,10 @@ class Intake:
         for (queue, key), (size, offset) in list(self._sweeps.items()):
             del self._sweeps[queue, key]
             batch = []
-            seen = self._ledger.peek(key, size)
+            seen = self._lease.ledger.peek(key, size)
             for item, info in seen:
-                since = max(info.enqueued_at or 0, info.due or 0) or None
-                if not (terms := self._terms(queue, info, now + offset, since, seats, fresh=True)):
+                if not (terms := self._terms(queue, info, now + offset, info.waits_since, seats)):
                     break
                 batch.append((item, terms))
-            if batch and Holds(self._ledger).divert(queue, key, batch) == len(seen):
+            if batch and self._holds.divert(queue, key, batch) == len(seen):
                 self._sweeps[queue, key] = min(size * 4, 256), offset

@@ -5,7 +5,6 @@ import logging
 import signal
 import time
 
-from watchbill.core.ledger import Holds
 from watchbill.core.outage import Contact
 from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
@@ -30,9 +29,10 @@ class Pool:
     def __init__(self, kit: Kit, master: Channel, master_id: str) -> None:
         settings = kit.settings
         self._kit, self._settings, self._master = kit, settings, master
+        self._ledger, self._failover = kit.services.ledger, kit.services.failover
         self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         # After an outage, other hosts give us one lease to come back.
-        self._contact = Contact(f"Redis at {kit.lease.ledger.broker.endpoint}", longest_pause=kit.lease.seconds / 4)
+        self._contact = Contact(f"Redis at {self._ledger.broker.endpoint}", longest_pause=kit.lease.seconds / 4)
         self._workers = Workers(kit, self._detach)
         self._companion = Companion(kit, self._detach)
         self._scaling = Scaling(kit, settings, self._workers)
@@ -40,7 +40,7 @@ class Pool:
         self._recovery = Recovery(kit.lease, kit.services, self._workers, self._contact)
         self._reporter = Reporter(kit, settings, self._workers, self._scaling, master_id)
         self._recycling = Recycling(kit, settings)
-        self._tick_at = self._renew_at = 0.0
+        self._tick_at = 0.0
         self._draining = self._announced = self._relaying = False
         self._can_relay = can_relay(settings, kit.runner)
         self._interrupt_at = float("inf")
@@ -58,7 +58,7 @@ class Pool:
 
     def _finished(self) -> bool:
         # With Redis away, claims that are left go to whichever host finds our lease run out.
-        return self._draining and not self._workers.all and (not self._recovery.lost or self._contact.lost)
+        return self._draining and not self._workers.all and (not self._recovery.pending or self._contact.lost)
 
     def _step(self, now: float) -> float:
         """Returns when it next has something to do."""
@@ -66,9 +66,8 @@ class Pool:
             self._tick(now)
         if now >= self._interrupt_at:
             self._interrupt()
-        if now >= self._reporter.due_at and self._reporter.step(now, self._draining):
-            self._scaling.look_at = self._intake.ask_at = 0
-            self._intake.bell.armed = False
+        if now >= self._reporter.due_at:
+            self._reporter.step(now, self._draining)
         forking_on = self._workers.resize(0 if self._draining else self._scaling.processes)
         if now >= self._contact.retry_at and now >= self._redis_due_at():
             with self._contact.attempt():
@@ -83,33 +82,26 @@ class Pool:
         return 0 if forking_on else min(due, deadline, self._tick_at, self._reporter.due_at, self._interrupt_at)
 
     def _redis_due_at(self) -> float:
-        if self._recovery.lost or self._contact.lost:
+        if self._contact.lost:
             return 0
-        return self._renew_at if self._draining else min(self._renew_at, self._scaling.look_at, self._intake.ask_at)
+        serving = () if self._draining else (self._scaling.due_at, self._intake.due_at)
+        return min([self._recovery.due_at, *serving])
 
     def _use_redis(self, now: float) -> None:
-        if self._contact.lost or self._kit.services.failover.moved():
-            self._kit.lease.ledger.redis.connection_pool.disconnect()
+        if self._contact.lost or self._failover.moved():
+            self._ledger.reconnect()
             self._contact.interrupted()
-            self._intake.bell.reset()
-            self._renew_at = self._intake.ask_at = 0
-        if now >= self._renew_at:
-            pause = self._recovery.renew([] if self._draining else list(self._settings.queues))
-            self._renew_at = time.monotonic() + pause
-            # A bell can go deaf without a sign, so a look now and then does not rely on it.
-            self._intake.ask_at, self._intake.bell.armed = 0, False
-        self._kit.services.failover.check()
+            self._intake.reconnect()
+            self._recovery.renew_soon()
+        self._recovery.renew(now, [] if self._draining else list(self._settings.queues))
+        self._failover.check()
         self._recovery.step()
         if self._draining:
             return
         self._intake.step(now)
-        if now >= self._scaling.look_at:
-            before = self._scaling.shares
+        if now >= self._scaling.due_at:
             self._scaling.look(now)
-            if self._scaling.shares != before or self._scaling.waiting:
-                self._intake.ask_at = 0
-            elif self._intake.listen():
-                self._scaling.look_soon(False)
+            self._intake.claim_soon()
 
     def _tick(self, now: float) -> None:
         self._tick_at = now + 0.5
@@ -123,24 +115,23 @@ class Pool:
         serving = self._workers.serving()
         if self._workers.boot_error:
             self._master.send(Trouble(self._workers.boot_error))
-        elif self._scaling.look_at and (any(worker.ready for worker in serving) or not self._scaling.processes):
+        elif self._scaling.has_looked and (any(worker.ready for worker in serving) or not self._scaling.processes):
             self._master.send("ready")
         else:
             return
         self._announced = True
 
     def _wait(self, seconds: float) -> None:
-        companion, bell = self._companion.channel, self._intake.bell
+        companion, queues = self._companion.channel, self._intake.fileno
         ours, workers = [self._master, *filter(None, [companion])], [worker.channel for worker in self._workers.all]
-        if self._relaying and self._intake.ask_at:
+        if self._relaying and self._intake.due_at:
             # Workers that feed themselves need no answer, so their news is read in batches.
-            self._waker.wait(min(seconds, BATCH), ours, bell.fileno)
+            self._waker.wait(min(seconds, BATCH), ours, queues)
             seconds = 0
         self._relaying = False
-        ready = self._waker.wait(seconds, [*ours, *workers], bell.fileno)
-        if bell.fileno in ready:
-            bell.hear()
-            self._intake.ask_at = 0
+        ready = self._waker.wait(seconds, [*ours, *workers], queues)
+        if queues in ready:
+            self._intake.hear()
         for worker in self._workers.all:
             if worker.channel.fileno() in ready:
                 self._hear_worker(worker)
@@ -158,7 +149,7 @@ class Pool:
         now = time.monotonic()
         for message in worker.channel.arrived():
             if not (isinstance(message, Ended) and message.next):
-                self._intake.ask_at = 0
+                self._intake.claim_soon()
             if isinstance(message, Ended):
                 self._ended(worker, message, now)
             elif isinstance(message, Lost):
@@ -188,7 +179,7 @@ class Pool:
 
     def _lost(self, worker: Worker, lost: Lost) -> None:
         if job := worker.jobs.pop(lost.token, None):
-            self._recovery.lost[lost.token] = loss_of(job.ended_by, job.limit, f"lost its thread to {lost.exception}")
+            self._recovery.add(lost.token, loss_of(job.ended_by, job.limit, f"lost its thread to {lost.exception}"))
         if worker.leaving:
             self._workers.retire(worker)
 
@@ -198,11 +189,12 @@ class Pool:
             self._workers.remove(worker, status)
             for token, job in worker.jobs.items():
                 if worker.cut_off:
-                    self._recovery.lost[token] = Loss("final", worker.cut_off, tell_framework=False)
+                    self._recovery.add(token, Loss("final", worker.cut_off, tell_framework=False))
                 else:
-                    self._recovery.lost[token] = loss_of(job.ended_by, job.limit, forking.describe_exit(status))
+                    self._recovery.add(token, loss_of(job.ended_by, job.limit, forking.describe_exit(status)))
             # The renewal finds a claim that it made and never announced.
-            self._intake.ask_at = self._renew_at = 0
+            self._recovery.renew_soon()
+            self._intake.claim_soon()
             self._reporter.soon()
 
     def _obey(self, message: object, sender: Channel) -> None:
@@ -219,7 +211,7 @@ class Pool:
                 pids = [worker.pid for worker in self._workers.all if not worker.cut_off]
                 sender.send(Roster(pids, jobs, dict(self._intake.totals)))
             case Scale(processes):
-                self._scaling.fixed, self._scaling.look_at = processes, 0
+                self._scaling.fix(processes)
             case Stop(token, number):
                 self._workers.issue_passes(())
                 for worker in self._workers.all:
@@ -236,7 +228,7 @@ class Pool:
             return
         self._draining = True
         self._kit.title("pool (stopping)")
-        self._reporter.due_at = 0
+        self._reporter.at_once()
         if running := sum(1 for _ in self._workers.running()):
             log.info("%s: stopping once %d running jobs have finished", self._kit.supervisor, running)
         if self._settings.shutdown_grace is not None:
@@ -252,9 +244,7 @@ class Pool:
         if not self._contact.lost:
             with self._contact.attempt():
                 self._kit.lease.surrender()
-                if self._settings.fast_lane and not self._scaling.peers:
-                    for queue in self._settings.queues:
-                        Holds(self._kit.lease.ledger).close_lanes(queue)
+                self._intake.close()
         if not self._contact.lost:
             self._reporter.leave()
         self._kit.runner.close()

@@ -82,25 +82,44 @@ def list_as_failed(lease: Lease, services: Services, stranded: Stranded, failure
 class Recovery:
     def __init__(self, lease: Lease, services: Services, workers: Workers, contact: Contact) -> None:
         self._lease, self._services, self._workers, self._contact = lease, services, workers, contact
-        self.lost: dict[str, Loss] = {}
-        self._renewed_at = time.monotonic()
+        self._lost: dict[str, Loss] = {}
+        self._renewed_at, self._renew_at = time.monotonic(), 0.0
+        self._clock_offset = float("inf")  # Redis's clock, less the monotonic one
         self._succeeded: OrderedDict[str, None] = OrderedDict()
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._lost)
+
+    @property
+    def due_at(self) -> float:
+        return 0 if self._lost else self._renew_at
+
+    def add(self, token: str, loss: Loss) -> None:
+        self._lost[token] = loss
+
+    def renew_soon(self) -> None:
+        self._renew_at = 0
 
     def succeeded(self, token: str) -> None:
         self._succeeded[token] = None
         if len(self._succeeded) > 20_000:
             self._succeeded.popitem(last=False)
 
-    def renew(self, serving: list[str]) -> float:
-        """Returns the seconds until the next renewal."""
+    def renew(self, now: float, serving: list[str]) -> None:
+        """If it is time to."""
+        if now < self._renew_at:
+            return
         renewal = self._lease.renew(serving)
         now = time.monotonic()
         # Whatever kept us from Redis may have kept the others from it too.
-        if now - self._renewed_at > self._lease.seconds / 2:
+        # And when Redis's clock steps forward, every lease looks as if it had run out.
+        stepped = renewal.now - now - self._clock_offset
+        if max(now - self._renewed_at, stepped) > self._lease.seconds / 2:
             self._contact.interrupted()
-        self._renewed_at = now
+        self._renewed_at, self._clock_offset = now, renewal.now - now
 
-        known = set(self.lost)
+        known = set(self._lost)
         for worker in self._workers.all:
             known.update(worker.jobs)
             if taken := [job.claim.info.name for token, job in worker.jobs.items() if token in renewal.taken]:
@@ -114,23 +133,27 @@ class Recovery:
             if token in self._succeeded:
                 self._lease.finish(token)
             else:
-                self.lost[token] = HOST_LOST
+                self._lost[token] = HOST_LOST
+        self._renew_at = now + self._adopt(renewal.lapsed)
+
+    def _adopt(self, lapsed: dict[str, float]) -> float:
+        """Returns the seconds until the next renewal."""
         pause = min(1, self._lease.seconds / 4)
-        for other, patience in renewal.lapsed.items():
+        for other, patience in lapsed.items():
             if (left := patience - self._contact.unbroken()) > 0:
                 pause = min(pause, left)
             elif tokens := self._lease.adopt(other):
                 log.warning("A supervisor's lease ran out; recovering its %d jobs", len(tokens))
-                self.lost.update(dict.fromkeys(tokens, HOST_LOST))
+                self._lost.update(dict.fromkeys(tokens, HOST_LOST))
         return pause
 
     def step(self) -> None:
         # Last first, so that jobs which go back to the front keep their order.
-        for token in list(reversed(self.lost))[:20]:
-            loss = self.lost[token]
+        for token in list(reversed(self._lost))[:20]:
+            loss = self._lost[token]
             if found := recover(self._lease, self._services, token, loss):
                 self._end(*found, loss.tell_framework)
-            del self.lost[token]
+            del self._lost[token]
 
     def _end(self, stranded: Stranded, cut_off: CutOff, tell_framework: bool) -> None:
         info = stranded.claim.info

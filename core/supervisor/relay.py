@@ -35,9 +35,8 @@ class Relay:
         self._pool, self._tokens = os.getppid(), f"{lease.id}-r{os.getpid()}-"
         self._max_jobs = settings.max_jobs or runner.max_jobs or float("inf")
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
-        lists = {queue: [queue, lease.ledger.broker.lists(queue)] for queue in settings.queues}
-        in_order = json.dumps(list(lists.values()))
-        self._where = {queue: in_order if settings.balance is False else json.dumps([lists[queue]]) for queue in lists}
+        self._broker, self._settings = lease.ledger.broker, settings
+        self._where: dict[str, str | None] = {}
         self.finished = 0
 
     def onward(self, queue: str) -> Onward | None:
@@ -45,7 +44,15 @@ class Relay:
         worn_out = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
         if not self._permit.valid or worn_out or os.getppid() != self._pool:
             return None
-        return Onward(f"{self._tokens}{self.finished + 1}", self._where[queue])
+        if queue not in self._where:
+            self._where[queue] = self._queues_to_try(queue)
+        return Onward(f"{self._tokens}{self.finished + 1}", where) if (where := self._where[queue]) else None
+
+    def _queues_to_try(self, queue: str) -> str | None:
+        """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""
+        served = self._settings.queues
+        queues = served[: served.index(queue) + 1] if self._settings.balance is False else (queue,)
+        return json.dumps([[each, self._broker.lists(each)] for each in queues]) if len(queues) <= 8 else None
 
     def may_start(self, claim: Claim) -> bool:
         """A job that must be held is left to the pool."""

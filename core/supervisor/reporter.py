@@ -38,27 +38,29 @@ class Reporter:
     def soon(self) -> None:
         self.due_at = min(self.due_at, max(self._reported_at + 0.25, self._contact.retry_at))
 
-    def step(self, now: float, draining: bool) -> bool:
-        """Returns whether the pauses changed."""
-        kit, scaling, before = self._kit, self._scaling, self._scaling.paused
+    def at_once(self) -> None:
+        self.due_at = 0
+
+    def step(self, now: float, draining: bool) -> None:
+        kit, scaling = self._kit, self._scaling
         with self._contact.attempt():
             self._failover.moved()
             kit.services.guards.keep_alive(kit.lease.id, kit.lease.seconds)
             pauses, connection = self._controls.pauses(), kit.services.connection
-            scaling.paused = {
+            paused = {
                 queue
                 for queue in self._settings.queues
                 if any(pause.covers(kit.supervisor, connection, queue) for pause in pauses)
             }
+            scaling.follow_fleet(paused, scaling.peers)
             kit.services.recorder.flush()
             peers = self._fleet.report(self._state(draining))
             # During a reload, our own run's other pool is about to hand over; it is not another host.
-            scaling.peers = [peer for peer in peers if peer.master != self._master]
+            scaling.follow_fleet(paused, [peer for peer in peers if peer.master != self._master])
             self._record_decisions()
             if self._settings.fast_lane and now - self._recalled_at > 60:
                 self._recall(now)
         self._reported_at, self.due_at = now, max(now + self._every, self._contact.retry_at)
-        return scaling.paused != before
 
     def leave(self) -> None:
         with self._contact.attempt():
@@ -114,4 +116,5 @@ class Reporter:
             lease=self._kit.lease.seconds,
             started_at=self._started_at,
             error=error,
+            **(scaling.scaled._asdict() if scaling.scaled else {}),
         )

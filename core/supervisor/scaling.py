@@ -1,12 +1,17 @@
 """Feeding the balancer, and holding its latest plan."""
 
 import logging
+import math
+import time
 from collections import Counter
+from typing import NamedTuple
 
 from watchbill.core.balancer import Host, Memory, Meter, Plan, Reading, balance
+from watchbill.core.balancer.decide import _ceiling
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.job import JobRun
+from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.supervisor.lane import Lane
 from watchbill.core.supervisor.recycling import processes_that_fit
 from watchbill.core.supervisor.shares import Seats
@@ -19,26 +24,50 @@ log = logging.getLogger("watchbill.pool")
 SOON, BUSY, IDLE = 0.1, 0.5, 2.0
 
 
+class Scaled(NamedTuple):
+    """What `watchbill scale` asked for, how much of it the limits allow, and which of them binds."""
+
+    fixed: int
+    allowed: int
+    limit: str
+
+
 class Scaling:
     def __init__(self, kit: Kit, settings: SupervisorSettings, workers: Workers) -> None:
         self._kit, self._settings, self._workers = kit, settings, workers
         self._meters = {queue: Meter() for queue in settings.queues}
         self._plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
         self._oldest: dict[str, float] = {}
-        self._next_due: dict[str, float | None] = {}
-        self._looked_at = self._measured_at = float("-inf")
+        self._were_active: set[str] = set()
+        self._errors: dict[str, str | None] = {}
+        self.watcher = QueueWatcher(kit.lease.ledger, settings.queues)
+        self._looked_at = self._measured_at = -math.inf
         self._fit: int | None = None
         self.lane = Lane(settings.wait_target)
         self.shares = dict(self._plan.shares)
         self.reasons: dict[str, str] = {}
         self.processes = 0
-        self.look_at = 0.0
-        self.waiting = False
-        # Set from outside. Until the pauses have been read, every queue counts as paused.
+        self.due_at = 0.0
+        self._waiting = False
+        # Until the pauses have been read, every queue counts as paused.
         self.paused = set(settings.queues)
         self.peers: list[SupervisorState] = []
-        self.fixed: int | None = None
+        self._fixed: int | None = None
+        self.scaled: Scaled | None = None
         self.changes: list[tuple[str, int, int, str]] = []  # queue, before, after, reason
+
+    @property
+    def has_looked(self) -> bool:
+        return self._looked_at > -math.inf
+
+    def fix(self, processes: int | None) -> None:
+        """As `watchbill scale` asks. None returns to the config."""
+        self._fixed, self.due_at = processes, 0
+
+    def follow_fleet(self, paused: set[str], peers: list[SupervisorState]) -> None:
+        if paused != self.paused:
+            self.due_at = 0
+        self.paused, self.peers = paused, peers
 
     def open_queues(self) -> list[str]:
         return [queue for queue in self._settings.queues if queue not in self.paused]
@@ -48,7 +77,7 @@ class Scaling:
 
     def look_soon(self, crowded: bool) -> None:
         can_change = self.processes < self._settings.max_processes or len(self._meters) > 1
-        self.look_at = min(self.look_at, self._looked_at + (SOON if crowded and can_change else BUSY))
+        self.due_at = min(self.due_at, self._looked_at + (SOON if crowded and can_change else BUSY))
 
     def finished(self, run: JobRun, now: float) -> None:
         if run.runtime_s is not None and run.queue in self._meters:
@@ -77,8 +106,10 @@ class Scaling:
 
     def look(self, now: float) -> None:
         readings = self._read(now)
-        self.waiting = any(reading.waiting for reading in readings.values())
-        self._plan = balance(self._settings, readings, self._plan.memory, now, self._host(now))
+        self._waiting = any(reading.waiting for reading in readings.values())
+        host = self._host(now)
+        self._plan = balance(self._settings, readings, self._plan.memory, now, host)
+        self.scaled = None if self._fixed is None else Scaled(self._fixed, *_ceiling(self._settings, host))
         before = self.shares
         self.shares, self.processes, self.reasons = (
             dict(self._plan.shares),
@@ -92,21 +123,26 @@ class Scaling:
                 reason = self.reasons.get(queue, "")
                 log.info("%s: %s goes from %d to %d: %s", self._kit.supervisor, queue, before[queue], share, reason)
                 self.changes = [*self.changes[-200:], (queue, before[queue], share, reason)]
-        # A queue with no process is offered no claim, so nothing else would notice its hold come due.
-        due = (seconds for queue, seconds in self._next_due.items() if seconds and not self.shares[queue])
-        self._looked_at, self.look_at = now, now + min(IDLE, min(due, default=IDLE))
-        if self.waiting or any(reading.running for reading in readings.values()):
-            self.look_soon(self.waiting)
+        self._looked_at, self.due_at = now, now + IDLE
+        if self._waiting or any(reading.running for reading in readings.values()):
+            self.look_soon(self._waiting)
 
     def _read(self, now: float) -> dict[str, Reading]:
         ages: dict[str, list[float]] = {queue: [] for queue in self._meters}
         for _, job in self._workers.running():
             ages[job.claim.queue].append(now - job.since)
-        readings = {}
-        for queue, summary in self._kit.lease.ledger.summaries(self._settings.queues).items():
-            meter = self._meters[queue]
+        # The others are empty, and have been since they were last read.
+        self.watcher.read(self.paused)
+        active = self.watcher.take_changed() | self.watcher.ready(time.monotonic())
+        for queue, summary in self._kit.lease.ledger.summaries(list(active | self._were_active)).items():
             # Jobs behind a gate are left out: another process would not help them.
-            meter.observe(now, summary.listed + summary.due + summary.lane, summary.started)
+            self._meters[queue].observe(now, summary.listed + summary.due + summary.lane, summary.started)
+            if summary.error and summary.error != self._errors.get(queue):
+                log.error("%s: queue %s cannot be served. %s", self._kit.supervisor, queue, summary.error)
+            self._errors[queue] = summary.error
+        self._were_active = active
+        readings = {}
+        for queue, meter in self._meters.items():
             readings[queue] = meter.reading(
                 now,
                 running=len(ages[queue]),
@@ -114,12 +150,12 @@ class Scaling:
                 paused=queue in self.paused,
                 longest_running_s=max(ages[queue], default=0),
             )
-            self._oldest[queue], self._next_due[queue] = readings[queue].oldest_s, summary.next_due_s
+            self._oldest[queue] = readings[queue].oldest_s
         return readings
 
     def _host(self, now: float) -> Host:
         settings = self._settings
-        if self.waiting and self.processes < settings.max_processes and now - self._measured_at > 2:
+        if self._waiting and self.processes < settings.max_processes and now - self._measured_at > 2:
             self._fit, self._measured_at = processes_that_fit(self._workers.serving()), now
         peers = [peer for peer in self.peers if peer.state in ("running", "paused")]
         return Host(
@@ -127,7 +163,7 @@ class Scaling:
             index=sum(peer.id < self._kit.lease.id for peer in peers),
             peer_processes=sum(peer.processes for peer in peers),
             memory_ceiling=None if self._kit.threaded else self._fit,
-            fixed=settings.max_processes if self._kit.threaded and self.fixed is None else self.fixed,
+            fixed=settings.max_processes if self._kit.threaded and self._fixed is None else self._fixed,
         )
 
     def _keep_lanes_free(self, now: float) -> None:
@@ -137,7 +173,7 @@ class Scaling:
         ceiling = min(settings.max_processes, (settings.fleet_max_processes or 10**9) - others, self._fit or 10**9)
         for queue in seats.lanes & set(seats.shares):
             full = 0 < self.shares[queue] <= seats.slow[queue]
-            if full and settings.balance == "auto" and self.fixed is None and self.processes < ceiling:
+            if full and settings.balance == "auto" and self._fixed is None and self.processes < ceiling:
                 self.shares[queue] += 1
                 self.processes += 1
                 self.reasons[queue] = "slow jobs fill the others, so one is added for the fast lane"

@@ -25,23 +25,22 @@ class Seats:
         slow = self.slow.total() if self.settings.balance is False else self.slow[queue]
         return max(0, self.shares[queue] - 1 - slow)
 
-    def within_shares(self, turn: int) -> list[Offer]:
-        queues = list(self.shares)
+    def within_shares(self, ready: set[str], turn: int) -> list[Offer]:
+        """`ready` has the queues that may have a job."""
+        queues = [queue for queue in self.shares if queue in ready]
         if self.settings.balance is not False and len(queues) > 1:
             # The queue that is furthest below its share goes first, and equals take turns.
             queues = queues[turn % len(queues) :] + queues[: turn % len(queues)]
             queues.sort(key=lambda queue: self.running[queue] / max(1, self.shares[queue]))
         return [offer for queue in queues for offer in self._offer(queue, self.shares[queue] - self.running[queue])]
 
-    def loans(self, free: int) -> tuple[list[Offer], int]:
+    def loans(self, ready: set[str], free: int) -> tuple[list[Offer], int]:
         """Offers to the queues that have used their share, and how many processes they may borrow in all."""
         if self.settings.balance != "auto":
             return [], 0
         floor = self.settings.min_processes
-        spare = free - sum(max(0, floor - self.running[queue]) for queue in self.shares)
-        full = [
-            queue for queue, share in self.shares.items() if self.running[queue] >= share and queue not in self.capped
-        ]
+        spare = free - (floor and sum(max(0, floor - self.running[queue]) for queue in self.shares))
+        full = [queue for queue in sorted(ready - self.capped) if self.running[queue] >= self.shares[queue]]
         full.sort(key=lambda queue: self.running[queue])
         return [offer for queue in full for offer in self._offer(queue, spare)], spare
 

@@ -99,7 +99,7 @@ def test_offers_keep_within_shares_and_leave_the_lane_free(rows, turn):
         SupervisorSettings(queues=names), shares, {name for name in names if lanes[name]}, running, Counter(slow)
     )
     for name in names:
-        offers = [offer for offer in seats.within_shares(turn) if offer.queue == name]
+        offers = [offer for offer in seats.within_shares(set(names), turn) if offer.queue == name]
         assert sum(offer.jobs for offer in offers) == max(0, shares[name] - running[name])
         if lanes[name] and shares[name] > 1:
             assert sum(offer.jobs for offer in offers if offer.slow) <= max(0, shares[name] - 1 - slow[name])

@@ -3,7 +3,7 @@
 from support.looking import failed, only_celery, summary
 from support.waiting import until
 
-from watchbill.core.ledger import Holds, Lease, Offer, Terms
+from watchbill.core.ledger import Lease, Offer
 
 ODD = """
     import multiprocessing, os, sys, jobs
@@ -41,12 +41,3 @@ def test_large_messages_are_claimed_a_few_at_a_time(site):
     site.send_many("quick", [("x" * 500_000,)] * 5)
     claims, again_in = Lease(site.project().ledger("main"), 10).claim([Offer("q", 5)], 5)
     assert (len(claims), again_in) == (2, 0)
-
-
-@only_celery
-def test_a_summary_says_when_to_wake_a_queue_that_has_no_process(site):
-    site.configure()
-    assert summary(site).next_due_s is None
-    terms = Terms("id", "job", "countdown", due=site.redis.time()[0] + 100)
-    Holds(site.project().ledger("main")).add("q", "q", b"message", terms)
-    assert 50 < summary(site).next_due_s <= 100

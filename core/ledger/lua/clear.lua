@@ -1,6 +1,10 @@
--- Drop a batch of a list's jobs. ARGV: queue, list. Returns how many.
+-- Drop a batch of a list's jobs. ARGV: queue, list, how many at most. Returns how many.
 writes()
-local items = call(framework.pop, ARGV[4], 500) or {}
-for _, item in ipairs(items) do framework.discard(ARGV[3], item) end
-call('HINCRBY', P .. 'pulled', ARGV[3], #items)
-return #items
+local dropped = 0
+while dropped < tonumber(ARGV[5]) and not spent() do
+  local item = pop(ARGV[3], ARGV[4])
+  if not item then break end
+  framework.discard(ARGV[3], item)
+  dropped, handled = dropped + 1, handled + 2000 + #item
+end
+return dropped

@@ -2,20 +2,39 @@
 -- worker's next job, which saves a busy worker the trip through its pool.
 -- ARGV: lease, token, the lease's length; the next claim's token or '', and where to look as JSON [[queue, [lists]]];
 -- then optionally a key that must not exist, and the commands to run, each as its word count and its words.
--- Returns the standing ('unwritten' if there were commands and they were not run), then the next claim if any.
+-- Replies: standing ('unwritten' if there were commands and they were not run), now, and the next claim if any.
 writes()
 local lease, next_token = ARGV[3], ARGV[6]
 
-local function next_claim(standing)
-  local found = call('HMGET', P .. 'claim:' .. next_token, 'queue', 'list', 'item')
-  return {standing, stamp(now), found[1], found[2], found[3], packed(framework.load(found[3]) or {})}
+local function answer(standing, next_claim) return reply({standing = standing, now = stamp(now), claim = next_claim}) end
+
+local function claim_next()
+  for _, offer in ipairs(cjson.decode(ARGV[7])) do
+    local queue = offer[1]
+    -- Due holds come first, and are the pool's to hand out.
+    if call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then return nil end
+    for _, list in ipairs(offer[2]) do
+      local item = pop(queue, list)
+      if item then
+        keep_lease(lease, ARGV[5])
+        return open(lease, next_token, queue, list, item)
+      end
+    end
+  end
 end
 
 local claim, why = owned(lease, ARGV[4])
-if why == 'taken' then return {why} end
-if ARGV[8] and (not claim or call('EXISTS', ARGV[8]) == 1) then return {'unwritten'} end
--- This is a repeat of a call whose reply was lost.
-if not claim then return next_token ~= '' and owned(lease, next_token) and next_claim(why) or {why} end
+if why == 'taken' then return answer(why) end
+if ARGV[8] and (not claim or call('EXISTS', ARGV[8]) == 1) then return answer('unwritten') end
+if not claim then
+  -- This is a repeat of a call whose reply was lost.
+  local made = next_token ~= '' and owned(lease, next_token) or nil
+  if made then
+    local item = item_of(made)
+    made.item, made.data = blob(item), blob(packed(load(item) or {}))
+  end
+  return answer(why, made)
+end
 
 local at = 9
 while ARGV[at] do
@@ -23,22 +42,5 @@ while ARGV[at] do
   at = at + 1 + ARGV[at]
 end
 close(claim)
-if next_token == '' or framework.suspended() then return {'ok'} end
-
-for _, offer in ipairs(cjson.decode(ARGV[7])) do
-  local queue = offer[1]
-  -- Due holds come first, and are the pool's to hand out.
-  if call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then break end
-  for _, list in ipairs(offer[2]) do
-    local item = call(framework.pop, list)
-    if item then
-      call('HINCRBY', P .. 'pulled', queue, 1)
-      local data = framework.load(item)
-      if not data then return {'ok'} end
-      open(lease, next_token, queue, list, item)
-      keep_lease(lease, ARGV[5])
-      return {'ok', stamp(now), queue, list, item, packed(data)}
-    end
-  end
-end
-return {'ok'}
+if next_token == '' or framework.suspended() then return answer('ok') end
+return answer('ok', claim_next())

@@ -13,3 +13,17 @@ local function fields(flat)
   for i = 1, #flat, 2 do found[flat[i]] = flat[i + 1] end
   return found
 end
+
+-- A reply is JSON with named fields, and then the byte strings that `blob` has given it the places of.
+local blobs, missing = {''}, {}
+
+local function blob(bytes)
+  blobs[#blobs + 1] = bytes
+  return #blobs - 1
+end
+
+local function reply(answer)
+  answer.missing = missing[1] and missing
+  blobs[1] = cjson.encode(answer)
+  return blobs
+end

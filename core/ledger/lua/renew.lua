@@ -1,11 +1,17 @@
 -- Extend a lease. ARGV: lease, its length, then the queues that it serves.
--- Returns the time, the tokens it owns, the tokens taken from it, and the leases that ran out.
+-- Replies: now, the tokens that it has owned and had taken, and lapsed: for each lease that ran out, how long the
+-- caller must have been in touch with Redis before adopting it.
 writes()
 local lease, ttl = ARGV[3], tonumber(ARGV[4])
 keep_lease(lease, ttl)
 call('HSET', P .. 'lease_lengths', lease, ARGV[4])
-for i = 5, #ARGV do call('SET', P .. 'served:' .. ARGV[i], 1, 'PX', math.ceil(ttl * 1000)) end
-for _, counter in ipairs({'pulled', 'started'}) do call('EXPIRE', P .. counter, 30 * 86400) end
+if ARGV[5] then
+  local entries, deadline = {}, stamp(now + ttl)
+  for i = 5, #ARGV do entries[2 * i - 9], entries[2 * i - 8] = deadline, ARGV[i] end
+  call('ZADD', P .. 'served', unpack(entries))
+  call('ZREMRANGEBYSCORE', P .. 'served', '-inf', stamp(now))
+end
+for _, counter in ipairs({'pulled', 'started', 'missing'}) do call('EXPIRE', P .. counter, 30 * 86400) end
 
 local tokens = call('SMEMBERS', P .. 'claims:' .. lease)
 for _, token in ipairs(tokens) do
@@ -13,11 +19,19 @@ for _, token in ipairs(tokens) do
   if claim and claim.started then framework.renewed(claim, ttl) end
 end
 
+local function length_of(other) return tonumber(call('HGET', P .. 'lease_lengths', other) or ttl) end
+
+-- After Redis's clock has stepped back, a dead host's lease would last for as long as the step.
+local ahead = call('ZREVRANGEBYSCORE', P .. 'leases', '+inf', stamp(now + ttl + 1), 'WITHSCORES', 'LIMIT', 0, 20)
+for i = 1, #ahead, 2 do
+  local length = length_of(ahead[i])
+  if tonumber(ahead[i + 1]) > now + length + 1 then keep_lease(ahead[i], length) end
+end
+
 local lapsed = {}
 local found = call('ZRANGEBYSCORE', P .. 'leases', '-inf', stamp(now), 'WITHSCORES', 'LIMIT', 0, 20)
 for i = 1, #found, 2 do
   -- A lease that was given up has the score 0, and nobody need wait for its owner to come back.
-  local patience = tonumber(found[i + 1]) == 0 and '0' or call('HGET', P .. 'lease_lengths', found[i]) or ARGV[4]
-  lapsed[#lapsed + 1] = {found[i], patience}
+  lapsed[found[i]] = tonumber(found[i + 1]) == 0 and 0 or length_of(found[i])
 end
-return {stamp(now), tokens, call('SMEMBERS', P .. 'taken:' .. lease), lapsed}
+return reply({now = stamp(now), owned = tokens, taken = call('SMEMBERS', P .. 'taken:' .. lease), lapsed = lapsed})

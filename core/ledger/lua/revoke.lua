@@ -8,4 +8,4 @@ for i = 4, #ARGV do
   if queue then call('ZADD', P .. 'due:' .. queue, stamp(now), ARGV[i]) end
   call('ZADD', key, 'GT', stamp(now + (queue and 30 * 86400 or ARGV[3])), ARGV[i])
 end
-call('ZREMRANGEBYRANK', key, 0, -1000001)
+call('ZREMRANGEBYRANK', key, 0, -100001)

@@ -1,29 +1,55 @@
--- What the ledger knows about queues. Reads only. ARGV: JSON [[queue, [lists]], ...], JSON [reasons].
-local rows, reasons = {}, cjson.decode(ARGV[4])
-local function first(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end
-local function age(since) return since <= now and stamp(now - since) end
+-- What the ledger knows about queues. Reads only. ARGV: JSON [[queue, [lists]], ...].
+-- Replies: rows, one for each queue, with those fields of ledger.py's Summary that are not empty.
+-- Any number of empty queues cost seven commands.
+local entries, queues, counted, keys = cjson.decode(ARGV[3]), {}, {}, {}
+for i, entry in ipairs(entries) do
+  queues[i] = entry[1]
+  for _, reason in ipairs(REASONS) do counted[#counted + 1] = reason .. ':' .. entry[1] end
+  for _, list in ipairs(entry[2]) do keys[#keys + 1] = list end
+  keys[#keys + 1] = P .. 'running:' .. entry[1]
+end
+local counts, served = call('HMGET', P .. 'held', unpack(counted)), call('ZMSCORE', P .. 'served', unpack(queues))
+local totals = {}
+for _, name in ipairs({'pulled', 'started', 'missing'}) do totals[name] = call('HMGET', P .. name, unpack(queues)) end
+local unseen = call('EXISTS', unpack(keys))
 
-for _, entry in ipairs(cjson.decode(ARGV[3])) do
-  local queue, listed, lane, names = entry[1], 0, 0, {}
-  for i, reason in ipairs(reasons) do names[i] = reason .. ':' .. queue end
-  local counts, holds = call('HMGET', P .. 'held', unpack(names)), false
-  for _, count in ipairs(counts) do holds = holds or count end
-  local due, due_since, oldest = 0, math.huge, math.huge
-  if holds then
-    due, due_since = call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)), first(P .. 'due:' .. queue)
-    oldest = math.min(due_since, first(P .. 'blocked:' .. queue))
+local function first(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end
+local function age(since) return since <= now and now - since or nil end
+
+local function add_holds(row, queue, lists)
+  local due_since = first(P .. 'due:' .. queue)
+  local oldest = math.min(due_since, first(P .. 'blocked:' .. queue))
+  row.due, row.lane = call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)), 0
+  for _, list in ipairs(row.held_by.fast_lane and lists or {}) do
+    row.lane = row.lane + call('ZCARD', P .. 'lane:' .. list)
+    oldest = math.min(oldest, first(P .. 'lane:' .. list))
   end
-  for _, list in ipairs(entry[2]) do
-    listed = listed + call('LLEN', list)
-    if holds then
-      lane = lane + call('ZCARD', P .. 'lane:' .. list)
-      oldest = math.min(oldest, first(P .. 'lane:' .. list))
+  row.oldest_s, row.oldest_due_s = age(oldest), age(due_since)
+end
+
+local function add_jobs(row, queue, lists)
+  local running = P .. 'running:' .. queue
+  local present = #entries == 1 and unseen or call('EXISTS', running, unpack(lists))
+  if present == 0 then return end
+  unseen, row.listed, row.running = unseen - present, 0, call('ZCARD', running)
+  row.longest_running_s = row.running > 0 and age(first(running)) or nil
+  for _, list in ipairs(lists) do
+    local length = redis.pcall('LLEN', list)
+    if failed_call(length) then
+      row.error = string.format('The key "%s" is a %s, where the queue needs a list.', list, call('TYPE', list).ok)
+    else
+      row.listed = row.listed + length
     end
   end
-  local running = call('ZCARD', P .. 'running:' .. queue)
-  rows[#rows + 1] = {listed, due, lane, running, call('HGET', P .. 'pulled', queue), age(oldest), age(due_since),
-    running > 0 and age(first(P .. 'running:' .. queue)), call('EXISTS', P .. 'served:' .. queue), counts,
-    call('HGET', P .. 'started', queue), due_since > now and due_since < math.huge and stamp(due_since - now)}
 end
--- One string, since a nested reply costs the client far more to parse.
-return cjson.encode(rows)
+
+local rows = {}
+for i, entry in ipairs(entries) do
+  local row = {served = tonumber(served[i] or 0) > now, held_by = {}}
+  for name, values in pairs(totals) do row[name] = tonumber(values[i]) end
+  for j, reason in ipairs(REASONS) do row.held_by[reason] = tonumber(counts[(i - 1) * #REASONS + j]) end
+  if next(row.held_by) then add_holds(row, entry[1], entry[2]) end
+  if unseen > 0 then add_jobs(row, entry[1], entry[2]) end
+  rows[i] = row
+end
+return reply({rows = rows})

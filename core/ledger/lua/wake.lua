@@ -1,4 +1,5 @@
 -- Let the oldest holds through a gate. ARGV: gate, how many it has room for, seconds until the next look.
+-- Replies: woken, how many it let through, and more, whether others wait.
 writes()
 local gate = ARGV[3]
 local line, woken = P .. 'gate:' .. gate, P .. 'woken:' .. gate
@@ -16,9 +17,10 @@ for i = 1, #found, 2 do
   end
 end
 call('EXPIRE', woken, 60)
-if call('EXISTS', line) == 1 then
-  call('ZADD', P .. 'gates', stamp(now + (room == 500 and 0 or ARGV[5])), gate)
-else
-  call('ZREM', P .. 'gates', gate)
+local more, index = call('EXISTS', line) == 1, gate_index(gate)
+if not more then
+  call('ZREM', index, gate)
+elseif index == P .. 'gates' then
+  call('ZADD', index, stamp(now + (room == 500 and 0 or ARGV[5])), gate)
 end
-return #found / 2
+return reply({woken = #found / 2, more = more})
