@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.words import error_line
@@ -39,9 +40,10 @@ def add_diagnoses(project: Project, status: Status, alerts: Iterable[Alert], bud
 
 def chart(project: Project, alert: Alert) -> bytes | None:
     """A PNG of the queue's recent series, if it has any."""
+    # Pillow comes with the charts extra. Without it the alert goes without its picture.
+    if alert.connection is None or alert.queue is None or not find_spec("PIL"):
+        return None
     from watchbill.core.diagnosis.chart import png
 
-    if alert.connection is None or alert.queue is None:
-        return None
     points = Metrics(project).series(alert.connection, alert.queue, span=CHART_SPAN)
     return png(points) if points else None

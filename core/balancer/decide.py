@@ -12,6 +12,8 @@ from watchbill.core.balancer.shares import Deal
 from watchbill.core.config.supervisors import SupervisorSettings
 
 TURN_S = 1.0  # with more waiting queues than processes, each keeps its process this long at least
+# How a limit other than max_processes is named; diagnosis reads these to say what to change.
+BY_SCALE, BY_MEMORY, BY_FLEET = "set by `watchbill scale`", "that fit in memory", "fleet_max_processes"
 
 
 def balance(
@@ -36,25 +38,27 @@ def balance(
         if share and not readings[queue].processes:
             queues[queue] = replace(queues[queue], staffed_at=now)
     short = f"At {limit}." if processes == ceiling else "Growth is paced by balance_max_shift and balance_cooldown."
-    reasons = {queue: _reason(settings, demands[queue], share, short) for queue, share in shares.items()}
-    if settings.balance == "simple":
-        reasons = dict.fromkeys(shares, f"An even split of {limit}.")
+    limits = {queue: _limit(settings, demands[queue], share, short) for queue, share in shares.items()}
+    reasons = {queue: f"{demands[queue].reason} {limits[queue]}".rstrip() for queue in shares}
     capped = frozenset(queue for queue, kept in queues.items() if kept.plateau.cap is not None)
-    return Plan(shares, processes, reasons, Memory(pace, queues), capped)
+    limits |= {queue: reasons[queue] for queue in capped if demands[queue].capped}
+    if settings.balance == "simple":
+        reasons = limits = dict.fromkeys(shares, f"An even split of {limit}.")
+    return Plan(shares, processes, reasons, Memory(pace, queues), capped, limits)
 
 
 def _ceiling(settings: SupervisorSettings, host: Host) -> tuple[int, str]:
     """The lowest of the limits on this host's pool, and its name."""
     limits = [(settings.max_processes, f"max_processes = {settings.max_processes}")]
     if host.fixed is not None:
-        limits = [(host.fixed, f"the {host.fixed} set by `watchbill scale`")]
+        limits = [(host.fixed, f"the {host.fixed} {BY_SCALE}")]
     if host.memory_ceiling is not None:
         fit = max(1, host.memory_ceiling)
-        limits.append((fit, f"the {fit} that fit in memory"))
+        limits.append((fit, f"the {fit} {BY_MEMORY}"))
     if fleet := settings.fleet_max_processes:
         # Even parts, so that hosts which grow at the same moment cannot pass the limit together.
         part = max(0, min(fleet // host.count + (host.index < fleet % host.count), fleet - host.peer_processes))
-        limits.append((part, f"this host's {part} of fleet_max_processes = {fleet}"))
+        limits.append((part, f"this host's {part} of {BY_FLEET} = {fleet}"))
     return min(limits, key=lambda limit: limit[0])
 
 
@@ -71,7 +75,7 @@ def _remember(kept: QueueMemory, reading: Reading, now: float, floor: int, elast
 def _demand(settings: SupervisorSettings, reading: Reading, kept: QueueMemory, host: Host) -> Demand:
     found, cap = demand(settings, reading, host.count), kept.plateau.cap
     if cap is not None and found.processes >= cap and not reading.paused:
-        return Demand(cap, found.weight, plateau.describe(kept.plateau))
+        return Demand(cap, found.weight, plateau.describe(kept.plateau), capped=True)
     return found
 
 
@@ -128,9 +132,7 @@ def _deal(
     return deal.shares
 
 
-def _reason(settings: SupervisorSettings, found: Demand, share: int, short: str) -> str:
+def _limit(settings: SupervisorSettings, found: Demand, share: int, short: str) -> str:
     if share < found.processes:
-        return f"{found.reason} Could use {found.processes}. {short}"
-    if share > found.processes and share == settings.min_processes:
-        return f"{found.reason} At min_processes = {share}."
-    return found.reason
+        return short
+    return f"At min_processes = {share}." if found.processes < share == settings.min_processes else ""

@@ -16,6 +16,7 @@ class Demand(NamedTuple):
     processes: int
     weight: float  # its claim against other queues, when there are too few processes for all
     reason: str
+    capped: bool = False  # by a trial of fewer processes, or by its result
 
 
 def demand(settings: SupervisorSettings, reading: Reading, hosts: int) -> Demand:

@@ -29,3 +29,5 @@ class Plan:
     reasons: dict[str, str]
     memory: Memory
     capped: frozenset[str] = frozenset()  # queues that more processes would not help: lend them none
+    # What bounds each queue, with no measurement in it: it is shown beside figures that were read at another time.
+    limits: dict[str, str] = field(default_factory=dict)
