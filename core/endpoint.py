@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import redis
-from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError
+from redis import AuthenticationError, Redis, RedisError, ResponseError
 from redis.sentinel import Sentinel
 
 from watchbill.core import redis_url
+from watchbill.core.demotion import RoleCheckingPool, following
 from watchbill.core.errors import ConfigError, UnreachableError
 from watchbill.core.redaction import redact
 
@@ -23,6 +24,7 @@ _KEPT = {"host", "port", "path", "db", "username", "password", "credential_provi
 _CERT_REQS = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 # CLIENT SETINFO costs two commands for each connection, and redis-py a search of the installed packages.
 _NO_CLIENT_INFO = dict.fromkeys(["driver_info"] if hasattr(redis, "DriverInfo") else ["lib_name", "lib_version"])
+_PLAIN_HANDSHAKE = {**_NO_CLIENT_INFO, "protocol": 2} if redis.VERSION >= (5,) else {}
 # A peer that vanished during a blocking read is noticed in a minute, where the kernel's default is two hours.
 _KEEPALIVE = {
     getattr(socket, name): value
@@ -152,7 +154,7 @@ def _verify_mode(written: object) -> ssl.VerifyMode:
 
 
 def _client_options(options: Mapping[str, Any], timeout: float | None) -> dict[str, Any]:
-    made = {**options, **_NO_CLIENT_INFO, "protocol": 2, "socket_timeout": timeout}
+    made = {**options, **_PLAIN_HANDSHAKE, "socket_timeout": timeout}
     made["socket_connect_timeout"] = min(timeout or 5, 5)
     if "path" not in options:
         made |= {"socket_keepalive": True, "socket_keepalive_options": _KEEPALIVE}
@@ -169,7 +171,9 @@ def _client(options: dict[str, Any]) -> Redis:
         kind = redis.UnixDomainSocketConnection
     else:
         kind = redis.SSLConnection if options.pop("ssl", False) else redis.Connection
-    return Redis.from_pool(ConnectionPool(connection_class=kind, **options))
+    client = Redis(connection_pool=RoleCheckingPool(connection_class=following(kind), **options))
+    client.auto_close_connection_pool = True
+    return client
 
 
 def _introduction(client: Redis) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from redis import ConnectionError as RedisConnectionError
 from redis import DataError, Redis, RedisError, ResponseError
-from redis.exceptions import ExecAbortError, OutOfMemoryError, ReadOnlyError
+from redis.exceptions import ExecAbortError, ReadOnlyError
 
 log = logging.getLogger("watchbill.redis")
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def will_pass(error: RedisError) -> bool:
     """Whether the server's state caused this error, and not the command."""
     if isinstance(error, DataError):
         return False
-    if isinstance(error, ExecAbortError | OutOfMemoryError | ReadOnlyError) or not isinstance(error, ResponseError):
+    if isinstance(error, ExecAbortError | ReadOnlyError) or not isinstance(error, ResponseError):
         return True
     return any(word in cause(error) for word in _PASSING)
 

@@ -18,6 +18,7 @@ from redis import ConnectionError as RedisConnectionError
 
 from watchbill.adapters.celery.transport import endpoint_of_connection
 from watchbill.adapters.patching import Args, Kwargs, wrap
+from watchbill.core import demotion
 from watchbill.core.outage import Failover
 from watchbill.core.supervisor.ticket import Ticket
 
@@ -28,6 +29,8 @@ _number: ContextVar[int] = ContextVar("watchbill_sequel", default=0)  # of the m
 def install() -> None:
     wrap(Producer, "publish", _publish)
     wrap(Channel, "_put", _put)
+    wrap(Channel, "_get_pool", _follow_failovers)
+    wrap(RedisBackend, "_get_pool", _follow_failovers)
     wrap(RedisBackend, "ensure", _store)
 
 
@@ -44,6 +47,12 @@ def _ending() -> Ticket | None:
     """What the task's own function sends is left alone."""
     ticket = _ticket.get()
     return ticket if ticket and ticket.ending else None
+
+
+def _follow_failovers(get_pool: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
+    pool = get_pool(*args, **kwargs)
+    pool.connection_class = demotion.following(pool.connection_class)
+    return pool
 
 
 def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
