@@ -4,7 +4,19 @@ import argparse
 import importlib
 import sys
 
-NAMES = ["throughput", "dispatch", "latency", "idle", "check", "soak", "dashboard", "diagnosis", "simulation"]
+NAMES = [
+    "throughput",
+    "dispatch",
+    "latency",
+    "idle",
+    "queues",
+    "holds",
+    "check",
+    "soak",
+    "dashboard",
+    "diagnosis",
+    "simulation",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")

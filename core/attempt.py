@@ -159,6 +159,7 @@ class Attempt:
         if requeue:
             requeue()
         elif failure and outcome == "failed":
+            failure = self._without_secrets(failure)
             self.custody.fail(failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure, self.tags)
         else:
             self.custody.finish()
@@ -169,6 +170,17 @@ class Attempt:
             *(info.retries + 1, self.tags, self.policy.silenced, self._group),
         )
         custody.record(run, tuple(self._slow_calls))
+
+    def _without_secrets(self, failure: Failure) -> Failure:
+        """An error can quote a secret argument."""
+        call, hide = self._call, self.policy.masker.without_arguments
+        try:
+            error, trace = (
+                hide(text, call.func, call.args, call.kwargs) for text in (failure.error, failure.traceback)
+            )
+        except Exception:  # an argument's own code has raised
+            return failure._replace(error="", traceback="")
+        return failure._replace(error=error, traceback=trace)
 
     def _confirm(self, continues: bool, stores: bool) -> None:
         if not self.custody.confirm(last_run=continues, ask=stores):

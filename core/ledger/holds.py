@@ -112,6 +112,11 @@ class Holds:
         for start in range(0, len(ids), 500):
             self.ledger.run("revoke", seconds, *ids[start : start + 500])
 
+    def revoked(self, limit: int) -> list[str]:
+        """The revocations that lapse last."""
+        found = self._redis.zrevrangebyscore(f"{self._prefix}revoked", "+inf", self.ledger.now(), 0, limit)
+        return [id.decode() for id in found]
+
     def is_revoked(self, id: str) -> bool:
         return self._redis.zscore(f"{self._prefix}revoked", id) is not None
 

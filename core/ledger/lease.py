@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, cast
 
-from watchbill.core.job import CrashRule, JobInfo
+from watchbill.core.job import UNKNOWN_JOB, CrashRule, JobInfo
 from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.reply import Reply
@@ -143,6 +143,8 @@ class Lease:
     def _claim(self, reply: Reply, fields: dict[str, Any]) -> Claim:
         item, data = reply.job(fields)
         info = self.ledger.broker.describe(item, data)
+        if info.name == UNKNOWN_JOB:  # the worker that held it may have decoded it
+            info = info._replace(name=fields.get("name", UNKNOWN_JOB))
         since = float(fields["since"]) if "since" in fields else info.waits_since
         place = fields["token"], fields["queue"], fields["list"]
         return Claim(

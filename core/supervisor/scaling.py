@@ -114,13 +114,13 @@ class Scaling:
         self.shares, self.processes, self.reasons = (
             dict(self._plan.shares),
             self._plan.processes,
-            {**self._plan.reasons},
+            {**self._plan.limits},
         )
         if self._settings.fast_lane:
             self._keep_lanes_free(now)
         for queue, share in self.shares.items():
             if share != before[queue]:
-                reason = self.reasons.get(queue, "")
+                reason = self._plan.reasons[queue] if share == self._plan.shares[queue] else self.reasons[queue]
                 log.info("%s: %s goes from %d to %d: %s", self._kit.supervisor, queue, before[queue], share, reason)
                 self.changes = [*self.changes[-200:], (queue, before[queue], share, reason)]
         self._looked_at, self.due_at = now, now + IDLE

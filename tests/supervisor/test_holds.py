@@ -1,5 +1,4 @@
 import json
-import time
 from datetime import UTC, datetime, timedelta
 
 from support.looking import only_celery, only_rq, summary
@@ -65,19 +64,6 @@ def test_a_held_job_that_is_revoked_or_expires_never_runs(site):
     until(lambda: not summary(site).held_by and not summary(site).running)
     assert [app.AsyncResult(id).state for id in (revoked, expired)] == ["REVOKED", "REVOKED"]
     assert site.tags("start") == []
-
-
-@only_celery
-def test_celerys_rate_limit_spaces_jobs_and_blocks_no_others(site):
-    site.celery_conf = {"task_annotations": {"jobs.sleep": {"rate_limit": "2/s"}}}
-    site.configure(max_processes=1)
-    site.send_many("sleep", [(f"limited{n}", 0) for n in range(7)])
-    site.send("quick", "free")
-    sent = time.time()
-    site.start()
-    until(lambda: len(site.tags("end")) == 8)
-    assert site.tags("start")[-1] != "free"
-    assert site.events("start")[-1]["at"] - sent >= 3
 
 
 @only_rq

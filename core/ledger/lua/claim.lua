@@ -25,7 +25,7 @@ local function take_holds(offer, line, limit)
     if record then
       unhold(record)
       local claim = take(offer, record.list, record.item)
-      claim.since, claim.gate, claim.held_for = score, record.gate, record.reason
+      claim.since, claim.gate, claim.held_for, claim.name = score, record.gate, record.reason, record.name
     end
   end
 end

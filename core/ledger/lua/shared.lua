@@ -154,12 +154,13 @@ local function hold(queue, list, item, terms)
   framework.held(queue, item, terms.reason)
 end
 
--- Clear up after a hold whose record was evicted or deleted. It is counted as it leaves the line that owns it.
+-- Clear up after a hold whose record was evicted or deleted. One at a gate is in two lines, and counts once.
 local function drop_missing(queue, line, id)
   handled = handled + 2000
-  local removed = call('ZREM', line, id) + call('ZREM', P .. 'blocked:' .. queue, id)
-  if removed == 0 then return end
-  uncount(queue, line:sub(#P + 1, #P + 5) == 'lane:' and 'fast_lane' or 'countdown')
+  local kind = line:match('^%a+', #P + 1)
+  local here, blocked = call('ZREM', line, id), call('ZREM', P .. 'blocked:' .. queue, id)
+  if blocked == 0 and (here == 0 or kind == 'gate') then return end
+  uncount(queue, kind == 'lane' and 'fast_lane' or 'countdown')
   note_missing(queue, id)
 end
 

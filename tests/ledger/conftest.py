@@ -1,0 +1,7 @@
+import pytest
+from support.ledgers import Bench
+
+
+@pytest.fixture
+def bench(site):
+    return Bench(site)

@@ -1,0 +1,52 @@
+"""A ledger on a real Redis, driven by hand in the test's own process."""
+
+from watchbill.core.job import CrashRule
+from watchbill.core.ledger import Failure, Filter, Holds, Lease, Offer, Terms
+
+NEVER, ANY_CRASH, HOST_LOST_ONLY = CrashRule(0), CrashRule(3), CrashRule(3, host_lost_only=True)
+
+
+class Bench:
+    def __init__(self, site):
+        site.configure()
+        self.site, self.redis = site, site.redis
+        project = site.project()
+        self.ledger, self.failed = project.ledger("main"), project.failed("main")
+        self.holds, self.lease = Holds(self.ledger), Lease(self.ledger, 60)
+        self.key = self.ledger.broker.lists("q")[0]
+
+    def send(self, count=1, size=1, queue="q"):
+        return self.site.send_many("quick", [("x" * size,)] * count, queue=queue)
+
+    def claim(self, lease=None, jobs=1):
+        return (lease or self.lease).claim([Offer("q", jobs)], jobs)[0]
+
+    def start(self, claim, crashes=ANY_CRASH, lease=None):
+        return (lease or self.lease).start(claim, crashes=crashes, guarded=False, pid=1, worker="w", tags=())
+
+    def running(self, crashes=ANY_CRASH):
+        [claim] = self.claim()
+        assert self.start(claim, crashes) == "ok"
+        return claim
+
+    def hold(self, claim, reason, lease=None, **terms):
+        return (lease or self.lease).hold(claim.token, Terms(claim.info.id, claim.info.name, reason, **terms))
+
+    def fail(self, claim, lease=None):
+        owner = (lease or self.lease).id, claim.token
+        return self.failed.add("q", claim.list, claim.item, claim.info, Failure("crashed", "Lost", "gone"), (), owner)
+
+    def summary(self, queue="q"):
+        return self.ledger.summaries([queue])[queue]
+
+    def listed(self):
+        return [info.id for _, info in self.ledger.peek(self.key, 400)]
+
+    def failed_ids(self):
+        return [job.id for job in self.failed.matching(Filter())]
+
+    def lapse(self, lease):
+        self.redis.zadd(f"{self.ledger.prefix}leases", {lease.id: 1})
+
+    def commands(self):
+        return self.redis.info("stats")["total_commands_processed"]
