@@ -61,7 +61,7 @@ def _modules(folders: tuple[Path, ...], parts: list[str]) -> Iterator[Source]:
 
 def _member(node: ast.AST, name: str) -> ast.AST | None:
     """The last definition of a name, also under `if` and `try`."""
-    found = None
+    found: ast.AST | None = None
     for child in ast.iter_child_nodes(node):
         if isinstance(child, _Function | ast.ClassDef):
             found = child if child.name == name else found

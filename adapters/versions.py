@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import re
+from importlib.util import find_spec
 
 from watchbill.core.errors import ConfigError
 
@@ -17,13 +18,20 @@ SUPPORTED = {
 }
 
 
+def unsupported(package: str) -> str | None:
+    """What to say about the installed release, if `run` does not support it."""
+    oldest, too_new, supported = SUPPORTED[package]
+    found = importlib.import_module(package).__version__ if find_spec(package) else None
+    if found is None or oldest <= tuple(map(int, re.findall(r"\d+", found)[:2])) < too_new:
+        return None
+    return f"{package} {found} is not supported for running jobs: that needs {supported}."
+
+
 def check_version(package: str, *, refuse: bool = True) -> None:
     """Raises ConfigError for an unsupported release, or only warns if `refuse` is false or the user overrides it."""
-    oldest, too_new, supported = SUPPORTED[package]
-    found = importlib.import_module(package).__version__
-    if oldest <= tuple(map(int, re.findall(r"\d+", found)[:2])) < too_new:
+    importlib.import_module(package)
+    if not (problem := unsupported(package)):
         return
-    problem = f"{package} {found} is not supported: this release of Watchbill works with {supported}."
     if refuse and os.environ.get(OVERRIDE) != "1":
         raise ConfigError(
             f"{problem} Keep your own workers and start `watchbill watch`, which alerts on any release. To use ours, "

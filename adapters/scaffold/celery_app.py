@@ -1,16 +1,25 @@
 """Finding a project's Celery application."""
 
 import ast
+import logging
+import os
 import re
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from watchbill.adapters.celery.application import load_app, resolve_broker
 from watchbill.adapters.importing import LoadError
-from watchbill.adapters.scaffold.draft import Found
+from watchbill.adapters.scaffold import celery_command
+from watchbill.adapters.scaffold.celery_command import Defaults
+from watchbill.adapters.scaffold.draft import Found, Supervisor, unsized
+from watchbill.adapters.scaffold.options import Options
 from watchbill.adapters.scaffold.probe import probe, pythonpath
+from watchbill.adapters.scaffold.shell import Command, now
 from watchbill.adapters.scaffold.sources import Source, argument, assignments, calls
+from watchbill.adapters.versions import OVERRIDE
 from watchbill.core.broker import Broker
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
@@ -22,33 +31,83 @@ _WORKER_COMMAND = re.compile(rb"""celery["', ]+(?:worker["', ]+)?(?:-A|--app)["'
 _SENDERS = ("apply_async", "send_task", "signature", "set", "task", "shared_task")
 
 
-def find(project: Path, files: list[Source], named: str | None) -> Found | None:
+def find(project: Path, files: list[Source], named: str | None, commands: list[Command]) -> list[Found]:
+    """A connection for each application that a worker command names, or else for the likeliest in the source."""
+    by_app: dict[tuple[str | None, str | None], list[Options]] = {}
+    for options in (options for command in commands for options in celery_command.workers(command)):
+        app = options.text("--app") or options.command.env.get("CELERY_APP")
+        if not (named and app) or re.split("[.:]", app)[0] == re.split("[.:]", named or "")[0]:
+            by_app.setdefault((named or app, options.raw("--broker")), []).append(options)
+    connections: dict[object, tuple[Found, Defaults]] = {}
+    for (app, url), workers in (by_app or {(named, None): []}).items():
+        try:
+            loaded = _load(project, files, app, url, workers, strict=bool(named or connections))
+        except ConfigError as error:
+            if not connections:
+                raise
+            next(iter(connections.values()))[0].notes.append(
+                f"Left out a worker in {workers[0].command.where}. {error}"
+            )
+            continue
+        if loaded:
+            # One application has several spellings, and development and production give it different brokers.
+            found, defaults = connections.setdefault(loaded[0], loaded[1:])
+            for options in workers:
+                options.drop("--workdir", "--include")
+                found.add(celery_command.supervisor(options, defaults), options)
+            if not workers:
+                found.supervisors.append(Supervisor(_without_a_command(found.queues, defaults)))
+    return [found for found, _ in connections.values()]
+
+
+def _without_a_command(queues: list[str], app: Defaults) -> dict[str, Any]:
+    in_order = app.order != "round_robin"
+    if in_order:
+        queues = sorted(queues) if app.order == "sorted" else list(dict.fromkeys([*app.queues, *queues]))
+    if app.concurrency or app.pool != "prefork":
+        return celery_command.supervisor(Options(Command(""), {}, []), replace(app, queues=tuple(queues)))
+    return {**unsized(queues), "balance": False if in_order else None}
+
+
+def _load(
+    project: Path, files: list[Source], named: str | None, url: str | None, workers: list[Options], *, strict: bool
+) -> tuple[object, Found, Defaults] | None:
     """The first guess that imports and has a Redis broker; else the likeliest that failed to import, with a note."""
     sources = [file for file in files if file.path.suffix == ".py" and b"celery" in file.text.lower()]
-    guesses = _rooted([named], files) if named else _guesses(files, sources)
+    table: dict[str, Any] = {"url": url, "pythonpath": []}
+    if workers:
+        table |= workers[0].location(project, now(workers[0].given.get("--workdir", "")) or "")
+        included = (now(options.given.get("--include", "")) or "" for options in workers)
+        table["preload"] = list(dict.fromkeys(filter(None, ",".join(included).split(","))))
+    guesses = chain(_rooted([named] if named else [], files), () if named and strict else _guesses(files, sources))
     failures: list[tuple[Found, ConfigError]] = []
     for root, app in islice(dict.fromkeys(guesses), MAX_GUESSES):
-        found = Found({"adapter": "celery", "app": app, "pythonpath": pythonpath(root)}, ["celery"])
+        roots = list(dict.fromkeys([*table["pythonpath"], *pythonpath(root)]))
+        found = Found({"adapter": "celery", "app": app, **table, "pythonpath": roots}, ["celery"])
         try:
-            broker = probe(_read, project, found.table)
+            main, broker, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
         except ConfigError as error:
             failures.append((found, error))
+            if app == named and not isinstance(error, LoadError):
+                break
         else:
             found.endpoint, found.queues = broker.endpoint, list(dict.fromkeys([*broker.queues, *_sent_to(files)]))
-            return found
+            return main, found, defaults
     if not failures:
         return None
     found, cause = next((failure for failure in failures if not isinstance(failure[1], LoadError)), failures[0])
-    if named or not isinstance(cause, LoadError):
+    if (named and strict) or not isinstance(cause, LoadError):
         raise ConfigError(str(cause).rpartition("connections.main: ")[2])
     found.queues = list(dict.fromkeys([*found.queues, *_sent_to(files)]))
     found.notes.append(f"{cause}\nSo its queues are a guess. Put that right, then run `watchbill init --force`.")
-    return found
+    return named, found, Defaults(tuple(found.queues))
 
 
-def _read(config: Config) -> Broker:
-    load_app(config, "main")
-    return resolve_broker(config, "main")
+def _read(config: Config) -> tuple[tuple[str, ...], Broker, Defaults]:
+    os.environ[OVERRIDE] = "1"  # `watch` works on any release, and needs a config too
+    logging.getLogger("watchbill").disabled = True
+    app = load_app(config, "main")
+    return (str(app.main), *sorted(app.tasks)), resolve_broker(config, "main"), Defaults.of(app)
 
 
 def _guesses(files: list[Source], sources: list[Source]) -> Iterator[tuple[str, str]]:

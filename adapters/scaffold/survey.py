@@ -2,34 +2,78 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from watchbill.adapters.scaffold import celery_app, rq_queues
+from watchbill.adapters.scaffold import celery_app, celery_command, env_files, rq_queues
+from watchbill.adapters.scaffold.deployments import deployed
 from watchbill.adapters.scaffold.draft import Draft, Found
+from watchbill.adapters.scaffold.shell import Command, commands
 from watchbill.adapters.scaffold.sources import project_files
+from watchbill.adapters.versions import unsupported
+from watchbill.core.config import env_file
 from watchbill.core.config.variables import expand
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
 
 
-def survey(project: Path, app: str | None = None) -> Draft:
-    """Imports the Celery app and Django's settings, in other processes. Connects to nothing."""
-    files = project_files(project)
-    celery, rq = celery_app.find(project, files, app), rq_queues.find(project, files)
-    named = {"celery": celery} if celery else {}
-    named |= {f"rq_{number}" if number > 1 else "rq": found for number, found in enumerate(rq, 1)}
+def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> Draft:
+    """`lines` are worker commands to use in place of the project's own.
+
+    Imports the Celery app and Django's settings, in other processes. Connects to nothing.
+    """
+    files, notes = project_files(project), list[str]()
+    chosen = env_files.choose(project, files)
+    env_file.export({} if chosen is False else env_file.read(project / str(chosen or env_file.NAME)))
+    given = [each for line in lines for each in commands(line, Command("--from", deployment="--from"))]
+    started = given if lines else deployed(files, notes)
+    on_celery = any(next(celery_command.workers(each), None) for each in given)
+    celery = celery_app.find(project, files, app, started) if on_celery or app or not lines else []
+    rq = rq_queues.find(project, files, started) if not on_celery or len(given) > 1 else []
+    if lines:
+        celery, rq = ([found for found in each if found.supervisors[0].command] for each in (celery, rq))
+        if not (celery or rq):
+            raise _no_worker()
+    named = {
+        f"{adapter}_{number}".removesuffix("_1"): found
+        for adapter, each in [("celery", celery), ("rq", rq)]
+        for number, found in enumerate(each, 1)
+    }
     if not named:
         raise ConfigError(
             f"Found no Celery app, RQ queue or RQ_QUEUES under {project}. "
             "Run init in the project's folder, or name a Celery app with --app module:attribute."
         )
+    served = {queue for found in named.values() for queue in found.served}
     for found in named.values():
-        if url := found.table.get("url"):
-            with contextlib.suppress(ConfigError):  # its variable may not be set here
-                found.endpoint = Endpoint.from_url(expand(url, []))
-            found.table["url"] = without_password(url)
+        _finish(found, served, own_env_files=chosen is False)
+    if chosen is False:
+        notes.append("The application chooses among env files, so Watchbill reads none. To name one, set env_file.")
+    notes += filter(None, (unsupported(adapter) for adapter, each in [("celery", celery), ("rq", rq)] if each))
     connections = named if len(named) > 1 else {"main": next(iter(named.values()))}
-    return Draft(connections, _store_url(list(named.values())))
+    return Draft(connections, _store_url(list(named.values())), chosen, notes)
+
+
+def _no_worker() -> ConfigError:
+    return ConfigError(
+        "--from takes a command that starts a worker: celery worker, celery multi start, rq worker, rq worker-pool, "
+        "or manage.py rqworker. Its framework must be installed here, and a Celery app named with -A."
+    )
+
+
+def _finish(found: Found, served: set[str], *, own_env_files: bool) -> None:
+    if url := found.table.get("url"):
+        if own_env_files:  # the default would be used where the application's file says otherwise
+            url = re.sub(r"\$\{(\w+):-(?:[^{}]|\{[^{}]*\})*\}", r"${\1}", url)
+        found.endpoint = None
+        with contextlib.suppress(ConfigError):  # its variable may not be set here
+            found.endpoint = Endpoint.from_url(expand(url, []))
+        found.table["url"] = without_password(url)
+    if not any(each.command for each in found.supervisors):
+        found.notes.append("Found no worker command. To carry one over, run `watchbill init --force --from COMMAND`.")
+    if unserved := [queue for queue in found.queues if queue not in served]:
+        found.notes.append(f"No worker command serves {', '.join(unserved)}, so no supervisor does.")
+    found.queues = found.served
 
 
 def without_password(url: str) -> str:

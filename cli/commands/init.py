@@ -13,6 +13,9 @@ from watchbill.core.errors import WatchbillError
 
 def init(
     app: Annotated[str | None, typer.Option(help="The Celery app, as module:attribute.", show_default=False)] = None,
+    lines: Annotated[
+        list[str] | None, typer.Option("--from", help="A worker command to carry over. May be repeated.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The file to write.")] = None,
     as_json: JsonOption = False,
@@ -26,25 +29,34 @@ def init(
         raise WatchbillError("init writes a whole file. Write watchbill.toml, and move its tables to [tool.watchbill].")
     if not force and (existing := file if file.exists() else not named and config_in(file.parent)):
         raise WatchbillError(f"There is a config already, in {existing}. Pass --force to write {file.name} anyway.")
-    draft = survey(Path.cwd(), app)
+    draft = survey(Path.cwd(), app, lines or [])
     draft.move(Path.cwd(), file.parent)
     try:
         file.write_text(draft.text(), "utf-8")
     except OSError as error:
         raise WatchbillError(f"Cannot write {file}: {error.strerror}.") from None
 
-    notes = [note for found in draft.connections.values() for note in found.notes]
+    notes = [note for found in draft.connections.values() for note in found.notes] + draft.notes
     notes += [f"Set {name} in the environment." for name in draft.needed_variables() if name not in os.environ]
     if as_json:
         connections = [
-            {"connection": name, "adapter": found.table["adapter"], "queues": found.queues}
+            {
+                "connection": name,
+                "adapter": found.table["adapter"],
+                "queues": found.queues,
+                "broker": str(found.endpoint) if found.endpoint else None,
+            }
             for name, found in draft.connections.items()
         ]
         print_json({"path": str(file), "connections": connections, "notes": notes})
         return
-    for found in draft.connections.values():
+    for name, found in draft.connections.items():
         what = f"the Celery app {found.table['app']}" if "app" in found.table else "RQ"
-        console.print(printable(f"Found {what}, with the queues {', '.join(found.queues)}."), soft_wrap=True)
+        said = [f"Found {what}, with the queues {', '.join(found.queues)}."]
+        said.append(f"The broker of {name} is {found.endpoint or 'not known here'}.")
+        places = dict.fromkeys(each.command.where for each in found.supervisors if each.command)
+        said += [f"Carried over the worker commands in {', '.join(places)}."] if places else []
+        console.print(printable("\n".join(said)), soft_wrap=True)
     for note in notes:
         errors.print(printable(note))
     console.print(printable(f"Wrote {file}."), soft_wrap=True)

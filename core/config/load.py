@@ -86,7 +86,7 @@ def _from_env_file(config: Path, tables: Tables) -> dict[str, str]:
 def _export(config: Path, tables: Tables, variables: dict[str, str]) -> Iterator[Problem]:
     if "env_file" not in tables:
         env_file.refuse_if_unclear(config.parent)
-    elif expand(tables["env_file"], []) not in (False, env_file.NAME) and not variables:
+    elif (named := expand(tables["env_file"], [])) and Path(str(named)).name != env_file.NAME and not variables:
         yield Problem(("env_file",), "names a file that cannot be read, or is empty")
     env_file.export(variables)
 

@@ -73,7 +73,7 @@ def test_django_rq_gets_a_connection_for_each_database(folder):
     tables = init(folder)
     assert [table["queues"] for table in tables["connections"].values()] == [["a"], ["b"], ["c"]]
     assert [(table["connection"], *table["queues"]) for table in tables["supervisors"].values()][1] == ("rq_2", "b")
-    assert tables["connections"]["rq"]["preload"] == ["shop.work"]
+    assert tables["connections"]["rq"].get("preload") is None  # a stock worker imports a job after it forks
     assert tables["store"]["url"] == "redis://h:6379/1"
 
 
@@ -86,7 +86,7 @@ def test_django_rq_gets_a_connection_for_each_database(folder):
         ("Redis.from_url(os.getenv('OTHER') or f'redis://h:{PORT}')", "${OTHER:-redis://h:7000}"),
         ("Redis.from_url(os.getenv('QUEUE_URL', 'redis://:hunter2@h'))", "${QUEUE_URL}"),
         ("Redis(os.getenv('H', 'h'), password=os.getenv('P', 'hunter2'))", "redis://:${P}@${H:-h}:6379/0"),
-        ("elsewhere()", "${REDIS_URL:-redis://localhost:6379/0}"),
+        ("elsewhere()", "${REDIS_URL}"),
     ],
 )
 def test_plain_rq_is_read_from_the_source(folder, client, url):
@@ -101,9 +101,9 @@ def test_plain_rq_is_read_from_the_source(folder, client, url):
         Queue(connection=client).enqueue(send)
     """
     folder.write({"shop/__init__.py": "", "shop/web.py": source, "shop/settings.py": "PORT = 7000", "shop/mail.py": ""})
-    folder.env = {"QUEUE_URL": "redis://h", "REDIS_PASSWORD": "x", "P": "x"}
+    folder.env = {"QUEUE_URL": "redis://h", "REDIS_PASSWORD": "x", "P": "x", "REDIS_URL": "redis://h"}
     tables = init(folder)
-    assert tables["connections"]["main"] == {"adapter": "rq", "url": url, "preload": ["shop.mail"]}
+    assert tables["connections"]["main"] == {"adapter": "rq", "url": url}
     assert sorted(tables["supervisors"]["default"]["queues"]) == ["default", "high", "low"]
 
 

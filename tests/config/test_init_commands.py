@@ -1,0 +1,209 @@
+"""`init` carries a project's worker commands over, and lists what it could not."""
+
+import os
+
+import pytest
+
+from watchbill.adapters.scaffold import survey
+from watchbill.core.config import env_file, load_config
+from watchbill.core.errors import ConfigError
+
+APP = """
+from celery import Celery
+app = Celery("shop", broker="redis://:hunter2@broker:7000/2")
+"""
+PRODUCER = """
+from redis import Redis
+from rq import Queue
+queues = [Queue(name, connection=Redis("h")) for name in ("low", "high")]
+"""
+
+
+@pytest.fixture
+def init(folder, monkeypatch):
+    """The config as it is read back, and all the notes."""
+
+    def init(files, *lines):
+        folder.write(files)
+        monkeypatch.chdir(folder.path)
+        draft = survey(folder.path, None, lines)
+        (folder.path / "watchbill.toml").write_text(draft.text())
+        notes = "\n".join([*draft.notes, *(note for found in draft.connections.values() for note in found.notes)])
+        assert "hunter2" not in draft.text() + notes
+        return load_config(folder.path / "watchbill.toml"), notes
+
+    yield init
+    env_file.export({})
+
+
+def pools(config):
+    return [(",".join(each.queues), each.max_processes) for each in config.supervisors.values()]
+
+
+COMPOSE = """
+x-worker: &worker
+  command: rq worker never
+  environment: {QUEUES: high low}
+services:
+  worker:
+    <<: *worker
+    command: >
+      sh -c "wait-for db &&
+      rq worker $$QUEUES"
+    deploy: {replicas: 3}
+    healthcheck: {test: [CMD, rq, info]}
+"""
+SCRIPT = """#!/bin/bash
+# rq worker commented
+echo "starting rq worker soon"
+QUEUES="high low"
+: "${N:=3}"
+FOO=1 exec poetry run python -m rq.cli worker-pool \\
+    -n "$N" $QUEUES "$@" >> worker.log 2>&1
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Procfile": "web: gunicorn w\r\nworker: newrelic-admin run-program rq worker-pool -n 3 high low\r\n"},
+        {"Procfile": "a: rq worker high low\nb: uv run rq worker high low\nc: rqworker high low"},
+        {"compose.yaml": COMPOSE},
+        {"docker-compose.yml": "services: {w: {entrypoint: [rq], command: [worker, high, low], scale: 3}}"},
+        {"bin/worker": SCRIPT},
+        {"w.service": '[Service]\nEnvironment="Q=high low" N=3\nExecStart=/srv/bin/rq worker-pool \\\n -n ${N} $Q'},
+        {"etc/w.conf": "[program:w]\ncommand=/srv/bin/rq worker -n w%(process_num)02d\n  high low ; all\nnumprocs=3"},
+        {"s.conf": "[program:w]\ncommand=/srv/app/run.sh\nnumprocs=3", "run.sh": "exec rq worker high low"},
+        {"Dockerfile": 'FROM python\nCMD ["rq", "worker-pool", "--num-workers=3", "high", "low"]'},
+        {"compose.dev.yml": "services: {w: {command: rq worker low}}", "Procfile": "w: rq worker-pool -n3 high low"},
+    ],
+    ids=" ".join,
+)
+def test_each_kind_of_file_gives_the_queues_their_order_and_the_processes(init, files):
+    config, _ = init({"web.py": PRODUCER, **files})
+    [supervisor] = config.supervisors.values()
+    assert (supervisor.queues, supervisor.balance) == (("high", "low"), False)
+    assert (supervisor.min_processes, supervisor.max_processes) == (3, 3)
+    assert config.connections["main"].url == "redis://h:6379/0"
+
+
+def test_rq_classes_are_carried_over_and_the_rest_is_listed(init):
+    line = (
+        "rq worker -u redis://:hunter2@h/3 --serializer my.Json -w my.Worker -j my.Job --queue-class my.Queue "
+        "--exception-handler my.a --exception-handler my.b --max-jobs 5 --burst --sentry-dsn https://hunter2@s "
+        "--with-scheduler --max-idle-time 9 -P lib high"
+    )
+    config, notes = init({"lib/my.py": "", ".env": "REDIS_PASSWORD=x"}, line)
+    connection = config.connections["main"]
+    assert (connection.url, connection.pythonpath, connection.preload) == ("redis://:x@h/3", ("lib",), ())
+    assert (connection.serializer, connection.exception_handlers) == ("my.Json", ("my.a", "my.b"))
+    assert (connection.worker_class, connection.job_class, connection.queue_class) == (
+        "my.Worker",
+        "my.Job",
+        "my.Queue",
+    )
+    assert (pools(config), config.supervisors["default"].max_jobs) == ([("high", 1)], 5)
+    assert all(flag in notes for flag in ("--burst", "--sentry-dsn", "--max-idle-time"))
+
+
+def test_an_rq_settings_module_gives_the_queues_and_keeps_its_variable(init, folder):
+    settings = "import os\nREDIS_URL = os.getenv('JOBS_URL', 'redis://h/1')\nQUEUES = 'b a'.split()"
+    config, _ = init(
+        {"conf/rq.py": settings, ".env": "JOBS_URL=redis://live"}, "rq worker -c conf.rq -w rq.SimpleWorker"
+    )
+    assert (pools(config), config.connections["main"].url) == ([("b,a", 1)], "redis://live")
+    assert config.supervisors["default"].reuse_processes
+    assert "live" not in (folder.path / "watchbill.toml").read_text()
+
+
+def test_a_celery_workers_pool_and_limits_are_carried_over(init):
+    script = "celery -A shop worker -P gevent -c 20 --time-limit 300 -Q a,b -B -O fair --odd=hunter2"
+    config, notes = init({"shop.py": APP, "start.sh": script})
+    supervisor = config.supervisors["default"]
+    assert (pools(config), supervisor.pool, supervisor.worker_args) == ([("a,b", 20)], "gevent", ("--time-limit=300",))
+    assert all(words in notes for words in ("start.sh", "--beat", "--odd", "No worker command serves celery"))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("gosu celery celery --app=shop worker -c ${WORKERS:-4}", [("celery", 4)]),
+        ("celery worker -A shop.app --autoscale=8,2 -Q a,b -X b", [("a", 8)]),
+        ("python -m celery -A shop worker -P solo -c 9", [("celery", 1)]),
+        ("celery -A shop multi start w1 w2 w3 -c 2 -Q:w1 mail -c:1 5 -Q:2-3 a,b", [("mail", 5), ("a,b", 4)]),
+        ("celery -A shop worker -c1 -Qa & celery -A shop:app worker -c2 -Qb", [("a", 1), ("b", 2)]),
+    ],
+)
+def test_celery_commands(init, line, expected):
+    config, _ = init({"shop.py": APP, "web.py": PRODUCER}, line)
+    assert (list(config.connections), pools(config)) == (["main"], expected)
+
+
+def test_celerys_own_systemd_recipe(init):
+    unit = """
+        [Service]
+        EnvironmentFile=/etc/conf.d/celery
+        ExecStart=/bin/sh -c '${CELERY_BIN} -A $CELERY_APP multi start $NODES --pidfile=${PID} $OPTS'
+        ExecStop=/bin/sh -c '${CELERY_BIN} multi stopwait $NODES'
+    """
+    settings = 'NODES="w1"\nCELERY_BIN=/bin/celery\nCELERY_APP=shop\nOPTS="-c 8 --max-memory-per-child=204800"'
+    config, _ = init({"shop.py": APP, "deploy/c.service": unit, "deploy/conf.d/celery": settings})
+    assert (pools(config), config.supervisors["default"].max_memory_mb) == ([("celery", 8)], 200)
+
+
+@pytest.mark.parametrize("lines", [[], ["celery -A shop worker"]])
+def test_the_applications_concurrency_and_order_are_obeyed(init, lines):
+    settings = """
+from kombu import Queue
+app.conf.update(worker_concurrency=1, task_queues=[Queue("high"), Queue("low")], task_default_queue="low")
+app.conf.broker_transport_options = {"queue_order_strategy": "priority"}
+"""
+    config, _ = init({"shop.py": APP + settings}, *lines)
+    assert (pools(config), config.supervisors["default"].balance) == ([("high,low", 1)], False)
+
+
+def test_a_projects_own_rqworker_is_named(init, folder):
+    folder.django('RQ_QUEUES = {name: {"URL": "redis://h"} for name in ("high", "default")}')
+    files = {"shop/management/commands/rqworker.py": "", "Procfile": "w: python manage.py rqworker -v 2"}
+    config, notes = init(files)
+    assert (pools(config), config.connections["main"].url) == ([("high,default", 1)], None)
+    assert "its own rqworker command, in shop/management/commands/rqworker.py" in notes
+
+
+@pytest.mark.parametrize("line", ["celery -A shop beat", "gunicorn shop", "rq info", "celery -A shop worker -c"])
+def test_a_command_that_starts_no_worker_is_refused(init, line):
+    with pytest.raises(ConfigError, match="--from"):
+        init({"shop.py": APP, "web.py": PRODUCER}, line)
+
+
+CLIENT = "from rq import Queue\nfrom redis import from_url\nfrom conf import settings\n"
+CLIENT += "Queue(connection=from_url(settings.redis_url))"
+
+
+def test_a_settings_field_is_only_the_default_of_its_variable(init):
+    settings = "class S(BaseSettings):\n    redis_url: str = 'redis://localhost'"
+    config, _ = init({"web.py": CLIENT, "conf.py": settings, ".env": "REDIS_URL=redis://live"})
+    assert config.connections["main"].url == "redis://live"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "class Dev: redis_url = 'redis://dev'\nclass Live: redis_url = 'redis://live'",
+        "import os, dotenv\ndotenv.load_dotenv(f'.env.{STAGE}')\nredis_url = os.getenv('REDIS_URL', 'redis://dev')",
+    ],
+)
+def test_an_unclear_redis_is_not_guessed(init, settings):
+    with pytest.raises(ConfigError, match="REDIS_URL is not set"):
+        init({"web.py": CLIENT, "conf.py": settings})
+
+
+def test_the_env_file_that_the_application_loads_is_the_one_read(init):
+    settings = "import os, dotenv\ndotenv.load_dotenv('live.env')\nredis_url = os.getenv('REDIS_URL', 'redis://no')"
+    files = {
+        "web.py": CLIENT,
+        "conf.py": settings,
+        ".env": "REDIS_URL=redis://dev",
+        "live.env": "REDIS_URL=redis://live",
+    }
+    assert init(files)[0].connections["main"].url == os.environ["REDIS_URL"] == "redis://live"
