@@ -88,3 +88,4 @@ class Outgoing(Table):
 class FailedSettings(Table):
     retention: PositiveDuration = 30 * 86400
     max_jobs: PositiveCount = 100_000
+    max_mb: Number | None = Field(default=None, gt=0, le=1e6)  # unset: 256, or a tenth of maxmemory if that is less

@@ -1,17 +1,30 @@
-"""Failed jobs, kept with their payload until they are retried, forgotten or past their retention."""
+"""Failed jobs, kept with their payload until they are retried, forgotten or past a limit of [failed].
 
+A crashed or in-doubt job awaits a person, and no limit removes it.
+"""
+
+import contextlib
 import json
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from redis import RedisError, ResponseError
+
 from watchbill.core.config.jobs import FailedSettings
 from watchbill.core.job import FailReason, JobInfo
 from watchbill.core.ledger.ledger import Ledger, pairs
+from watchbill.core.ledger.preview import preview
+
+log = logging.getLogger("watchbill.failed")
 
 MAX_ERROR = 1000
 MAX_TRACEBACK = 16_000
+LARGE = 256 * 1024  # of a larger payload, only the start is shown
+LIMITS = ("max_mb", "max_jobs", "retention")
 _BATCH = 500
+_MOST_TRIMS = 100  # after one failure; `maintain` does the rest
 
 
 class Failure(NamedTuple):
@@ -35,6 +48,21 @@ class FailedJob:
     tags: list[str]
     key: str | None
     failed_at: float
+
+
+class Usage(NamedTuple):
+    used_bytes: int
+    max_bytes: int
+    awaiting: int  # crashed and in-doubt jobs
+    awaiting_bytes: int
+    evicted: dict[str, int]  # by limit, since the list began
+    evicted_at: float | None  # the last time that max_mb or max_jobs did
+    missing: int  # jobs whose record was deleted from under the list
+
+    @property
+    def overfull(self) -> bool:
+        """Whether the jobs that await a person leave no room for any other."""
+        return self.awaiting_bytes > self.max_bytes
 
 
 class Filter(NamedTuple):
@@ -65,7 +93,8 @@ def _storable(text: str) -> str:
 class FailedJobs:
     def __init__(self, ledger: Ledger, settings: FailedSettings) -> None:
         self.ledger = ledger
-        self._limits = settings.retention, settings.max_jobs
+        self._max_bytes = "" if settings.max_mb is None else round(settings.max_mb * 2**20)
+        self._limits = settings.retention, settings.max_jobs, self._max_bytes
         self._redis, self._prefix = ledger.redis, f"{ledger.prefix}failed:"
 
     def add(
@@ -79,7 +108,8 @@ class FailedJobs:
         claim: tuple[str, str] = ("", ""),
     ) -> bool:
         """List a job, and end its `claim` (lease, token) in the same step. False if another host has taken it."""
-        named = {"queue": queue, "job": info.name, "reason": failure.reason, "exception": failure.exception}
+        exception, tags = _storable(failure.exception[:256]), tuple(map(_storable, tags))
+        named = {"queue": queue, "job": info.name, "reason": failure.reason, "exception": exception}
         error = _storable(failure.error[:MAX_ERROR])
         record = {
             **named,
@@ -90,13 +120,28 @@ class FailedJobs:
             "key": failure.key,
         }
         indexes = ["all", *(f"by:{name}:{value}" for name, value in named.items()), *(f"by:tag:{tag}" for tag in tags)]
-        if failure.reason != "in_doubt":
-            indexes.append("expiring")
         traceback = _storable(failure.traceback[-MAX_TRACEBACK:])
+        # Redis cannot read part of a hash's value, so the start is kept apart.
+        start = json.dumps(preview(self.ledger.broker.payload(item, {}))) if len(item) > LARGE else ""
         answer = self.ledger.run(
-            "fail", *claim, json.dumps(record), traceback, key, item, json.dumps(indexes), *self._limits
+            "fail", *claim, json.dumps(record), traceback, key, item, start, json.dumps(indexes), *self._limits
         )
-        return bool(answer == b"ok")
+        if answer == b"over":
+            with contextlib.suppress(RedisError):
+                all(self._trim_some() for _ in range(_MOST_TRIMS))
+        return bool(answer != b"taken")
+
+    def usage(self) -> Usage:
+        max_bytes, awaiting, flat = self.ledger.run("failed_usage", self._max_bytes)
+        totals = {name.decode(): float(value) for name, value in pairs(flat).items()}
+        used, kept, missing = (max(0, int(totals.get(name, 0))) for name in ("bytes", "awaiting_bytes", "missing"))
+        evicted = {limit: int(totals.get(limit, 0)) for limit in LIMITS}
+        return Usage(used, max_bytes, awaiting, kept, evicted, totals.get("evicted_at"), missing)
+
+    def awaiting(self, limit: int = 3) -> list[FailedJob]:
+        """The newest of the jobs that await a person."""
+        jobs = [job for reason in ("crashed", "in_doubt") for job in self.page(Filter(reason=reason), None, limit)[0]]
+        return sorted(jobs, key=lambda job: -job.failed_at)[:limit]
 
     def count(self, where: Filter) -> int:
         """How many match: exact for one field, and an upper bound for several or for `text`."""
@@ -110,9 +155,9 @@ class FailedJobs:
         batch = limit + 1 if where.text is None and len(where.indexes()) == 1 else _BATCH
         for _ in range(0, scan, batch):
             rows = self._redis.zrevrangebyscore(
-                index, f"({before:.6f}" if before else "+inf", "-inf", 0, batch, withscores=True
+                self._prefix + index, f"({before:.6f}" if before else "+inf", "-inf", 0, batch, withscores=True
             )
-            for job in filter(where.accepts, self._read([id.decode() for id, _ in rows])):
+            for job in filter(where.accepts, self._read([id.decode() for id, _ in rows], index)):
                 if len(found) == limit:
                     return found, found[-1].failed_at
                 found.append(job)
@@ -135,12 +180,18 @@ class FailedJobs:
         return [(name.decode(), int(count)) for name, count in found]
 
     def get(self, id: str) -> FailedJob | None:
-        return next(iter(self._read([id])), None)
+        return next(iter(self._read([id], "all")), None)
 
-    def details(self, id: str) -> tuple[str, dict[str, Any]] | None:
-        """The traceback and the payload."""
-        found = self.ledger.run("failed_read", id)
-        return found and (found[0].decode(), self.ledger.broker.payload(found[1], pairs(found[2])))
+    def details(self, id: str, *, whole: bool = False) -> tuple[str, dict[str, Any]] | None:
+        """The traceback and the payload. A large payload is cut to its start unless `whole`, and has `truncated`."""
+        found = self.ledger.run("failed_read", id, 0 if whole else LARGE)
+        if not found:
+            return None
+        if found[1]:
+            return found[0].decode(), json.loads(found[1])
+        traceback, _, item, data, cut = found
+        payload = self.ledger.broker.payload(item, pairs(data))
+        return traceback.decode(), preview(payload) if cut else payload
 
     def retry(self, id: str) -> bool:
         """Queue the job again with all its attempts. False if it is not listed, or was requeued some other way."""
@@ -151,19 +202,41 @@ class FailedJobs:
         return bool(self.ledger.run("failed_forget", id, "entry" if entry_only else ""))
 
     def trim(self) -> None:
-        while self.ledger.run("failed_trim", *self._limits):
+        while self._trim_some():
             pass
 
-    def _narrowest(self, where: Filter) -> tuple[int, str]:
-        return min((int(self._redis.zcard(self._prefix + index)), self._prefix + index) for index in where.indexes())
+    def maintain(self) -> bool:
+        """One short step of checking the list and keeping it within its limits. True if more is due at once."""
+        amiss, missing = self.ledger.run("failed_audit")
+        if missing:
+            log.warning(
+                "%d failed jobs of %s are gone from Redis: evicted by its maxmemory-policy, or deleted.",
+                *(missing, self.ledger.broker.name),
+            )
+        return self._trim_some() or bool(amiss)
 
-    def _read(self, ids: list[str]) -> list[FailedJob]:
+    def _trim_some(self) -> bool:
+        return bool(self.ledger.run("failed_trim", *self._limits))
+
+    def _narrowest(self, where: Filter) -> tuple[int, str]:
+        return min((int(self._redis.zcard(self._prefix + index)), index) for index in where.indexes())
+
+    def _read(self, ids: list[str], index: str) -> list[FailedJob]:
+        """Entries of `index` whose job is no longer in Redis are dropped on the way."""
         with self._redis.pipeline(transaction=False) as pipe:
             for id in ids:
-                pipe.hmget(f"{self._prefix}job:{id}", "record", "at")
-            rows = pipe.execute()
+                pipe.hmget(f"{self._prefix}job:{id}", "record", "at", "refers")
+            rows = {id: row for id, row in zip(ids, pipe.execute(), strict=True) if row[0]}
+            referring = [id for id, row in rows.items() if row[2]]
+            for id in referring:
+                pipe.exists(rows[id][2])
+            for id, exists in zip(referring, pipe.execute(), strict=True):
+                if not exists:
+                    del rows[id]
+        if gone := [id for id in ids if id not in rows]:
+            with contextlib.suppress(ResponseError):  # a reader may have no right to write
+                self.ledger.run("failed_drop", index, *gone)
         return [
             FailedJob(**{**json.loads(record), "id": id}, connection=self.ledger.broker.name, failed_at=float(at))
-            for id, (record, at) in zip(ids, rows, strict=True)
-            if record
+            for id, (record, at, _) in rows.items()
         ]

@@ -9,6 +9,14 @@ function framework.failed(queue, id)
   end
 end
 
+function framework.record_key(id) return R .. 'job:' .. id end
+
+-- As RQ itself does for a failure_ttl of -1.
+function framework.keep(queue, id)
+  for _, part in ipairs({'', ':dependents', ':dependencies'}) do call('PERSIST', framework.record_key(id) .. part) end
+  call('ZADD', R .. 'failed:' .. queue, 'XX', -1, id)
+end
+
 function framework.is_failed(id)
   local status = call('HGET', R .. 'job:' .. id, 'status')
   return status == 'failed' or status == 'stopped'
@@ -23,7 +31,7 @@ end
 function framework.revive(queue, id, data, attempts)
   local job = R .. 'job:' .. id
   if call('EXISTS', job) == 0 then
-    -- Its failure_ttl has passed; our copy has not.
+    -- Only an entry of an earlier release has a copy.
     if #data == 0 then return false end
     call('HSET', job, unpack(data))
   elseif not framework.is_failed(id) then

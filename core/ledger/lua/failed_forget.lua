@@ -1,7 +1,10 @@
 -- Remove a failed job, here and from the framework. ARGV: id, and 'entry' to leave the framework's job alone.
-local found = call('HMGET', P .. 'failed:job:' .. ARGV[3], 'record', 'item')
-if not found[1] then return 0 end
+local key = F .. 'job:' .. ARGV[3]
+local record = call('HGET', key, 'record')
+if not record then return 0 end
 writes()
-if ARGV[4] ~= 'entry' then framework.discard(cjson.decode(found[1]).queue, found[2], true) end
+if ARGV[4] ~= 'entry' and framework.record_key then
+  framework.discard(cjson.decode(record).queue, call('HGET', key, 'item'), true)
+end
 forget(ARGV[3])
 return 1

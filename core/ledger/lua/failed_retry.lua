@@ -1,5 +1,5 @@
 -- Move a failed job to the back of its queue. ARGV: id, the element to push.
-local found = call('HMGET', P .. 'failed:job:' .. ARGV[3], 'record', 'list', 'data')
+local found = call('HMGET', F .. 'job:' .. ARGV[3], 'record', 'list', 'data')
 if not found[1] then return 0 end
 writes()
 local record = cjson.decode(found[1])
