@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import re
+import sys
 from importlib.util import find_spec
 
 from watchbill.core.errors import ConfigError
@@ -18,10 +19,14 @@ SUPPORTED = {
 }
 
 
+def installed(package: str) -> bool:
+    return package in sys.modules or find_spec(package) is not None  # which raises once Celery 5.2 is imported
+
+
 def unsupported(package: str) -> str | None:
     """What to say about the installed release, if `run` does not support it."""
     oldest, too_new, supported = SUPPORTED[package]
-    found = importlib.import_module(package).__version__ if find_spec(package) else None
+    found = importlib.import_module(package).__version__ if installed(package) else None
     if found is None or oldest <= tuple(map(int, re.findall(r"\d+", found)[:2])) < too_new:
         return None
     return f"{package} {found} is not supported for running jobs: that needs {supported}."

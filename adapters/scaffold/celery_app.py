@@ -55,7 +55,7 @@ def find(project: Path, files: list[Source], named: str | None, commands: list[C
             for options in workers:
                 options.drop("--workdir", "--include")
                 found.add(celery_command.supervisor(options, defaults), options)
-            if not workers:
+            if not found.supervisors:
                 found.supervisors.append(Supervisor(_without_a_command(found.queues, defaults)))
     return [found for found, _ in connections.values()]
 

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 from watchbill.adapters.scaffold.draft import sized
 from watchbill.adapters.scaffold.options import Options, after, parse
 from watchbill.adapters.scaffold.shell import Command, now
+from watchbill.adapters.versions import installed
 from watchbill.core.config.supervisors import MAX_PROCESSES
 
 _PASSED_ON = ("--time-limit", "--soft-time-limit", "--loglevel", "--logfile", "--statedb", "--heartbeat-interval")
@@ -53,7 +53,7 @@ class Defaults:
 
 
 def workers(command: Command) -> Iterator[Options]:
-    for _, words in after(command, "celery") if find_spec("celery") else ():
+    for _, words in after(command, "celery") if installed("celery") else ():
         from celery.bin.celery import celery
         from celery.bin.worker import worker
 

@@ -14,6 +14,7 @@ from watchbill.adapters.scaffold.shell import MAX_NESTING, Command, commands, no
 from watchbill.adapters.scaffold.sources import Source
 from watchbill.core.config import env_file
 from watchbill.core.errors import ConfigError
+from watchbill.core.masking import Masker
 
 _FOR_DEVELOPMENT = re.compile(r"(?<![a-z])(dev|development|local|test|ci|override|debug|staging)(?![a-z])", re.I)
 _MAY_START_A_WORKER = re.compile(rb"(?i)celery|\brq\b|rqworker")
@@ -78,7 +79,8 @@ def _from_files(paths: list[str], files: list[Source]) -> dict[str, str]:
     for source in filter(None, (_named(path, files) for path in paths)):
         with contextlib.suppress(ConfigError):
             found |= env_file.read(source.path)
-    return {name: value for name, value in found.items() if not env_file.names_a_server(name, value)}
+    private = [name for name in found if env_file.names_a_server(name, found[name]) or Masker().is_secret(name)]
+    return {name: value for name, value in found.items() if name not in private}
 
 
 def _count(written: object) -> int | None:

@@ -47,14 +47,18 @@ class Found:
     supervisors: list[Supervisor] = field(default_factory=list)
 
     def add(self, table: dict[str, Any], options: Options) -> None:
-        """A worker command's supervisor, unless another deployment's commands serve its queues already."""
+        """A worker command's supervisor, less the queues that another deployment's commands serve already."""
         command = options.command
         elsewhere = [
             each for each in self.supervisors if each.command and each.command.deployment != command.deployment
         ]
-        if set(table["queues"]) <= {queue for each in elsewhere for queue in each.table["queues"]}:
-            if all(each.table != table for each in elsewhere):
-                self.notes.append(f"Left out a worker in {command.where}: its queues are served by an earlier one.")
+        served = {queue for each in elsewhere for queue in each.table["queues"]}
+        if (twice := [queue for queue in table["queues"] if queue in served]) and all(
+            each.table != table for each in elsewhere
+        ):
+            self.notes.append(f"Left out how {command.where} serves {', '.join(twice)}: another command was taken.")
+        table = {**table, "queues": [queue for queue in table["queues"] if queue not in served]}
+        if not table["queues"]:
             return
         self.notes += [note for note in options.notes() if note not in self.notes]
         counts = ("min_processes", "max_processes")

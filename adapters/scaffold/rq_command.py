@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from importlib.util import find_spec
 from typing import Any
 
 from watchbill.adapters.scaffold.draft import sized
 from watchbill.adapters.scaffold.options import Options, after, parse
 from watchbill.adapters.scaffold.shell import Command
+from watchbill.adapters.versions import installed
 
 MANAGED = "manage.py"  # among a command's options: the management command, if it is one
 
@@ -24,7 +24,7 @@ _OTHERS = ("--settings", "--pythonpath", "--sentry-dsn", "--sentry-ca-certs")
 def workers(command: Command, own: Collection[str]) -> Iterator[Options]:
     """`own` are the project's management commands that start a worker."""
     programs = ("rq", "rq.cli", "rqworker", "manage.py", "django-admin", "django-admin.py", "django")
-    for program, words in after(command, *programs) if find_spec("rq") else ():
+    for program, words in after(command, *programs) if installed("rq") else ():
         managed = "manage" in program.rpartition("/")[2] or "django" in program.rpartition("/")[2]
         action, *rest = ["worker", *words] if program.endswith("rqworker") else words or [""]
         if action in (("rqworker", "rqworker-pool", *own) if managed else ("worker", "worker-pool")):

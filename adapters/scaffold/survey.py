@@ -10,7 +10,7 @@ from watchbill.adapters.scaffold.deployments import deployed
 from watchbill.adapters.scaffold.draft import Draft, Found
 from watchbill.adapters.scaffold.shell import Command, commands
 from watchbill.adapters.scaffold.sources import project_files
-from watchbill.adapters.versions import unsupported
+from watchbill.adapters.versions import installed, unsupported
 from watchbill.core.config import env_file
 from watchbill.core.config.variables import expand
 from watchbill.core.endpoint import Endpoint
@@ -49,7 +49,9 @@ def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> 
         _finish(found, served, own_env_files=chosen is False)
     if chosen is False:
         notes.append("The application chooses among env files, so Watchbill reads none. To name one, set env_file.")
-    notes += filter(None, (unsupported(adapter) for adapter, each in [("celery", celery), ("rq", rq)] if each))
+    for adapter in dict.fromkeys(found.table["adapter"] for found in named.values()):
+        missing = f"{adapter} is not installed here, so its worker commands could not be read."
+        notes += filter(None, [unsupported(adapter) if installed(adapter) else missing])
     connections = named if len(named) > 1 else {"main": next(iter(named.values()))}
     return Draft(connections, _store_url(list(named.values())), chosen, notes)
 
@@ -63,6 +65,9 @@ def _no_worker() -> ConfigError:
 
 def _finish(found: Found, served: set[str], *, own_env_files: bool) -> None:
     if url := found.table.get("url"):
+        if "$(" in url or "`" in url:
+            url = rq_queues.UNTRACED
+            found.notes.append("A worker command computes its Redis URL. Check that url names the right variable.")
         if own_env_files:  # the default would be used where the application's file says otherwise
             url = re.sub(r"\$\{(\w+):-(?:[^{}]|\{[^{}]*\})*\}", r"${\1}", url)
         found.endpoint = None

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from watchbill.adapters.versions import unsupported
 from watchbill.cli.common import JsonOption, console, errors, leading, print_json, printable
 from watchbill.core.config.files import FILE_NAME, config_in
 from watchbill.core.errors import WatchbillError
@@ -60,9 +61,9 @@ def init(
     for note in notes:
         errors.print(printable(note))
     console.print(printable(f"Wrote {file}."), soft_wrap=True)
-    console.print(
-        "Next: set SLACK_WEBHOOK_URL, try `watchbill alerts test`, and start `watchbill run`.", soft_wrap=True
-    )
+    old = any(unsupported(found.table["adapter"]) for found in draft.connections.values())
+    start = "`watchbill watch` beside your own workers" if old else "`watchbill run`"
+    console.print(f"Next: set SLACK_WEBHOOK_URL, try `watchbill alerts test`, and start {start}.", soft_wrap=True)
 
 
 def register(app: typer.Typer) -> None:

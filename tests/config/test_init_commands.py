@@ -87,6 +87,12 @@ def test_each_kind_of_file_gives_the_queues_their_order_and_the_processes(init, 
     assert config.connections["main"].url == "redis://h:6379/0"
 
 
+def test_a_second_way_to_start_the_workers_adds_no_process_to_a_queue(init):
+    config, notes = init({"web.py": PRODUCER, "Procfile": "w: rq worker high", "dev.sh": "rq worker high low"})
+    assert pools(config) == [("high", 1), ("low", 1)]
+    assert "Left out how dev.sh serves high" in notes
+
+
 def test_rq_classes_are_carried_over_and_the_rest_is_listed(init):
     line = (
         "rq worker -u redis://:hunter2@h/3 --serializer my.Json -w my.Worker -j my.Job --queue-class my.Queue "
