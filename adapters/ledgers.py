@@ -16,10 +16,10 @@ def project_at(url: str, namespace: str) -> Project | None:
     endpoint.check()
     brokers: dict[str, Broker] = {}
     for entry in endpoint.connect().hvals(f"{namespace}:ledgers"):
-        adapter, prefix = json.loads(entry)[:2]
+        adapter, prefix, keys = [*json.loads(entry), {}][:3]
         name = f"{adapter}-{len(brokers) + 1}"
         brokers[name] = (
-            CeleryBroker(name, endpoint, prefix) if adapter == "celery" else RQBroker(name, endpoint, prefix)
+            CeleryBroker(name, endpoint, prefix) if adapter == "celery" else RQBroker(name, endpoint, prefix, (), keys)
         )
     if not brokers:
         return None

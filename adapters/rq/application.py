@@ -1,22 +1,30 @@
 """Importing an RQ or django-rq application and reading its settings."""
 
 import importlib
+import logging
 import os
 import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
+from redis import Redis
+
 from watchbill.adapters import django_project
-from watchbill.adapters.importing import export_rq_prefix, prepare_path, users_code, where
+from watchbill.adapters.importing import LoadError, export_rq_prefix, prepare_path, users_code, where
 from watchbill.adapters.rq import django_queues
 from watchbill.adapters.rq.broker import RQBroker
-from watchbill.adapters.versions import check_version
+from watchbill.adapters.rq.keys import changed_keys
+from watchbill.adapters.versions import check_version, unsupported
 from watchbill.core.config import Config
 from watchbill.core.config.connections import ConnectionSettings
 from watchbill.core.config.problems import choices
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+
+log = logging.getLogger("watchbill")
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Application:
     worker_class: Any
     exception_handlers: list[Any]
     default_result_ttl: int | None = None
+    queues: tuple[str, ...] = ()
 
 
 def load_app(config: Config, connection: str) -> Application:
@@ -45,17 +54,23 @@ def load_app(config: Config, connection: str) -> Application:
                 f'{where(config, connection)}: the key prefix is "{_key_prefix(settings)}", but RQ uses "{in_use}". '
                 "Either this release of RQ has no RQ_KEY_PREFIX, or it was imported before that was set."
             )
-        if os.environ.get(django_project.VARIABLE) and django_queues.configured_queues():
-            return _django_application(settings)
-        return _plain_application(settings)
+        application = _application(settings)
+        if _keys_of(application, config, connection) and not _named_code(settings):
+            raise ConfigError(
+                f"{where(config, connection)}: the application changes the names of RQ's keys. Name its job_class and "
+                "queue_class, or preload the module that does so, so that every command finds the jobs."
+            )
+        return application
 
 
 def import_jobs(config: Config, connection: str) -> None:
     if module := _prepare(config, connection):
         with users_code(f"the Django project {module}"):
             import django
+            from django.apps import apps
 
-            django.setup()
+            if not apps.loading:  # we may be inside the user's own process
+                django.setup()
     for module in config.connections[connection].preload:
         with users_code(module):
             importlib.import_module(module)
@@ -63,12 +78,62 @@ def import_jobs(config: Config, connection: str) -> None:
 
 def resolve_broker(config: Config, connection: str) -> RQBroker:
     settings = config.connections[connection]
+    queues: list[str] = []
     if settings.url:
-        return RQBroker(connection, Endpoint.from_url(settings.url), _key_prefix(settings), settings.queues)
-    if not (_prepare(config, connection) and django_queues.configured_queues()):
+        endpoint = Endpoint.from_url(settings.url)
+    elif _prepare(config, connection) and django_queues.configured_queues():
+        endpoint, queues = _django_database(config, connection)
+    else:
         raise ConfigError(f"{where(config, connection)}: needs a url, or django_settings that define RQ_QUEUES.")
-    endpoint, queues = _django_database(config, connection)
-    return RQBroker(connection, endpoint, _key_prefix(settings), settings.queues or tuple(queues))
+    keys = _changed_keys(config, connection)
+    return RQBroker(connection, endpoint, _key_prefix(settings), settings.queues or tuple(queues), keys)
+
+
+def _changed_keys(config: Config, connection: str) -> dict[str, str]:
+    """Imports nothing unless the config names code that could change RQ's keys, and that code is on this host."""
+    settings = config.connections[connection]
+    packages = {name.replace(":", ".").partition(".")[0] for name in _named_code(settings)} - {"rq", "watchbill", ""}
+    if not any(name in sys.modules or find_spec(name) for name in packages):
+        return {}
+    try:
+        import_jobs(config, connection)
+        with users_code(f"the RQ classes of the connection {connection}"):
+            return {} if unsupported("rq") else _keys_of(_application(settings), config, connection)
+    except LoadError as error:
+        # A host that only watches may lack the application's packages.
+        if (settings.job_class or settings.queue_class) and not isinstance(error.__context__, ModuleNotFoundError):
+            raise
+        log.warning("%s. If it changes the names of RQ's keys, its jobs are not seen.", error)
+        return {}
+
+
+def _named_code(settings: ConnectionSettings) -> list[str]:
+    named = [*settings.preload, settings.job_class, settings.queue_class, settings.worker_class]
+    if not settings.url:
+        named += django_queues.configured_classes()
+    return [each if isinstance(each, str) else each.__module__ for each in named if each]
+
+
+def _keys_of(application: Application, config: Config, connection: str) -> dict[str, str]:
+    """django-rq lets each queue have its own class."""
+    unused = Redis(unix_socket_path=os.devnull)  # RQ's classes want a client, and naming keys does not use it
+    served = (each.queues for name, each in config.supervisors.items() if config.connection_of(name) == connection)
+    names = [*config.connections[connection].queues, *(name for each in served for name in each)]
+    queues = (application.make_queue(name, unused) for name in names or application.queues or ["default"])
+    found = {type(queue): queue for queue in queues}.values()
+    first, *others = (changed_keys(queue, application.worker_class) for queue in found)
+    if any(other != first for other in others):
+        raise ConfigError(
+            f"{where(config, connection)}: the classes of the queues {', '.join(queue.name for queue in found)} name "
+            "their keys differently. Give each its own connection."
+        )
+    return first
+
+
+def _application(settings: ConnectionSettings) -> Application:
+    if os.environ.get(django_project.VARIABLE) and django_queues.configured_queues():
+        return _django_application(settings)
+    return _plain_application(settings)
 
 
 def _prepare(config: Config, connection: str) -> str | None:
@@ -149,4 +214,5 @@ def _django_application(settings: ConnectionSettings) -> Application:
         get_worker_class(_named(settings.worker_class)),
         [_named(path) for path in settings.exception_handlers] or get_exception_handlers(),
         getattr(django_settings, "RQ", {}).get("DEFAULT_RESULT_TTL"),
+        tuple(by_queue),
     )

@@ -1,18 +1,19 @@
 """Where and how RQ keeps its queues."""
 
-import contextlib
 import json
-import pickletools
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from redis import Redis
 
+from watchbill.adapters.rq.keys import Keys
+from watchbill.adapters.rq.names import function_name as function_name
 from watchbill.core.endpoint import Endpoint
-from watchbill.core.job import UNKNOWN_JOB, JobInfo, clean_name
+from watchbill.core.job import JobInfo
 from watchbill.core.scripts import lua
 
 if TYPE_CHECKING:
@@ -34,35 +35,28 @@ def timestamp(text: bytes | None) -> float | None:
         return None
 
 
-def function_name(data: bytes) -> str:
-    """The name at the start of a job's data. Pickle's opcodes are listed, never executed."""
-    with contextlib.suppress(ValueError, zlib.error):
-        start = zlib.decompressobj().decompress(data, 600)
-        if start.startswith(b'["'):
-            return clean_name(json.JSONDecoder().raw_decode(start.decode(errors="replace"), 1)[0])
-        for opcode, argument, _ in islice(pickletools.genops(start), 5):
-            if "UNICODE" in opcode.name:
-                return clean_name(argument)
-    return UNKNOWN_JOB
-
-
 @dataclass(frozen=True)
 class RQBroker:
     name: str
     endpoint: Endpoint
     key_prefix: str = "rq"
     queues: tuple[str, ...] = ()
+    changed_keys: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.key_prefix, self.changed_keys)
 
     @property
     def adapter(self) -> str:
         return "rq"
 
-    @property
+    @cached_property
     def dialect(self) -> str:
-        return lua(__package__, "dialect") + lua(__package__, "failed")
+        return self.keys.lua + lua(__package__, "dialect") + lua(__package__, "failed")
 
     def lists(self, queue: str) -> list[str]:
-        return [f"{self.key_prefix}:queue:{queue}"]
+        return [self.keys("queue", queue)]
 
     def reader(self, redis: Redis, namespace: str) -> "Reader":
         from watchbill.adapters.rq.reader import RQReader  # only the processes that watch need it

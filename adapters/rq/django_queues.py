@@ -4,8 +4,6 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from redis.credentials import CredentialProvider
-
 from watchbill.adapters.django_project import VARIABLE
 from watchbill.adapters.importing import users_code
 from watchbill.core import redis_url
@@ -14,7 +12,7 @@ from watchbill.core.errors import ConfigError
 
 
 @dataclass(frozen=True)
-class SettingsCredentials(CredentialProvider):
+class SettingsCredentials:
     """Stands for a provider object in the settings, which may hold locks or sockets and so cannot be pickled."""
 
     module: str
@@ -30,6 +28,15 @@ def configured_queues() -> dict[str, dict[str, Any]]:
         from django.conf import settings
 
         return dict(getattr(settings, "RQ_QUEUES", None) or {})
+
+
+def configured_classes() -> list[Any]:
+    """The job, queue and worker classes that the settings name."""
+    entries = configured_queues().values()
+    from django.conf import settings
+
+    tables = [getattr(settings, "RQ", None) or {}, *entries]
+    return [table[key] for table in tables for key in ("JOB_CLASS", "QUEUE_CLASS", "WORKER_CLASS") if table.get(key)]
 
 
 def queues_by_database() -> list[tuple[Endpoint, list[str]]]:

@@ -9,9 +9,11 @@ from typing import Any
 
 from rq import Retry
 from rq.timeouts import JobTimeoutException
+from rq.utils import now
 
 from watchbill.adapters.results import codec
 from watchbill.adapters.rq.broker import CHARGED, DISPATCHED_AT, RETRIES, TRIES
+from watchbill.adapters.rq.names import name_of
 from watchbill.core.alarm import signal_alarm
 from watchbill.core.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.custody import Custody
@@ -58,11 +60,12 @@ class JobAttempt:
         try:
             if load:
                 with _timeout(time_to_load(job, queue)):
-                    custody.info = custody.info._replace(name=job.func_name)
+                    custody.info = custody.info._replace(name=name_of(job))
                     func, args, kwargs = job.func, job.args, job.kwargs
         except (Exception, SystemExit) as error:
             self._load_error = error
         self.job, self._queue = job, queue
+        job.created_at = job.created_at or now()  # RQ 2.0 leaves it unset if the hash has none
         created_at = job.created_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         self.attempt = Attempt(
             *(services, custody, func, args, kwargs),
@@ -134,6 +137,8 @@ class JobAttempt:
             job.retry_intervals, self._due = [delay], time.time() + delay
         elif self.outcome == "failed" and not self._has_retry:
             job.retries_left = job.retry_intervals = None
+        if self.outcome == "failed" and (self.attempt.doubt or (self.failure and self.failure.reason == "crashed")):
+            job.cleanup = lambda *args, **kwargs: None  # it awaits a person, so failure_ttl must not delete it
 
     def after_failure_is_saved(self) -> None:
         if self._due:

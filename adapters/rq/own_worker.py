@@ -15,6 +15,7 @@ from watchbill.adapters.own import own_services, report_problems
 from watchbill.adapters.rq.broker import RQBroker
 from watchbill.adapters.rq.clients import endpoint_of
 from watchbill.adapters.rq.job import FIELDS, JobAttempt
+from watchbill.adapters.rq.keys import changed_keys
 from watchbill.adapters.rq.known_jobs import known_jobs
 from watchbill.adapters.rq.managed import Managed
 from watchbill.adapters.rq.scheduler import Scheduler
@@ -37,7 +38,8 @@ class Own(Managed):
     def services(self) -> Services:
         if self._services is None:
             prefix = getattr(defaults, "RQ_KEY_PREFIX", "rq")
-            self._services = own_services(RQBroker("main", endpoint_of(self.connection), prefix))
+            keys = changed_keys(self.queues[0], type(self)) if self.queues else {}
+            self._services = own_services(RQBroker("main", endpoint_of(self.connection), prefix, (), keys))
         return self._services
 
     def work(self, *args: Any, **kwargs: Any) -> Any:

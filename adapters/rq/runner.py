@@ -89,6 +89,9 @@ class RQRunner:
     def apply(self, note: object) -> None:
         """RQ has no remote settings."""
 
+    def notify(self, event: str) -> None:
+        """RQ has no hooks for these."""
+
     def boot(self, index: int) -> None:
         self._worker.pid, self._worker._is_horse = os.getpid(), self.fork_per_job
         # Jobs get this client as `job.connection`, and may block on it for as long as under RQ.
