@@ -1,12 +1,15 @@
 """One thing that is wrong, as `status`, the dashboard and Slack all show it."""
 
+import hashlib
 import json
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from watchbill.alerts.words import one_line
 
 STORE = "store"  # stands for the store's Redis in Status.unreachable
+MAX_NAME = 500
+MAX_MESSAGE = 3000
 
 
 class Alert(BaseModel):
@@ -24,9 +27,22 @@ class Alert(BaseModel):
     evidence: str | None = None  # for the diagnosis
     fix: str | None = None
     count: int | None = None  # jobs that each need a decision; a rise is announced
+    newest_at: float | None = None  # when the last of those jobs failed; a later one is announced
+    peak_wait_s: float | None = None  # the longest wait that was seen during the incident
+    ended_at: float | None = None  # in an all-clear: when the fault was first seen to be gone
     url: str | None = None
     since: float
     muted: bool = False
+
+    @field_validator("queue", "name", "job", "host")
+    @classmethod
+    def _short_name(cls, name: str | None) -> str | None:
+        return name and short_name(name)
+
+    @field_validator("message")
+    @classmethod
+    def _short_message(cls, message: str) -> str:
+        return message[:MAX_MESSAGE]
 
     @property
     def key(self) -> str:
@@ -57,6 +73,13 @@ class Alert(BaseModel):
         return one_line(f"{level.upper()} {self.title}: {self.subject}. {self.message}{cause}")
 
 
+def short_name(name: str) -> str:
+    """Producers choose names, and alerts store them. Two that differ only past the cut stay apart."""
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 9]}…{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
 _TITLES = {
     "long_wait": "Long wait",
     "predicted_wait": "Wait is rising",
@@ -64,9 +87,14 @@ _TITLES = {
     "failure_jump": "Jump in failures",
     "budget_spent": "Retry budget spent",
     "in_doubt": "Job in doubt",
+    "crashed": "Job crashed",
+    "failed_list_full": "The failed list is full",
+    "wait_unknown": "Wait is unknown",
     "no_traffic": "No traffic",
     "supervisor_silent": "Supervisor is silent",
     "supervisor_failing": "Workers cannot boot",
     "redis_unreachable": "Redis is unreachable",
+    "data_lost": "Redis lost its data",
+    "too_many_alerts": "Too many alerts",
     "test": "Test alert",
 }

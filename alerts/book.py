@@ -14,17 +14,20 @@ from watchbill.core.store import Store
 
 RETENTION = 7 * 86400
 MAX_LETTERS = 2000  # for each destination; past it the oldest go
-CLAIM_SECONDS = 15  # longer than one attempt to send
+MAX_BYTES = 4_000_000  # for the incidents, for each outbox, and for all threads together
 
 _CLAIM = Script(lua("watchbill.alerts", "claim"))
 _SETTLE = Script(lua("watchbill.alerts", "settle"))
+_TRIM = lua("watchbill.alerts", "trim")
 
 
 class Outbox(Protocol):
     """Letters in order, for each destination. One sender at a time has the first of them."""
 
-    def claim(self, destination: str) -> Letter | float | None:
-        """The next letter; or how long until it may be tried; or None if there is none."""
+    def update(self, change: Callable[[State], Outcome]) -> Outcome: ...
+
+    def claim(self, destination: str, seconds: float) -> Letter | float | None:
+        """The next letter, ours for `seconds`; or how long until it may be tried; or None if there is none."""
 
     def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
         """End the claim, and let nobody send for `pause` seconds. With an `error` the letter stays first."""
@@ -58,12 +61,13 @@ class Book:
         def attempt(pipe: Pipeline) -> tuple[Outcome, str]:
             state = self._parse(pipe.get(self._state))
             outcome = change(state)
-            text = state.model_dump_json()
+            text = _within_bounds(state)
             pipe.multi()
             pipe.set(self._state, text, ex=RETENTION)
             for letter in outcome.letters:
-                outbox = self._outbox(letter.destination)
-                pipe.rpush(outbox, letter.model_dump_json()).ltrim(outbox, -MAX_LETTERS, -1).expire(outbox, RETENTION)
+                pipe.rpush(self._outbox(letter.destination), letter.model_dump_json())
+            for outbox in {self._outbox(letter.destination) for letter in outcome.letters}:
+                pipe.eval(_TRIM, 0, outbox, MAX_LETTERS, MAX_BYTES).expire(outbox, RETENTION)
             marks.record(pipe, self.store, outcome.marks)
             return outcome, text
 
@@ -71,23 +75,32 @@ class Book:
         outcome, self._remembered = self.store.redis.transaction(attempt, self._state, value_from_callable=True)
         return outcome
 
-    def claim(self, destination: str) -> Letter | float | None:
-        found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, CLAIM_SECONDS * 1000)
+    def claim(self, destination: str, seconds: float) -> Letter | float | None:
+        found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, round(seconds * 1000))
         if isinstance(found, int):
             return found / 1000
         return Letter.model_validate_json(found) if found else None
 
     def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
-        ending = letter.id, round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
-        _SETTLE(self.store.redis, self._outbox(letter.destination), self._sender, *ending)
+        ending = round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
+        _SETTLE(self.store.redis, self._outbox(letter.destination), self._sender, letter.model_dump_json(), *ending)
 
     def thread(self, letter_id: str) -> Thread | None:
         text = self.store.redis.getex(self.store.key("alerts", "thread", letter_id), ex=RETENTION)
         return Thread.model_validate_json(text) if text else None
 
     def keep_thread(self, thread: Thread) -> None:
-        key = self.store.key("alerts", "thread", thread.letter.id)
-        self.store.redis.set(key, thread.model_dump_json(), ex=RETENTION)
+        """The oldest make room. What follows one of those goes to the channel."""
+        redis, index, text = self.store.redis, self.store.key("alerts", "threads"), thread.model_dump_json().encode()
+        with redis.pipeline() as pipe:
+            pipe.set(self.store.key("alerts", "thread", thread.letter.id), text, ex=RETENTION)
+            pipe.lpush(index, f"{len(text)} {thread.letter.id}").expire(index, RETENTION)
+            entries = pipe.lrange(index, 0, -1).execute()[-1]
+        room = MAX_BYTES
+        for entry in entries:
+            size, id = entry.decode().split()
+            if (room := room - int(size)) < 0:
+                redis.pipeline().delete(self.store.key("alerts", "thread", id)).lrem(index, -1, entry).execute()
 
     def backlogs(self) -> list[Backlog]:
         return [
@@ -100,5 +113,13 @@ class Book:
         return self.store.key("alerts", "outbox", destination)
 
     def _parse(self, text: bytes | None) -> State:
-        # A Redis that restarts empty must not cost an open incident its all-clear, or announce it twice.
+        # A Redis that restarts empty must not make us announce an open incident twice.
         return State.model_validate_json(text or self._remembered)
+
+
+def _within_bounds(state: State) -> str:
+    """Closed incidents go first, then those that have not been seen for longest."""
+    while len((text := state.model_dump_json()).encode()) > MAX_BYTES and state.incidents:
+        ranked = sorted(state.incidents.items(), key=lambda each: (each[1].closed_at is None, each[1].last_seen))
+        state.incidents = dict(ranked[len(ranked) // 10 + 1 :])
+    return text

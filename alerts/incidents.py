@@ -7,10 +7,14 @@ from watchbill.alerts.alert import Alert
 from watchbill.alerts.detect.waits import TOGETHER
 from watchbill.alerts.marks import Mark
 from watchbill.alerts.state import Incident, State
-from watchbill.alerts.survey import Survey, place
+from watchbill.alerts.survey import Peaks, Survey, note_peaks, place
+from watchbill.core.config.alerts import AlertSettings
 
 # A failover takes a moment, and supervisors look silent for a moment after Redis comes back.
-_GRACE = {"redis_unreachable": 2.0, "supervisor_silent": 3.0}
+# The jobs of a host that died are listed one by one, and should share a message.
+_GRACE = {"redis_unreachable": 2.0, "supervisor_silent": 3.0, "crashed": 2.0, "in_doubt": 2.0}
+_UNCONFIRMED_REMINDER = 300
+_LONGEST_UPDATE_GAP = 600
 _MAX_FLAPS = 5
 _NEAR_FACTOR = 6
 _MEMORY_FACTOR = 20  # an incident that returns within this many settling times is flapping
@@ -42,7 +46,11 @@ def active(state: State, survey: Survey) -> list[Alert]:
 def advance(state: State, survey: Survey, *, patient: bool = True) -> Changes:
     """Bring `state` up to date. A lone `check` is not `patient`: it will not look again in a few seconds."""
     changes = Changes()
+    peaks = _peaks(state, survey)
     _note_sightings(state, survey)
+    for key, incident in state.incidents.items():
+        if incident.closed_at is None and key in peaks:
+            incident.alert.peak_wait_s = peaks[key]
     _open(state, survey, changes, patient)
     _close(state, survey, changes, patient)
     _remind(state, survey, changes)
@@ -54,8 +62,28 @@ def _continuing(state: State, key: str, survey: Survey) -> Incident | None:
     incident = state.incidents.get(key)
     if incident is None or incident.closed_at is not None:
         return None
-    gap = max(_MAX_GAP, 3 * survey.config.alerts.interval, survey.must_last[key])
+    gap = max(_MAX_GAP, 3 * survey.config.alerts.interval, survey.must_last.get(key, 0))
     return incident if incident.is_open or survey.status.at - incident.last_seen <= gap else None
+
+
+def _peaks(state: State, survey: Survey) -> dict[str, float]:
+    """Each incident's longest wait so far: of its queue, or else of all that it concerns."""
+    present, found = Peaks(), {}
+    note_peaks(present, survey.status)
+    for key in {*state.incidents, *survey.alerts}:
+        incident = _continuing(state, key, survey)
+        if key not in survey.alerts and (incident is None or incident.clear_since is not None):
+            continue
+        alert = incident.alert if incident else survey.alerts[key]
+        waits = [alert.peak_wait_s]
+        for peaks in (present, survey.peaks) if incident else (present,):
+            if alert.connection and alert.queue is not None:
+                waits.append(peaks.get((alert.connection, alert.queue)))
+            else:
+                waits += [wait for (connection, _), wait in peaks.items() if alert.connection in (None, connection)]
+        if known := [wait for wait in waits if wait is not None]:
+            found[key] = max(known)
+    return found
 
 
 def _note_sightings(state: State, survey: Survey) -> None:
@@ -97,7 +125,7 @@ def _close(state: State, survey: Survey, changes: Changes, patient: bool) -> Non
                 del state.incidents[key]
         elif survey.cannot_judge(incident.alert):
             incident.clear_since = None
-        elif not incident.is_open or place(incident.alert) in survey.void:
+        elif not incident.is_open or _ends_unannounced(incident, survey):
             del state.incidents[key]
         else:
             incident.clear_since = now if incident.clear_since is None else incident.clear_since
@@ -107,11 +135,16 @@ def _close(state: State, survey: Survey, changes: Changes, patient: bool) -> Non
     for key, at in due.items():
         incident = state.incidents[key]
         if at <= cutoff:
-            incident.closed_at = now
+            incident.closed_at, incident.alert.ended_at = now, incident.clear_since
             changes.resolved.append(incident)
             changes.marks.append(Mark.of(incident.alert, "resolved", now))
         else:
             changes.next_at = min(changes.next_at, at)
+
+
+def _ends_unannounced(incident: Incident, survey: Survey) -> bool:
+    alert = incident.alert
+    return alert.kind == "data_lost" or place(alert) in survey.void or survey.lost_since(alert, incident.last_seen)
 
 
 def _settling_time(incident: Incident, survey: Survey, patient: bool) -> float:
@@ -125,12 +158,22 @@ def _remind(state: State, survey: Survey, changes: Changes) -> None:
     now, settings, due = survey.status.at, survey.config.alerts, list[tuple[float, Incident]]()
     for key, alert in survey.alerts.items():
         incident = state.incidents[key]
+        incident.was_muted |= alert.muted
         if not incident.is_open or alert.muted:
             continue
         changes.firing.append(incident)
-        after = settings.settle if (alert.count or 0) > incident.told_count else settings.repeat or math.inf
         if incident.told:
-            due.append((incident.told_at + after, incident))
+            due.append((now if incident.was_muted else incident.told_at + _reminder_gap(incident, settings), incident))
     cutoff = now + min(TOGETHER, settings.repeat / 2) if any(at <= now for at, _ in due) else now
     changes.reminders = [incident for at, incident in due if at <= cutoff]
     changes.next_at = min([changes.next_at, *(at for at, _ in due if at > cutoff)])
+
+
+def _reminder_gap(incident: Incident, settings: AlertSettings) -> float:
+    gaps = [settings.repeat or math.inf]
+    if incident.unconfirmed:
+        gaps.append(_UNCONFIRMED_REMINDER)
+    if incident.has_further_jobs:
+        # Ever longer, so that jobs which crash one after another do not flood the channel.
+        gaps.append(min(settings.settle * 2 ** min(incident.updates, 20), _LONGEST_UPDATE_GAP))
+    return min(gaps)

@@ -19,9 +19,10 @@ def compose(state: State, changes: Changes, routes: Routes, environment: str | N
     batches: dict[_Batch, list[Incident]] = defaultdict(list)
     for event, incidents in (("resolved", changes.resolved), ("reminder", changes.reminders)):
         for incident in incidents:
+            # Also where this checker cannot deliver: the one that announced it there will.
             for name, first in incident.told.items():
-                if (found := routes.destinations.get(name)) and not incident.alert.muted:
-                    batches[name, event, first if found.way == "bot" else None].append(incident)
+                if not incident.alert.muted:
+                    batches[name, event, first if routes.may_thread(name) else None].append(incident)
     # Going by who has not been told also covers a mute that has ended and a channel that is new.
     for incident in changes.firing:
         for destination in routes.of(incident.alert):
@@ -37,8 +38,7 @@ def compose(state: State, changes: Changes, routes: Routes, environment: str | N
             )
             letters.append(letter)
             for incident in page:
-                incident.told.setdefault(name, letter.id)
-                incident.told_at, incident.told_count = state.at, incident.alert.count or 0
+                incident.note_told(name, letter.id, state.at)
     return letters + _edits(state, letters)
 
 
@@ -56,9 +56,11 @@ def _pages(incidents: list[Incident]) -> Iterator[list[Incident]]:
 
 def _edits(state: State, letters: list[Letter]) -> list[Letter]:
     """A first message is rewritten once everything in it is over."""
-    going_on = {thread for each in state.incidents.values() if each.is_open for thread in each.told.values()}
-    return [
-        Letter(destination=letter.destination, event="edit", at=state.at, thread=letter.thread)
-        for letter in letters
-        if letter.event == "resolved" and letter.thread and letter.thread not in going_on
-    ]
+    edits = []
+    for letter in letters:
+        if letter.event == "resolved" and letter.thread:
+            told = [each for each in state.incidents.values() if letter.thread in each.told.values()]
+            if not any(each.is_open for each in told):
+                edits.append(letter.model_copy(update={"id": f"{letter.id}-edit", "event": "edit"}))
+                edits[-1].alerts = [each.alert for each in told]
+    return edits

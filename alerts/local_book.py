@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import logging
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,8 +12,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from watchbill.alerts.book import CLAIM_SECONDS, MAX_LETTERS, RETENTION
+from watchbill.alerts.book import MAX_LETTERS, RETENTION
 from watchbill.alerts.state import Letter, Outcome, State, Thread
+from watchbill.core.private_folder import private_folder, replace_file
+from watchbill.core.project import Project
 
 log = logging.getLogger("watchbill.alerts")
 
@@ -23,19 +24,27 @@ class _Contents(BaseModel):
     state: State = State()
     letters: list[Letter] = []
     turns: dict[str, float] = {}  # destination, to when the next sender may try
+    turns_at: float = 0  # when one was last set; a time before that means that the clock went back
     threads: dict[str, Thread] = {}
+
+
+def local_name(project: Project, more: object) -> str:
+    """A file name that is the same for every process which watches these servers."""
+    endpoints, config = sorted(str(broker.endpoint) for broker in project.brokers.values()), project.config
+    identity = repr([endpoints, config.store.url, config.store.namespace, config.environment, more])
+    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:24]
 
 
 class LocalBook:
     """A locked file, which this user's checkers and `check` commands share. Memory serves if it cannot be written."""
 
-    def __init__(self, identity: str) -> None:
-        self._name = f"{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:24]}.json"
+    def __init__(self, name: str) -> None:
         self._lock = threading.Lock()
         self._memory = _Contents()
+        self._turns: dict[str, float] = {}  # our own
         self._path: Path | None = None
         try:
-            self._path = _private_folder() / self._name
+            self._path = private_folder("alerts") / f"{name}.json"
         except OSError as error:
             self._do_without_file(error)
 
@@ -49,23 +58,29 @@ class LocalBook:
             contents.letters = [*contents.letters, *outcome.letters][-MAX_LETTERS:]
         return outcome
 
-    def claim(self, destination: str) -> Letter | float | None:
+    def claim(self, destination: str, seconds: float) -> Letter | float | None:
         if self.blank:
             return None
         with self._edit() as contents:
             letter = next((letter for letter in contents.letters if letter.destination == destination), None)
             if letter is None:
                 return None
-            if (left := contents.turns.get(destination, 0) - time.time()) > 0:
-                return left
-            contents.turns[destination] = time.time() + CLAIM_SECONDS
+            now, turn = time.time(), contents.turns.get(destination, 0)
+            if now < contents.turns_at:
+                contents.turns.clear()
+            elif now < turn != self._turns.get(destination):
+                return turn - now
+            contents.turns[destination] = self._turns[destination] = now + seconds
+            contents.turns_at = now
             return letter
 
     def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
         with self._edit() as contents:
-            contents.turns[letter.destination] = time.time() + pause
+            contents.turns_at = time.time()
+            contents.turns[letter.destination] = contents.turns_at + pause
             if error is None:
                 contents.letters = [other for other in contents.letters if other.id != letter.id]
+            contents.letters = [letter if other.id == letter.id else other for other in contents.letters]
 
     def thread(self, letter_id: str) -> Thread | None:
         with self._edit() as contents:
@@ -81,7 +96,7 @@ class LocalBook:
             try:
                 if self._path:
                     # The folder is what is locked, because the file is replaced and removed.
-                    folder = os.open(_private_folder(), os.O_RDONLY)
+                    folder = os.open(private_folder("alerts"), os.O_RDONLY)
                     stack.callback(os.close, folder)
                     fcntl.flock(folder, fcntl.LOCK_EX)
                     stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # a forked child may hold a copy
@@ -99,9 +114,7 @@ class LocalBook:
             self._memory = _Contents()
         try:
             if self._path and needed:
-                draft = self._path.with_suffix(".new")
-                draft.write_text(contents.model_dump_json(), "utf-8")
-                draft.replace(self._path)
+                replace_file(self._path, contents.model_dump_json().encode())
             elif self._path:
                 self._path.unlink(missing_ok=True)
         except OSError as error:
@@ -117,12 +130,3 @@ def _read(path: Path) -> _Contents:
         return _Contents.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
         return _Contents()
-
-
-def _private_folder() -> Path:
-    folder = Path(tempfile.gettempdir()) / f"watchbill-alerts-{os.getuid()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    if found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise PermissionError(f"{folder} is not private to this user")
-    return folder

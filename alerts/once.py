@@ -8,15 +8,16 @@ from redis import RedisError
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.book import Book, Outbox
 from watchbill.alerts.check import check
-from watchbill.alerts.delivery.courier import Courier, sender_for
+from watchbill.alerts.delivery.courier import LONG_WAIT, Courier, sender_for
 from watchbill.alerts.delivery.heartbeat import Heartbeat
-from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError
-from watchbill.alerts.election import leader
+from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError, UnansweredError
+from watchbill.alerts.loss import LossWatch
 from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.outage import Outage
 from watchbill.alerts.overview import Overview, overview, without_store
-from watchbill.alerts.routes import Destination, Routes
+from watchbill.alerts.routes import DUTY, Destination, Routes
 from watchbill.alerts.state import Letter
+from watchbill.core.election import leader
 from watchbill.core.project import Project
 from watchbill.core.waits import read_status
 
@@ -29,15 +30,20 @@ def check_once(project: Project) -> Overview:
     couriers = [Courier(destination, project) for destination in routes.destinations.values()]
     outage = Outage(project, routes)
     outboxes: list[Outbox] = [outage.book]
+    watch = LossWatch(project)
     status, led = read_status(project), False
     if STORE not in status.unreachable:
         try:
-            book, led = Book(project.store), leader(project.store) is not None
-            check(project, book, routes, status, Mutes(project.store).list(), patient=led)
+            book, found = Book(project.store), leader(project.store, DUTY)
+            led = bool(found and found.covers(routes.destinations))
+            watch.recall()
+            watch.observe(status)
+            check(project, book, routes, status, Mutes(project.store).list(), patient=led, losses=watch.losses)
             outboxes.append(book)
         except RedisError as error:
             status = without_store(status, error)
-    outage.observe(status.unreachable.get(STORE), [], patient=False)
+    lost = any(loss.jobs for loss in watch.losses.values())
+    outage.observe(status.unreachable.get(STORE), [], status, patient=False, lost=lost)
     with ThreadPoolExecutor(len(couriers) or 1) as threads:
         list(threads.map(lambda courier: _drain(courier, outboxes, 0 if led else PATIENCE), couriers))
     if project.config.alerts.heartbeat_url and STORE not in status.unreachable:
@@ -46,7 +52,7 @@ def check_once(project: Project) -> Overview:
 
 
 def _drain(courier: Courier, outboxes: list[Outbox], patience: float) -> None:
-    """Tries at least once. A leader, if there is one, sees to the rest."""
+    """Tries at least once. A leader that has these destinations sees to the rest."""
     deadline = time.monotonic() + patience
     while (rest := courier.deliver_next(outboxes)) is not None and time.monotonic() + rest < deadline:
         time.sleep(rest)
@@ -59,13 +65,14 @@ def send_trial(project: Project, destination: Destination) -> str | None:
     letter = Letter(
         destination=destination.name, event="firing", at=now, environment=project.config.environment, alerts=[alert]
     )
-    pause = 1.0
+    pause, give_up = 1.0, time.monotonic() + PATIENCE / 2
     while True:
         try:
-            sender.send(letter, None)
+            sender.send(letter, None, LONG_WAIT)
         except DeliveryError as error:
             pause = error.retry_after or pause
-            if isinstance(error, DeadDestinationError | RefusedLetterError) or time.time() + pause > now + PATIENCE / 2:
+            final = isinstance(error, DeadDestinationError | RefusedLetterError | UnansweredError)
+            if final or time.monotonic() + pause > give_up:
                 return str(error)
             time.sleep(pause)
             pause *= 2

@@ -4,11 +4,13 @@ import time
 
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.check import log_changes, step
+from watchbill.alerts.clock import follow_step, read_clock
 from watchbill.alerts.detect.fleet import unreachable
-from watchbill.alerts.local_book import LocalBook
+from watchbill.alerts.local_book import LocalBook, local_name
 from watchbill.alerts.mutes import Mute
 from watchbill.alerts.routes import Routes
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.state import Outcome, State
+from watchbill.alerts.survey import Survey, note_peaks
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 
@@ -16,20 +18,30 @@ from watchbill.core.status import Status
 class Outage:
     def __init__(self, project: Project, routes: Routes) -> None:
         self._config, self._routes = project.config, routes
-        endpoints = sorted(str(broker.endpoint) for broker in project.brokers.values())
         addresses = sorted(destination.address for destination in routes.destinations.values())
-        store = project.config.store
-        self.book = LocalBook(repr([endpoints, store.url, store.namespace, project.config.environment, addresses]))
+        self.book = LocalBook(local_name(project, addresses))
 
-    def observe(self, error: str | None, mutes: list[Mute], *, patient: bool = True) -> bool:
-        """Note that the store failed with `error`, or with None that it works. True if there are new letters."""
+    def observe(self, error: str | None, mutes: list[Mute], seen: Status | None, *, patient: bool, lost: bool) -> bool:
+        """Note that the store failed with `error`, or with None that it works. True if there are new letters.
+
+        `seen` is a sample from since it came back. If jobs were `lost`, that is announced in place of an all-clear.
+        """
         if error is None and self.book.blank:
             return False
         # The Redis clock is not to be had.
         status = Status(at=time.time(), unreachable={} if error is None else {STORE: error})
-        survey = Survey(self._config, status)
+        survey, clock = Survey(self._config, status), read_clock(status.at)
         unreachable(survey)
+        if seen:
+            note_peaks(survey.peaks, seen)
+        if lost:
+            survey.void.add(("redis_unreachable", None, None))
         in_force = [mute for mute in mutes if mute.until > status.at]
-        outcome = self.book.update(lambda state: step(state, survey, self._routes, in_force, patient=patient))
+
+        def change(state: State) -> Outcome:
+            follow_step(state, status.at, clock)
+            return step(state, survey, self._routes, in_force, patient=patient)
+
+        outcome = self.book.update(change)
         log_changes(outcome)
         return bool(outcome.letters)

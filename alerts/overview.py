@@ -5,12 +5,14 @@ from redis import RedisError
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.book import Backlog, Book
 from watchbill.alerts.causes import add_diagnoses
+from watchbill.alerts.concerns import concerns, unchecked
 from watchbill.alerts.detect import detect
-from watchbill.alerts.election import leader
 from watchbill.alerts.incidents import active
 from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.routes import DUTY, HEARTBEAT
 from watchbill.alerts.state import State
 from watchbill.alerts.words import error_line
+from watchbill.core.election import leader
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 from watchbill.core.waits import read_status
@@ -23,6 +25,8 @@ class Overview(Status):
     alerts: list[Alert] = []  # noqa: RUF012 - pydantic copies defaults
     checker: str | None = None  # host and pid of the leading checker; None if none runs
     undelivered: list[Backlog] = []  # noqa: RUF012
+    unchecked: list[str] = []  # noqa: RUF012 - queues whose wait is unknown, and kinds of alert whose check failed
+    concern: str | None = None  # why all is not well even if no alert fires; `warnings` has the details
 
 
 def overview(project: Project, status: Status | None = None, *, diagnose: bool = True) -> Overview:
@@ -42,7 +46,8 @@ def without_store(status: Status, error: Exception) -> Status:
 def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
     book = Book(project.store)
     state = book.state()
-    alerts = active(state, detect(project, status, state.open_keys()))
+    survey = detect(project, status, state)
+    alerts = active(state, survey)
     alerts.sort(key=lambda alert: (_RANK.get(alert.severity, 2), alert.since))
     if alerts:
         mutes = Mutes(project.store).list()
@@ -50,4 +55,12 @@ def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
             alert.muted = any(mute.covers(alert) for mute in mutes)
     if diagnose:
         add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
-    return Overview(**dict(status), alerts=alerts, checker=leader(project.store), undelivered=book.backlogs())
+    found = Overview(**dict(status), alerts=alerts, undelivered=book.backlogs(), unchecked=unchecked(survey))
+    noted = list(concerns(survey))
+    found.concern = noted[0].headline if noted else None
+    found.warnings = [*(each.detail for each in noted), *status.warnings]
+    if checker := leader(project.store, DUTY):
+        found.checker = checker.name
+        if checker.abilities is not None and not checker.abilities - {HEARTBEAT}:
+            found.warnings.append("No checker has a Slack webhook or any other destination, so alerts are only logged.")
+    return found

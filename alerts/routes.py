@@ -8,6 +8,9 @@ from watchbill.alerts.alert import Alert
 from watchbill.core.config.alerts import AlertSettings, Route, Selector
 from watchbill.core.globs import matches
 
+DUTY = "alerts"  # the checkers' election
+HEARTBEAT = "heartbeat"  # among a checker's abilities, beside its destinations
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -27,6 +30,12 @@ class Routes:
         ]
         named = [self._main, *(found for _, found in [*self._routes, *self._copies])]
         self.destinations = {found.name: found for found in named if found}
+        self.abilities = {*self.destinations, *([HEARTBEAT] if settings.heartbeat_url else [])}
+
+    def may_thread(self, name: str) -> bool:
+        """Of another checker's destination only the name is known."""
+        found = self.destinations.get(name)
+        return found.way == "bot" if found else not name.startswith(("apprise", "Slack webhook"))
 
     def of(self, alert: Alert) -> list[Destination]:
         """The first route that matches, or else the main channel; and every apprise entry that matches."""

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple, Self
@@ -67,6 +68,7 @@ class SlackStandIn:
         self.answering = threading.Event()  # while it is clear, requests hang and are then dropped
         self.answering.set()
         self.hung = 0
+        self.answer_after = 0.0  # seconds between taking a message and saying so
         self._uploads: list[bytes] = []
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
@@ -149,7 +151,10 @@ def _handler(slack: SlackStandIn) -> type[BaseHTTPRequestHandler]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if slack.answering.is_set():
-                self._reply(slack.answer(self.path, self.headers.get("Authorization"), body))
+                reply = slack.answer(self.path, self.headers.get("Authorization"), body)
+                time.sleep(slack.answer_after)
+                with suppress(ConnectionError):  # The sender has given up.
+                    self._reply(reply)
             else:
                 slack.hung += 1
                 slack.answering.wait()

@@ -3,16 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from watchbill.alerts import words
-from watchbill.alerts.alert import STORE, Alert
+from watchbill.alerts.alert import STORE, Alert, short_name
+from watchbill.alerts.state import Loss
 from watchbill.core.config import Config
 from watchbill.core.status import QueueStatus, Status
 
-_CRITICAL = {"in_doubt", "supervisor_silent", "supervisor_failing", "redis_unreachable"}
+_CRITICAL = {
+    *("in_doubt", "crashed", "failed_list_full"),
+    *("supervisor_silent", "supervisor_failing", "redis_unreachable", "data_lost", "too_many_alerts"),
+}
+_PAGES = {
+    "in_doubt": "/in-doubt",
+    "failed_list_full": "/failed",
+    "supervisor_silent": "/supervisors",
+    "supervisor_failing": "/supervisors",
+}
 
 Place = tuple[str, str | None, str | None]  # kind, connection, queue
+Peaks = dict[tuple[str, str], float]  # the longest wait, by connection and queue
 
 
 @dataclass
@@ -20,10 +31,13 @@ class Survey:
     config: Config
     status: Status
     open_keys: frozenset[str] = frozenset()  # the incidents that were open beforehand
+    losses: dict[str, Loss] = field(default_factory=dict)
+    peaks: Peaks = field(default_factory=dict)  # from the samples since the last check
     alerts: dict[str, Alert] = field(default_factory=dict)
     must_last: dict[str, float] = field(default_factory=dict)  # by key: seconds before it counts
     blind_kinds: set[str] = field(default_factory=set)  # their detector failed
     unknown: set[Place] = field(default_factory=set)
+    unjudged: set[str] = field(default_factory=set)  # keys of alerts that may or may not hold
     near: set[Place] = field(default_factory=set)  # healthy, but not by much
     void: set[Place] = field(default_factory=set)  # turned off, or overtaken by a worse alert: no all-clear is owed
     more_coming: bool = False  # other queues are about to cross their thresholds
@@ -43,9 +57,10 @@ class Survey:
         }
         if on is not None:
             given |= {"connection": on.connection, "queue": on.queue, "figures": words.figures(on)}
-            if base := self.config.dashboard.url:
-                given["url"] = f"{base.rstrip('/')}/queues/{quote(on.connection, safe='')}/{quote(on.queue, safe='')}"
-        return Alert(kind=kind, message=message, **(given | fields))
+        alert = Alert(kind=kind, message=message, **(given | fields))
+        if base := self.config.dashboard.url:
+            alert.url = base.rstrip("/") + _page(alert)
+        return alert
 
     def add(self, alert: Alert, must_last: float = 0) -> None:
         self.alerts[alert.key] = alert
@@ -56,10 +71,37 @@ class Survey:
         if alert.kind == "redis_unreachable":
             return False
         down = self.status.unreachable
-        return (
-            STORE in down or alert.connection in down or alert.kind in self.blind_kinds or place(alert) in self.unknown
-        )
+        unread = STORE in down or alert.connection in down or alert.kind in self.blind_kinds
+        return unread or place(alert) in self.unknown or alert.key in self.unjudged
+
+    def lost_since(self, alert: Alert, seen: float) -> bool:
+        """Whether this alert may have gone only because Redis has lost its data since it was last `seen`."""
+        if alert.kind == "redis_unreachable":
+            # With no job lost, that it answers again is still good news.
+            loss = self.losses.get(alert.connection or STORE)
+            return bool(loss and loss.jobs and loss.at >= seen)
+        return any(loss.at >= seen for name, loss in self.losses.items() if name in (STORE, alert.connection))
+
+
+def note_peaks(peaks: Peaks, status: Status) -> None:
+    for row in status.queues:
+        if row.wait_s is not None:
+            where = row.connection, short_name(row.queue)
+            peaks[where] = max(peaks.get(where, 0), row.wait_s)
 
 
 def place(alert: Alert) -> Place:
     return alert.kind, alert.connection, alert.queue
+
+
+def _page(alert: Alert) -> str:
+    """The path of the dashboard's page about it."""
+    if alert.kind in _PAGES or alert.connection is None or alert.queue is None:
+        return _PAGES.get(alert.kind, "/incidents")
+    query = urlencode({"connection": alert.connection, "queue": alert.queue}, quote_via=quote)
+    if alert.kind == "crashed":
+        return f"/failed?{query}&reason=crashed"
+    # Browsers and proxies rewrite these in a path.
+    if not alert.subject.isprintable() or "\\" in alert.subject or {"", ".", ".."} & {*alert.subject.split("/")}:
+        return f"/queue?{query}"
+    return f"/queues/{quote(alert.connection, safe='')}/{quote(alert.queue, safe='')}"

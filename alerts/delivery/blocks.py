@@ -3,31 +3,34 @@
 import html
 from typing import Any
 
-from watchbill.alerts.delivery.wording import MAX_DETAILED, headline, paragraphs
+from watchbill.alerts.delivery.wording import MAX_DETAILED, MAX_URL, headline, paragraphs
 from watchbill.alerts.state import Letter
 
 MAX_HEADER = 150
 MAX_SECTION = 3000
 MAX_TEXT = 3500
 MAX_TOTAL = 10_000
-MAX_URL = 1000
 
 
 def message(letter: Letter, now: float) -> dict[str, Any]:
     title, body = headline(letter), paragraphs(letter, now)
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(_fit(title, MAX_HEADER))}]
     if len(letter.alerts) > MAX_DETAILED:
-        blocks += [_section(text) for text in _packed([_fit(part.text, MAX_SECTION) for part in body])]
+        # A link's label would be read as markup, so links go by the number of their line.
+        links = [_link(url, str(number)) for number, (_, url) in enumerate(body, 1)]
+        lines = [f"{number}. {text}" if url else text for number, (text, url) in enumerate(body, 1)]
+        blocks += [_section(text) for text in _packed([_fit(line, MAX_SECTION) for line in lines], "\n")]
+        if any(links):
+            blocks += [_context(text) for text in _packed(["Open in the dashboard:", *filter(None, links)], "  ")]
     else:
         room = min(MAX_SECTION, MAX_TOTAL // len(body))
         for text, url in body:
-            link = f"<{_escape(url)}|Open in the dashboard>" if url else ""
-            link = link if len(link) <= MAX_URL else ""
+            link = _link(url, "Open in the dashboard")
             blocks.append(_section(_fit(text, room - len(link))))
             if link:
-                blocks.append({"type": "context", "elements": [{"type": "mrkdwn", "text": link, "verbatim": True}]})
+                blocks.append(_context(link))
     # Notifications and screen readers show only `text`, so it must stand alone.
-    text = _fit("\n".join([title, *(part.text for part in body)]), MAX_TEXT)
+    text = _fit("\n".join([title, *(f"{text} {url}" if url else text for text, url in body)]), MAX_TEXT)
     return {"text": text, "blocks": blocks, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
@@ -46,14 +49,22 @@ def _fit(text: str, limit: int) -> str:
     return f"{cut}…"
 
 
-def _packed(lines: list[str]) -> list[str]:
+def _packed(lines: list[str], gap: str) -> list[str]:
     sections = [lines[0]]
     for line in lines[1:]:
-        if len(sections[-1]) + 1 + len(line) <= MAX_SECTION:
-            sections[-1] += f"\n{line}"
+        if len(sections[-1]) + len(gap) + len(line) <= MAX_SECTION:
+            sections[-1] += gap + line
         else:
             sections.append(line)
     return sections
+
+
+def _link(url: str | None, label: str) -> str:
+    return f"<{_escape(url)}|{label}>" if url and len(_escape(url)) <= MAX_URL else ""
+
+
+def _context(links: str) -> dict[str, Any]:
+    return {"type": "context", "elements": [{"type": "mrkdwn", "text": links, "verbatim": True}]}
 
 
 def _plain(text: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Emptying one destination's outboxes, in order. A letter leaves its outbox only once it has arrived."""
+"""Emptying one destination's outboxes, in order. A letter leaves once it has arrived, or twice went unanswered."""
 
 import logging
 import time
@@ -11,9 +11,15 @@ from watchbill.alerts.book import Outbox
 from watchbill.alerts.causes import chart
 from watchbill.alerts.delivery.elsewhere import Elsewhere
 from watchbill.alerts.delivery.proxies import spare_loopback
-from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError, Sender
+from watchbill.alerts.delivery.sender import (
+    DeadDestinationError,
+    DeliveryError,
+    RefusedLetterError,
+    Sender,
+    UnansweredError,
+)
 from watchbill.alerts.routes import Destination
-from watchbill.alerts.state import Letter, Thread
+from watchbill.alerts.state import Letter, Outcome, State, Thread
 from watchbill.alerts.words import error_line
 from watchbill.core.project import Project
 
@@ -22,6 +28,10 @@ log = logging.getLogger("watchbill.alerts")
 SPACING = 1.0  # Slack takes about one message a second in a channel
 MAX_BACKOFF = 15
 DEAD_PAUSE = 60
+# Seconds to wait for an answer: as a rule, and once the destination has been slow.
+SHORT_WAIT, LONG_WAIT = 15, 45
+MAX_UNANSWERED = 2
+_SPARE = 5  # of a turn at an outbox, after the wait for an answer
 
 
 def sender_for(destination: Destination, project: Project) -> Sender:
@@ -44,6 +54,7 @@ class Courier:
         self._sender = sender_for(destination, project)
         self._failures = 0
         self._not_before = 0.0
+        self._slow = False
         self._arrived: dict[str, Thread | None] = {}  # sent, but the store went away before we could say so
 
     def deliver_next(self, outboxes: Sequence[Outbox]) -> float | None:
@@ -52,20 +63,32 @@ class Courier:
             return left
         for outbox in outboxes:
             try:
-                claimed = outbox.claim(self.name)
+                wait = SHORT_WAIT
+                claimed = outbox.claim(self.name, wait + _SPARE)
+                if isinstance(claimed, Letter) and (claimed.unanswered or self._slow):
+                    wait = LONG_WAIT
+                    claimed = outbox.claim(self.name, wait + _SPARE)
                 if isinstance(claimed, Letter):
-                    return self._deliver(claimed, outbox)
+                    return self._deliver(claimed, outbox, wait)
             except RedisError:
                 return SPACING  # The outage has an alert of its own.
             if claimed is not None:
                 return min(claimed, SPACING)
         return None
 
-    def _deliver(self, letter: Letter, outbox: Outbox) -> float:
+    def _deliver(self, letter: Letter, outbox: Outbox, wait: float) -> float:
         if letter.id not in self._arrived:
             thread = outbox.thread(letter.thread) if letter.thread else None
+            began = time.monotonic()
             try:
-                self._arrived[letter.id] = self._sender.send(letter, thread)
+                self._arrived[letter.id] = self._sender.send(letter, thread, wait)
+            except UnansweredError as error:
+                letter.unanswered += 1
+                if letter.unanswered < MAX_UNANSWERED:
+                    return self._postpone(letter, outbox, error)
+                log.error("%s did not answer a message that was sent twice. It may not have arrived.", self.name)
+                self._arrived[letter.id] = None
+                outbox.update(partial(_remind_early, letter))
             except RefusedLetterError as error:
                 log.error("Gave up a message to %s, so that later ones can go: %s", self.name, error)
                 self._arrived[letter.id] = None
@@ -74,6 +97,7 @@ class Courier:
             else:
                 if self.error:
                     log.info("Alerts reach %s again.", self.name)
+            self._slow = time.monotonic() - began > SHORT_WAIT / 2
             self.error, self._failures, self._not_before = None, 0, time.monotonic() + SPACING
         if begun := self._arrived[letter.id]:
             outbox.keep_thread(begun)
@@ -102,3 +126,10 @@ class Courier:
             self._sender.illustrate(thread)
         except Exception as error:  # The alert has arrived, and a chart is not worth holding up the next.
             log.warning("The alert went to %s without its chart: %s", self.name, error_line(error))
+
+
+def _remind_early(letter: Letter, state: State) -> Outcome:
+    for alert in letter.alerts:
+        if incident := state.incidents.get(alert.key):
+            incident.unconfirmed = True
+    return Outcome([], [], state.at)

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from watchbill.alerts.delivery.sender import DeliveryError
+from watchbill.alerts.delivery.sender import DeliveryError, UnansweredError
 from watchbill.alerts.delivery.wording import headline, paragraphs
 from watchbill.alerts.state import Letter, Thread
 from watchbill.core.errors import ConfigError
@@ -20,13 +20,19 @@ class Elsewhere:
         if not self._client.add(url):
             raise ConfigError("apprise does not understand the url of an [[alerts.apprise]] entry.")
 
-    def send(self, letter: Letter, thread: Thread | None) -> None:
+    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> None:
         from apprise import NotifyFormat, NotifyType
 
         body = "\n\n".join(f"{text}\n{url}" if url else text for text, url in paragraphs(letter, time.time()))
         tone = NotifyType.FAILURE if letter.alerts[0].severity == "critical" else NotifyType.WARNING
         tone = NotifyType.SUCCESS if letter.event == "resolved" else tone
+        for service in self._client:
+            service.socket_read_timeout = timeout
+        began = time.monotonic()
         if not self._client.notify(body=body, title=headline(letter), notify_type=tone, body_format=NotifyFormat.TEXT):
+            # apprise gives no reason, and gives up on connecting much sooner.
+            if time.monotonic() - began >= timeout:
+                raise UnansweredError(f"no answer in {timeout:g} s")
             raise DeliveryError("apprise could not deliver it; try the url with the `apprise -vv` command")
 
     def illustrate(self, thread: Thread) -> None:

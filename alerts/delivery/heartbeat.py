@@ -5,9 +5,10 @@ from http.client import HTTPException
 from urllib.request import urlopen
 
 from watchbill.alerts.delivery.proxies import spare_loopback
-from watchbill.alerts.delivery.sender import TIMEOUT
 
 log = logging.getLogger("watchbill.alerts")
+
+TIMEOUT = 10
 
 
 class Heartbeat:

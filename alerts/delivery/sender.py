@@ -5,8 +5,6 @@ from typing import Protocol
 from watchbill.alerts.state import Letter, Thread
 from watchbill.core.errors import WatchbillError
 
-TIMEOUT = 10
-
 
 class DeliveryError(WatchbillError):
     """The letter did not arrive, and may if it is tried again. The message holds no address or token."""
@@ -14,6 +12,10 @@ class DeliveryError(WatchbillError):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class UnansweredError(DeliveryError):
+    """The letter was sent and no answer came in time, so it may well have arrived."""
 
 
 class DeadDestinationError(DeliveryError):
@@ -25,7 +27,7 @@ class RefusedLetterError(DeliveryError):
 
 
 class Sender(Protocol):
-    def send(self, letter: Letter, thread: Thread | None) -> Thread | None:
+    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> Thread | None:
         """Deliver the letter, in `thread` if there is one. Returns the thread that it began, if it began one."""
 
     def illustrate(self, thread: Thread) -> None:

@@ -1,6 +1,8 @@
 """Sending to Slack, by webhook or as a bot, and what each of its refusals means."""
 
+import json
 import logging
+import math
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -14,7 +16,7 @@ from slack_sdk.web import SlackResponse
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.causes import DIAGNOSED_KINDS
 from watchbill.alerts.delivery.blocks import message
-from watchbill.alerts.delivery.sender import TIMEOUT, DeadDestinationError, DeliveryError, RefusedLetterError
+from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError, UnansweredError
 from watchbill.alerts.state import Letter, Thread
 
 MAX_RETRY_AFTER = 900
@@ -34,10 +36,11 @@ _Result = TypeVar("_Result")
 
 class Webhook:
     def __init__(self, url: str) -> None:
-        self._client = WebhookClient(url, timeout=TIMEOUT, logger=_SILENT, retry_handlers=[])
+        self._client = WebhookClient(url, logger=_SILENT, retry_handlers=[])
         self._client.proxy = None  # It would ignore the scheme and loopback; urllib decides instead.
 
-    def send(self, letter: Letter, thread: Thread | None) -> None:
+    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> None:
+        self._client.timeout = math.ceil(timeout)
         # An edit can be left from when there was a token.
         if letter.event != "edit":
             _or_text_alone(self._post, message(letter, time.time()))
@@ -54,19 +57,24 @@ class Webhook:
             raise _refusal(answer.status_code, answer.body.strip(), answer.headers)
         if answer.body.lstrip().startswith("<"):  # A malformed hook redirects to Slack's own pages.
             raise DeadDestinationError("the webhook leads to a web page; check webhook_url")
+        if (code := _error_in(answer.body.strip())) is not None:
+            if _is_slacks(code):
+                raise _refusal(answer.status_code, code, answer.headers)
+            raise DeliveryError("the webhook answered that it had not taken the message")
 
 
 class Bot:
     def __init__(self, token: str, channel: str, api_url: str, chart: Callable[[Alert], bytes | None]) -> None:
         base = f"{api_url.rstrip('/')}/"
-        self._client = WebClient(token, base, timeout=TIMEOUT, logger=_SILENT, retry_handlers=[])
+        self._client = WebClient(token, base, logger=_SILENT, retry_handlers=[])
         self._client.proxy = None
         self._channel, self._chart = channel, chart
 
-    def send(self, letter: Letter, thread: Thread | None) -> Thread | None:
+    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> Thread | None:
+        self._client.timeout = math.ceil(timeout)
         if letter.event == "edit":
             if thread:
-                self._mark_as_over(thread, letter.at)
+                self._mark_as_over(thread, letter)
             return None
         body = message(letter, time.time())
         if thread:
@@ -86,8 +94,10 @@ class Bot:
             where = {"channel": thread.channel, "thread_ts": thread.ts}
             _call(self._client.files_upload_v2, content=image, filename="chart.png", title=alert.subject[:200], **where)
 
-    def _mark_as_over(self, thread: Thread, at: float) -> None:
-        body = message(thread.letter.model_copy(update={"event": "resolved", "at": at}), at)
+    def _mark_as_over(self, thread: Thread, edit: Letter) -> None:
+        ended = {alert.key: alert for alert in edit.alerts}
+        alerts = [ended.get(alert.key, alert) for alert in thread.letter.alerts]
+        body = message(edit.model_copy(update={"event": "resolved", "alerts": alerts}), edit.at)
         # Unlike a post, an edit links bare names unless it is told not to.
         content = {"text": body["text"], "blocks": body["blocks"], "parse": "none"}
         _call(self._client.chat_update, channel=thread.channel, ts=thread.ts, **content)
@@ -118,8 +128,25 @@ def _call(method: Callable[..., SlackResponse], **arguments: Any) -> SlackRespon
 
 def _no_answer(error: Exception) -> DeliveryError:
     """Named by its type or the system's words for it, since other messages may quote the address."""
+    # urllib wraps what goes wrong before the request has been sent.
+    if isinstance(error, TimeoutError):
+        return UnansweredError("no answer in time")
     cause = getattr(error, "reason", error)
     return DeliveryError(f"no answer ({getattr(cause, 'strerror', None) or type(cause).__name__})")
+
+
+def _is_slacks(code: str) -> bool:
+    return code in _PASSING | _DEAD or bool(_BAD_LETTER.fullmatch(code))
+
+
+def _error_in(body: str) -> str | None:
+    """Relays and Slack's lookalikes answer 200 whatever happened, and put the verdict in the body."""
+    try:
+        said = json.loads(body)
+    except ValueError:
+        return body if " " not in body and _is_slacks(body) else None
+    failed = isinstance(said, dict) and (said.get("ok") is False or said.get("success") is False)
+    return str(said.get("error", "")) if failed else None
 
 
 def _refusal(status: int, body: str, headers: Mapping[str, Any]) -> DeliveryError:

@@ -10,6 +10,7 @@ from watchbill.core.figures import seconds
 
 MAX_DETAILED = 5  # with more alerts than this, each gets one line
 MAX_BRIEF = 800
+MAX_URL = 1000
 LATE = 120
 
 _LEADS = {"reminder": "Still firing: ", "resolved": "Resolved: "}
@@ -34,9 +35,9 @@ def headline(letter: Letter) -> str:
 
 def paragraphs(letter: Letter, now: float) -> list[Paragraph]:
     if letter.event == "resolved":
-        found = [Paragraph(_over(alert, letter.at)) for alert in letter.alerts]
+        found = [Paragraph(_over(alert), alert.url) for alert in letter.alerts]
     elif len(letter.alerts) > MAX_DETAILED:
-        found = [Paragraph(_brief(alert)) for alert in letter.alerts]
+        found = [Paragraph(_brief(alert), alert.url) for alert in letter.alerts]
     else:
         found = [Paragraph(_detailed(alert), alert.url) for alert in letter.alerts]
     if now - letter.at > LATE:
@@ -45,8 +46,8 @@ def paragraphs(letter: Letter, now: float) -> list[Paragraph]:
 
 
 def brief_size(alert: Alert) -> int:
-    """The most room that one line about this alert can take, escaped, once it has its diagnosis."""
-    return len(html.escape(_brief(alert), quote=False)) + 40
+    """The most room that one line about this alert can take, escaped, with its link and its diagnosis."""
+    return len(html.escape(_brief(alert) + (alert.url or "")[:MAX_URL], quote=False)) + 50
 
 
 def _brief(alert: Alert) -> str:
@@ -65,6 +66,15 @@ def _detailed(alert: Alert) -> str:
     return "\n".join(one_line(line) for line in lines if line)
 
 
-def _over(alert: Alert, at: float) -> str:
-    lasted = seconds(max(at - alert.since, 0))
-    return one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved after {lasted}."
+def _over(alert: Alert) -> str:
+    lasted = "" if alert.ended_at is None else f" after {_exactly(max(alert.ended_at - alert.since, 0))}"
+    peak = "is unknown" if alert.peak_wait_s is None else f"was {_exactly(alert.peak_wait_s)}"
+    return one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved{lasted}. The peak wait {peak}."
+
+
+def _exactly(span: float) -> str:
+    """To the second, for whoever writes the incident up."""
+    minutes, rest = divmod(round(span), 60)
+    if not 2 <= minutes < 120:
+        return seconds(span)
+    return f"{minutes} min {rest} s" if rest else f"{minutes} min"

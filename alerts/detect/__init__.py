@@ -6,6 +6,7 @@ from collections.abc import Callable
 from watchbill.alerts import words
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.detect import failures, fleet, rules, traffic, waits
+from watchbill.alerts.state import State
 from watchbill.alerts.survey import Survey
 from watchbill.core.project import Project
 from watchbill.core.status import Status
@@ -15,6 +16,8 @@ log = logging.getLogger("watchbill.alerts")
 _DETECTORS: dict[str, Callable[[Project, Survey], None]] = {
     "supervisor_silent": fleet.silent,
     "supervisor_failing": fleet.failing,
+    "data_lost": fleet.data_lost,
+    "wait_unknown": waits.unknown,
     "long_wait": waits.long,
     "overdue": waits.overdue,
     "predicted_wait": waits.predicted,
@@ -22,12 +25,15 @@ _DETECTORS: dict[str, Callable[[Project, Survey], None]] = {
     "failure_jump": failures.jump,
     "budget_spent": failures.budget_spent,
     "in_doubt": failures.in_doubt,
+    "crashed": failures.crashed,
+    "failed_list_full": failures.list_full,
     "no_traffic": traffic.missing,
 }
 
 
-def detect(project: Project, status: Status, open_keys: frozenset[str] = frozenset()) -> Survey:
-    survey = Survey(project.config, status, open_keys)
+def detect(project: Project, status: Status, state: State | None = None) -> Survey:
+    state = state or State()
+    survey = Survey(project.config, status, state.open_keys(), state.losses)
     fleet.unreachable(survey)
     if STORE in status.unreachable:
         return survey

@@ -1,13 +1,14 @@
-"""Jobs that fail: many more than usual, past the retry budget, or with an outcome that nobody knows."""
+"""Jobs that fail: many more than usual, past the retry budget, or in a way that a person must decide about."""
 
 from collections import defaultdict
 
 from watchbill.alerts.survey import Survey
+from watchbill.core.failures import ledgers
 from watchbill.core.figures import count
 from watchbill.core.ledger.failed import FailedJob, Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
-from watchbill.core.status import QueueStatus
+from watchbill.core.status import QueueStatus, Status
 
 MIN_SHARE = 0.1  # of attempts; under it, failures are the noise of a busy queue
 BASELINE = 1800
@@ -54,18 +55,49 @@ def budget_spent(project: Project, survey: Survey) -> None:
 
 
 def in_doubt(project: Project, survey: Survey) -> None:
-    for connection in survey.connections():
-        doubted = _failed(project, connection, "in_doubt")
-        for queue in _queues(survey, connection, doubted):
-            if found := doubted.get(queue.queue):
+    fix = "Check each: `watchbill failed forget ID` if it took effect, `watchbill failed retry ID` if not."
+    _awaiting(project, survey, "in_doubt", "in doubt, cut off before the outcome was known", fix)
+
+
+def crashed(project: Project, survey: Survey) -> None:
+    fix = "Check what each had done, then `watchbill failed retry ID` or `watchbill failed forget ID`."
+    _awaiting(project, survey, "crashed", "crashed, and will not run again until someone decides", fix)
+
+
+def _awaiting(project: Project, survey: Survey, reason: str, what: str, fix: str) -> None:
+    for connection in _ledgers(project, survey):
+        listed = _failed(project, connection, reason)
+        partial = sum(map(len, listed.values())) == MAX_READ  # Older ones went unread.
+        for queue in _queues(survey, connection, listed):
+            if found := listed.get(queue.queue):
                 # Ids and class names only: an idempotency key is made of the job's arguments.
                 named = ", ".join(f"{job.job} {job.id}" for job in found[:3]) + (", ..." if len(found) > 3 else "")
-                message = f"{count(len(found), 'job')} in doubt, cut off before the outcome was known: {named}."
-                fix = "Check each: `watchbill failed forget ID` if it took effect, `watchbill failed retry ID` if not."
-                since = found[-1].failed_at
-                survey.add(survey.alert("in_doubt", message, queue, fix=fix, count=len(found), since=since))
-        if sum(map(len, doubted.values())) == MAX_READ:  # Older ones, in other queues, went unread.
-            survey.unknown.update(("in_doubt", connection, queue.queue) for queue in survey.queues())
+                message = f"{'At least ' * partial}{count(len(found), 'job')} {what}: {named}."
+                times = {"since": min(found[-1].failed_at, survey.status.at), "newest_at": found[0].failed_at}
+                survey.add(survey.alert(reason, message, queue, fix=fix, count=len(found), **times))
+            elif partial:
+                survey.unknown.add((reason, connection, queue.queue))
+
+
+def list_full(project: Project, survey: Survey) -> None:
+    for connection in _ledgers(project, survey):
+        if (usage := project.failed(connection).usage()).overfull:
+            message = (
+                f"Jobs that await a decision ({usage.awaiting:,}) take {usage.awaiting_bytes / 2**20:.3g} MB, and the "
+                f"failed list may hold {usage.max_bytes / 2**20:.3g} MB. They are kept, so other failed jobs are not."
+            )
+            fix = "Retry or forget the crashed and in-doubt jobs, or raise [failed] max_mb."
+            survey.add(survey.alert("failed_list_full", message, None, connection=connection, fix=fix))
+
+
+def awaiting_counts(project: Project, status: Status) -> list[int]:
+    """Cheap enough for every sample."""
+    readable = [project.failed(name) for name in ledgers(project) if name not in status.unreachable]
+    return [listed.count(Filter(reason=reason)) for listed in readable for reason in ("crashed", "in_doubt")]
+
+
+def _ledgers(project: Project, survey: Survey) -> list[str]:
+    return [name for name in ledgers(project) if name not in survey.status.unreachable]
 
 
 def _failed(project: Project, connection: str, reason: str) -> dict[str, list[FailedJob]]:

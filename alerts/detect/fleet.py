@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.survey import Survey
 from watchbill.alerts.words import error_line
-from watchbill.core.figures import seconds
+from watchbill.core.figures import count, seconds
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.project import Project
+
+LOSS_SHOWN_FOR = 600
 
 
 def unreachable(survey: Survey) -> None:
@@ -17,6 +19,30 @@ def unreachable(survey: Survey) -> None:
         message = f"Redis cannot be used, so its queues are not being checked: {error_line(down[name])}"
         fix = "Check the Redis server, its memory, and the network and credentials that reach it."
         survey.add(survey.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
+
+
+def data_lost(_: Project, survey: Survey) -> None:
+    """A loss of jobs stays on show for a while. Any other is only announced."""
+    now = survey.status.at
+    shown = {
+        name: loss for name, loss in survey.losses.items() if now - loss.at <= (LOSS_SHOWN_FOR if loss.jobs else 0)
+    }
+    for name, loss in shown.items():
+        if name == STORE and any(other.at == loss.at for key, other in survey.losses.items() if key != STORE):
+            continue  # The connection's alert tells of both.
+        gone = []
+        if loss.jobs:
+            gone.append(f"Jobs were lost: {count(loss.jobs, 'job')} had not finished, in {', '.join(loss.queues)}.")
+        if name != STORE:
+            gone.append("Jobs sent since the last sample may be lost, and the failed list too.")
+        if STORE in survey.losses and survey.losses[STORE].at == loss.at:
+            gone.append("Idempotency keys, pauses, mutes and metrics were lost.")
+        cause = "Redis was wiped, or came back empty or from an old snapshot."
+        message = " ".join([cause, *gone, "Incidents that ended with it get no all-clear."])
+        fix = "Send the lost jobs again, and set any pause again. `watchbill doctor` checks that Redis keeps its data."
+        # Named by its token, so that a second loss is not taken for the first.
+        where = {"connection": None if name == STORE else name, "name": loss.token[:8]}
+        survey.add(survey.alert("data_lost", message, None, fix=fix, since=loss.at, **where))
 
 
 def silent(_: Project, survey: Survey) -> None:

@@ -12,7 +12,7 @@ from watchbill.core.metrics import Metrics, Point
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 
-_RATES = ("arrivals", "throughput", "failures", "retries")
+_RATES = ("arrivals", "throughput", "completed", "failures", "retries")
 _RUNTIMES = ("runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms")
 
 
@@ -25,11 +25,14 @@ def broken(project: Project, survey: Survey) -> None:
                 continue
             points = classes(queue.connection, queue.queue) if rule.job else {}
             for job, figures in _subjects(rule, queue, points):
+                named = {"name": rule.name, "job": job, "severity": rule.severity}
                 if test.holds(figures):
                     values = ", ".join(f"{name} is {number(figures[name])}" for name in test.names)
                     message = f"{' '.join(rule.when.split())}: {values}."
-                    named = {"name": rule.name, "job": job, "severity": rule.severity}
                     survey.add(survey.alert("rule", message, queue, **named), must_last=rule.for_)
+                # On a queue that was read, an unknown figure is one that it lacks, as an idle queue does a runtime.
+                elif queue.wait_s is None and test.is_unknown(figures):
+                    survey.unjudged.add(survey.alert("rule", "", queue, **named).key)
 
 
 def _subjects(

@@ -15,7 +15,7 @@ def missing(project: Project, survey: Survey) -> None:
     for queue in [*survey.queues(), *_never_seen(survey)]:
         patterns = matches(expected, queue.queue)
         gap = expected[patterns[-1]] if patterns else 0
-        if not gap or (gap >= 60 and queue.arrivals):
+        if not gap or queue.error or (gap >= 60 and queue.arrivals):
             continue
         points = Metrics(project).series(queue.connection, queue.queue, span=2 * gap + 60)
         last = max((point.at + point.seconds for point in points if point.arrivals), default=None)

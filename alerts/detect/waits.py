@@ -2,7 +2,9 @@
 
 import math
 
+from watchbill.alerts.alert import short_name
 from watchbill.alerts.survey import Survey
+from watchbill.alerts.words import error_line
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
@@ -21,9 +23,24 @@ def headroom(status: Status) -> float:
     return min((queue.threshold_s - (queue.wait_s or 0) for queue in healthy), default=math.inf)
 
 
+def unknown(_: Project, survey: Survey) -> None:
+    for queue in survey.queues():
+        if queue.error or queue.wait_s is None:
+            kinds = ("long_wait", "overdue", "predicted_wait", "budget_spent", "failure_jump", "no_traffic")
+            survey.unknown.update((kind, queue.connection, short_name(queue.queue)) for kind in kinds)
+        if queue.error:
+            message = f"The queue cannot be read: {error_line(queue.error)}"
+            fix = "Delete or rename that key, or give the queue another name. The other queues go on."
+            survey.add(survey.alert("wait_unknown", message, queue, fix=fix, severity="critical"))
+        elif queue.wait_s is None and queue.threshold_s:
+            message = "The oldest job's wait cannot be measured, so it may be past its threshold."
+            alert = survey.alert("wait_unknown", message, queue, fix="`watchbill status` says what could not be read.")
+            survey.add(alert, must_last=queue.threshold_s)
+
+
 def long(_: Project, survey: Survey) -> None:
     for queue in survey.queues():
-        where, wait, threshold = (queue.connection, queue.queue), queue.wait_s or 0, queue.threshold_s
+        where, wait, threshold = (queue.connection, short_name(queue.queue)), queue.wait_s or 0, queue.threshold_s
         if not threshold:
             survey.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
         elif breached(queue):
@@ -31,8 +48,6 @@ def long(_: Project, survey: Survey) -> None:
             message = f"The oldest job has waited {waited}; the threshold is {seconds(threshold)}."
             survey.add(survey.alert("long_wait", message, queue, since=survey.status.at - wait + threshold))
             survey.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
-        elif queue.wait_s is None and queue.depth != 0:
-            survey.unknown.add(("long_wait", *where))
         else:
             if wait > threshold / 2:
                 survey.near.add(("long_wait", *where))

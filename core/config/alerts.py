@@ -16,10 +16,15 @@ Kind = Literal[
     "failure_jump",
     "budget_spent",
     "in_doubt",
+    "crashed",
+    "failed_list_full",
+    "wait_unknown",
     "no_traffic",
     "supervisor_silent",
     "supervisor_failing",
     "redis_unreachable",
+    "data_lost",
+    "too_many_alerts",
 ]
 
 

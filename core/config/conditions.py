@@ -42,6 +42,9 @@ class Condition:
         """True only if the known figures settle it: `a or b` needs one of them, `a and b` both."""
         return _truth(self._tree, figures) is True
 
+    def is_unknown(self, figures: Mapping[str, object]) -> bool:
+        return _truth(self._tree, figures) is None
+
 
 @lru_cache(maxsize=1024)
 def condition(text: str) -> Condition:

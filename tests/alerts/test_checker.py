@@ -1,12 +1,20 @@
+import re
 import signal
+import time
+from datetime import datetime
 
 import pytest
 from support.alerting import checking, settings
+from support.failover import NamedRedis
+from support.site import Site
 from support.waiting import until
 
 from watchbill.alerts import history
 from watchbill.alerts.book import Book
+from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.overview import overview
 from watchbill.alerts.standin import Reply
+from watchbill.core.election import leader
 
 
 def more_checks(slack, count=3):
@@ -114,18 +122,6 @@ def test_a_redis_that_hangs_is_told_once_and_clears_no_other_incident(site, slac
     assert headlines(slack) == ["Long wait: main/q", redis, f"Resolved: {redis}"]
 
 
-def test_an_incident_gets_its_all_clear_after_redis_comes_back_empty(site, slack):
-    site.configure(beating(slack))
-    site.send("noop", "a")
-    with checking(site):
-        until(lambda: slack.posts)
-        site.server.stop()
-        until(lambda: slack.about("unreachable"))
-        site.server.start()
-        until(lambda: len(slack.about("resolved")) == 2)
-    assert sum("main/q" in line for line in headlines(slack)) == 2
-
-
 def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack):
     site.configure(settings(slack))
     site.redis.config_set("maxmemory", 1)
@@ -143,3 +139,87 @@ def test_having_no_slack_is_said_once_and_alerts_are_still_logged(site, caplog, 
     with checking(site):
         until(lambda: "Alert: Long wait: main/q" in caplog.text)
     assert caplog.text.count("will not go to Slack") == 1
+
+
+def test_a_checker_that_cannot_deliver_makes_way_for_one_that_can(site, slack):
+    site.configure('[waits]\nq = 0.1\n[alerts.slack]\nwebhook_url = ""')
+    site.send("noop", "a")
+    with checking(site) as blind:
+        until(lambda: blind.status)
+        assert "alerts are only logged" in overview(site.project()).warnings[-1]
+        site.configure(settings(slack))
+        with checking(site):
+            until(lambda: slack.posts and blind.status is None)
+            assert leader(site.project().store, "alerts").abilities == {"Slack"}
+
+
+def test_checkers_with_different_destinations_each_tell_theirs(site, slack):
+    pager = slack.url.replace("http", "json") + "/services/pager?:message=text"
+    site.configure(settings(slack))
+    with checking(site) as first:
+        until(lambda: first.status)
+        site.configure(f'[waits]\nq = 0.3\n[alerts]\ninterval = 0.2\n[[alerts.apprise]]\nurl = "{pager}"')
+        with checking(site):
+            site.send("noop", "a")
+            until(lambda: len(slack.posts) == 2)
+            site.queue().empty()
+            until(lambda: len(slack.about("resolved")) == 2)
+    assert sorted(post.channel for post in slack.posts) == ["alerts", "alerts", "pager", "pager"]
+
+
+def test_a_standby_delivers_what_the_leaders_dead_webhook_cannot(site, slack):
+    site.configure(settings(slack).replace("/services/", "/revoked/"))
+    site.send("noop", "a")
+    with checking(site):
+        until(Book(site.project().store).backlogs)
+        site.configure(settings(slack))
+        with checking(site):
+            until(lambda: slack.posts)
+
+
+def test_an_unmute_and_the_peak_wait_need_no_regular_check(site, slack):
+    site.configure(settings(slack, 'interval = "1d"\nresolve_after = 0'))
+    mutes = Mutes(site.project().store)
+    mute = mutes.add(600)
+    site.send("noop", "a")
+    with checking(site) as checker:
+        until(lambda: history(mutes.store, 0))
+        mutes.remove(mute.id)
+        until(lambda: slack.posts)
+        checked = checker.status.queues[0].wait_s
+        until(lambda: checker.status.queues[0].wait_s > checked + 0.9)
+        site.queue().empty()
+        [post] = until(lambda: slack.about("resolved"))
+    assert float(re.search(r"peak wait was ([\d.]+) s", post.text)[1]) > checked + 0.4
+
+
+def test_checks_and_the_heartbeat_go_on_when_the_hosts_clock_steps(site, slack, monkeypatch):
+    offset, true_time = 0, time.time
+
+    class Stepped(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(time.time(), tz)
+
+    monkeypatch.setattr(time, "time", lambda: true_time() + offset)
+    for module in ("apscheduler.schedulers.base", "apscheduler.triggers.interval", "watchbill.alerts.loop"):
+        monkeypatch.setattr(f"{module}.datetime", Stepped)
+    site.configure(beating(slack))
+    with checking(site):
+        for step in (0, -3600, 3600, 10**9):
+            offset += step
+            more_checks(slack)
+        site.send("noop", "a")
+        until(lambda: slack.posts)
+
+
+def test_the_checker_follows_a_failover_by_name(slack, tmp_path):
+    with NamedRedis(tmp_path / "redis") as server, Site("rq", server, tmp_path) as site:
+        site.configure(beating(slack))
+        with checking(site):
+            more_checks(slack)
+            server.fail_over()
+            site.redis = server.client
+            site.send("noop", "a")
+            until(lambda: slack.about("long wait"))
+    assert not slack.about("lost")

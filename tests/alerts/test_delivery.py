@@ -3,18 +3,17 @@ import time
 
 import pytest
 from redis import RedisError
-from support.alerting import settings
+from support.alerting import Timeline, queue, settings
 from support.waiting import until
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.book import Book
 from watchbill.alerts.delivery import courier as couriers
-from watchbill.alerts.delivery import slack as senders
 from watchbill.alerts.delivery.courier import DEAD_PAUSE, Courier
 from watchbill.alerts.local_book import LocalBook
 from watchbill.alerts.routes import Routes
 from watchbill.alerts.standin import Reply
-from watchbill.alerts.state import Letter, Outcome
+from watchbill.alerts.state import Letter, Outcome, Thread
 from watchbill.core.errors import ConfigError
 
 
@@ -65,7 +64,7 @@ def test_retry_after_binds_every_sender(site, slack):
     slack.faults.append(Reply(429, "rate_limited", 600))
     office.queue("a")
     assert office.courier().deliver_next([office.book]) == 600
-    assert Book(office.project.store).claim("Slack") > 400
+    assert Book(office.project.store).claim("Slack", 1) > 400
 
 
 def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatch):
@@ -73,7 +72,7 @@ def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatc
     office.queue("a")
     slack.answering.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(senders, "TIMEOUT", 0.2)
+        patch.setattr(couriers, "SHORT_WAIT", 1)
         office.courier().deliver_next([office.book])
     assert "no answer" in office.book.backlogs()[0].error
     until(lambda: slack.hung)
@@ -172,3 +171,70 @@ def test_letters_about_redis_are_kept_in_memory_where_no_file_can_be(site, slack
     office.queue("a")
     office.drain()
     assert queues(slack) == ["a"]
+
+
+@pytest.mark.parametrize("way", ["webhook", "bot", "apprise"])
+def test_a_letter_whose_answer_is_late_goes_at_most_twice_whoever_sends_it(site, slack, monkeypatch, way):
+    pager = f'[[alerts.apprise]]\nurl = "{slack.url.replace("http", "json")}/services/pager?:message=text"'
+    office = Office(site, pager if way == "apprise" else settings(slack, bot=way == "bot"))
+    office.queue("a", "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(couriers, "SHORT_WAIT", 1)
+        patch.setattr(couriers, "LONG_WAIT", 1)
+        slack.answer_after = 30
+        while len(slack.posts) < 2:
+            office.courier().deliver_next([Book(office.project.store)])
+    slack.answer_after = 0
+    office.drain()
+    assert [post.mentions("main/a") for post in slack.posts] == [True, True, False]
+
+
+def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, monkeypatch):
+    office, line = Office(site, settings(slack)), Timeline()
+    line.check(0, queue(wait=11))
+    site.redis.set("watchbill:alerts:incidents", line.state.model_dump_json())
+    office.queue("q", unanswered=1)
+    monkeypatch.setattr(couriers, "LONG_WAIT", 1)
+    slack.answering.clear()
+    office.drain()
+    line.state = office.book.state()
+    assert [bool(line.check(at, queue(wait=11))) for at in (299, 300, 700)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "body", ['{"ok": false}', '{"ok":false,"error":"no_service"}', '{"success": false}', "no_team"]
+)
+def test_a_200_that_says_no_is_not_a_delivery(site, slack, body):
+    office = Office(site, settings(slack))
+    slack.faults.append(Reply(200, body))
+    office.queue("a")
+    office.drain()
+    assert queues(slack) == ["a"]
+
+
+def test_outboxes_and_threads_keep_their_newest_within_a_bound_in_bytes(site, slack, monkeypatch):
+    monkeypatch.setattr("watchbill.alerts.book.MAX_BYTES", 5000)
+    office = Office(site, settings(slack))
+    office.queue(*map(str, range(100)))
+    kept = site.redis.lrange("watchbill:alerts:outbox:Slack", 0, -1)
+    assert 4000 < sum(map(len, kept)) <= 5000
+    letter = Letter.model_validate_json(kept[-1])
+    assert letter.alerts[0].queue == "99"
+    for number in range(100):
+        office.book.keep_thread(Thread(channel="c", ts="1", letter=letter.model_copy(update={"id": str(number)})))
+    assert sum(map(site.redis.strlen, site.redis.scan_iter("watchbill:alerts:thread:*"))) <= 5000
+    assert office.book.thread("99")
+
+
+def test_a_turn_does_not_outlast_a_clock_that_went_back(site, slack, monkeypatch):
+    office = Office(site, settings(slack))
+    office.queue("a")
+    office.book.claim("Slack", 2)
+    site.redis.expire("watchbill:alerts:outbox:Slack:turn", 3602)
+    assert Book(office.project.store).claim("Slack", 2) <= 2
+
+    office.book, now = LocalBook("test"), time.time()
+    office.queue("a")
+    office.book.claim("Slack", 2)
+    monkeypatch.setattr(time, "time", lambda: now - 3600)
+    assert isinstance(LocalBook("test").claim("Slack", 2), Letter)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support.alerting import queue
 
@@ -114,7 +116,7 @@ def test_a_queue_that_should_have_traffic_is_given_its_time_first(site):
 def test_a_detector_that_fails_silences_no_other_and_clears_nothing(site, monkeypatch):
     bench = Bench(site)
     bench.fail("a", "in_doubt")
-    bench.check(0)
+    assert bench.check(0) + bench.check(3)
     monkeypatch.setattr(bench.project, "failed", lambda _: 1 / 0)
     assert bench.check(60) + bench.check(120, queue(wait=11)) == [("firing", "long_wait")]
 
@@ -134,3 +136,51 @@ def test_a_mute_is_replaced_lapses_and_is_bounded(site, monkeypatch):
         mutes.add(1e9)
     monkeypatch.setattr(bench.project.store, "now", lambda: bench.now + 1000)
     assert mutes.list() == []
+
+
+def test_crashed_jobs_share_a_message_and_clear_when_dealt_with(site):
+    bench = Bench(site)
+    bench.fail("a", "crashed")
+    assert bench.check(0) == []
+    bench.fail("b", "crashed")
+    assert bench.check(2) + bench.check(100) == [("firing", "crashed")]
+    assert bench.firing(100)[0].count == 2
+    bench.project.failed("main").forget("a")
+    bench.fail("c", "crashed")
+    assert bench.check(160) == [("reminder", "crashed")]
+    for id in "bc":
+        bench.project.failed("main").forget(id)
+    assert bench.check(180) + bench.check(240) == [("resolved", "crashed")]
+
+
+def test_jobs_that_await_a_person_and_alone_overfill_the_failed_list_are_told(site):
+    bench = Bench(site, "[failed]\nmax_mb = 0.01")
+    for number in range(40):
+        bench.fail(f"job-{number}", "crashed")
+    assert {alert.kind for alert in bench.firing(0)} == {"crashed", "failed_list_full"}
+
+
+def test_a_rule_is_not_cleared_by_a_queue_that_cannot_be_read(site):
+    bench = Bench(site, '[[alerts.rules]]\nname = "deep"\nwhen = "depth > 5"')
+    bench.check(0, queue(depth=9))
+    unread = queue(wait=None, depth=None, threshold_s=0)
+    assert bench.check(60, unread) + bench.check(120, unread) == []
+
+
+def test_what_could_not_be_checked_is_not_called_healthy(site):
+    bench = Bench(site)
+    found = overview(bench.project, bench.status(0, queue(wait=None)))
+    assert (found.alerts, found.unchecked, found.concern) == ([], ["main/q"], "1 check could not be made")
+
+
+def test_an_incident_and_a_mute_that_the_first_release_stored_still_apply(site):
+    bench = Bench(site)
+    alert = {"kind": "long_wait", "connection": "main", "queue": "q", "message": "Late.", "since": bench.now - 50}
+    times = dict.fromkeys(["first_seen", "last_seen", "opened_at", "told_at"], bench.now - 50)
+    incidents = {'["long_wait", "main", "q", null, null, null]': {"alert": alert, "told": {"Slack": "1"}, **times}}
+    site.redis.set("watchbill:alerts:incidents", json.dumps({"at": bench.now - 50, "incidents": incidents}))
+    mute = {"id": "m", "connection": None, "queue": "q", "kind": None, "until": bench.now + 600, "reason": ""}
+    site.redis.hset("watchbill:alerts:mutes", "m", json.dumps(mute))
+    assert [each.muted for each in bench.firing(0, queue(wait=11))] == [True]
+    told = bench.check(0, queue(wait=11)) + bench.check(60, queue()) + bench.check(120, queue())
+    assert told == [("resolved", "long_wait")]

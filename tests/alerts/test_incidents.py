@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.alerting import HOOK, Timeline, queue
+from support.alerting import HOOK, Timeline, config, queue
 
 from watchbill.alerts.mutes import Mute
+from watchbill.alerts.state import Clock
 from watchbill.core.fleet import SupervisorState
 
 LATE, WELL = queue(wait=11), queue()
@@ -82,10 +83,75 @@ def test_an_unreachable_connection_clears_nothing():
     assert line.check(65, LATE) == [("resolved", "redis_unreachable")]
 
 
-def test_an_unknown_wait_clears_nothing():
+@pytest.mark.parametrize("depth", [5, 0, None])
+def test_an_unknown_wait_clears_nothing_and_is_told_once_it_could_hide_a_breach(depth):
     line = Timeline()
     line.check(0, LATE)
-    assert not any(line.check(at, queue(wait=None, depth=5)) for at in range(1, 60))
+    for at in range(1, 60):
+        line.check(at, queue(wait=None, depth=depth))
+    assert [(each.at, each.event, each.alerts[0].kind) for each in line.letters[1:]] == [(11, "firing", "wait_unknown")]
+
+
+def test_a_queue_that_cannot_be_read_is_named_at_once_beside_the_others():
+    line = Timeline()
+    assert line.check(0, queue("mail", None, error="the key mail holds a string"), LATE) == [("firing", "mail", "q")]
+    assert "the key mail holds a string" in line.letters[0].alerts[0].message
+
+
+@pytest.mark.parametrize("step", [-3600, -20, 3600])
+def test_a_step_of_the_clock_moves_no_reminder_and_changes_no_duration(step):
+    line, told = Timeline(repeat=100), {}
+    for passed in range(200):
+        lead = 10_000 + step * (passed >= 50)
+        row = queue(wait=10.5 + passed) if passed < 150 else WELL
+        if letters := line.check(passed + lead, row, clock=Clock("one", lead)):
+            told[passed] = letters[0][0]
+    assert told == {0: "firing", 100: "reminder", 155: "resolved"}
+    [alert] = line.letters[-1].alerts
+    assert (alert.ended_at - alert.since, alert.peak_wait_s) == (150.5, 159.5)
+
+
+def test_a_lone_check_follows_a_clock_that_went_back():
+    line = Timeline(repeat=100)
+    line.check(10_000, LATE)
+    assert [line.check(at, LATE) for at in (6400, 6500)] == [[], [("reminder", "q")]]
+
+
+def test_an_incident_that_was_told_is_told_again_as_soon_as_its_mute_ends():
+    line = Timeline()
+    line.check(0, LATE)
+    line.mutes = [Mute(id="m", until=500)]
+    line.check(1, LATE)
+    line.mutes = []
+    assert [line.check(at, LATE) for at in (2, 3)] == [[("reminder", "q")], []]
+
+
+def test_a_mute_of_one_supervisor_spares_the_others():
+    line = Timeline()
+    line.mutes = [Mute(id="m", name="pool", host="a", until=500)]
+    states = [supervisor(host, silent=True, name=name) for name, host in [("pool", "a"), ("pool", "b"), ("web", "a")]]
+    for at in (100, 104):
+        line.check(at, supervisors=states)
+    assert {alert.subject for alert in line.letters[0].alerts} == {"pool on b", "web on a"}
+
+
+def test_a_checker_without_the_destination_still_queues_its_all_clear():
+    line = Timeline()
+    line.check(0, LATE)
+    line.config = config(slack={"webhook_url": ""})
+    line.check(1, WELL)
+    line.check(9, WELL)
+    assert (line.letters[1].destination, line.letters[1].event) == ("Slack", "resolved")
+
+
+def test_alerts_past_the_bound_are_counted_and_the_critical_ones_kept(monkeypatch):
+    monkeypatch.setattr("watchbill.alerts.check.MAX_ALERT_BYTES", 20_000)
+    line = Timeline()
+    line.check(0, *(queue(f"{number}" + "x" * 100_000, 11) for number in range(100)), queue("bad", None, error="no"))
+    told = {alert.kind: alert for letter in line.letters for alert in letter.alerts}
+    assert told.keys() == {"wait_unknown", "long_wait", "too_many_alerts"}
+    assert told["too_many_alerts"].message.startswith(f"{102 - len(line.state.incidents)} more alerts")
+    assert len(line.state.model_dump_json()) < 45_000
 
 
 def test_a_blip_of_redis_is_not_announced():
@@ -156,6 +222,6 @@ def test_announcements_and_all_clears_alternate_and_every_incident_ends(steps):
     for gap, wait in [*steps, (1, 0), (100, 0)]:
         at += gap
         line.check(at, queue(wait=wait, depth=1))
-    events = [letter.event for letter in line.letters]
+    events = [each.event for each in line.letters if any(alert.kind == "long_wait" for alert in each.alerts)]
     assert events == ["firing", "resolved"] * (len(events) // 2)
     assert bool(events) == any(wait == 11 for _, wait in steps)

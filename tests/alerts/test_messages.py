@@ -1,13 +1,16 @@
 import json
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.alerting import Timeline, queue
+from support.alerting import Timeline, config, queue
 
 from watchbill.alerts.delivery.blocks import message
 from watchbill.alerts.standin import fault_in
+from watchbill.alerts.survey import Survey
 from watchbill.core.config.dashboard import DashboardSettings
+from watchbill.core.status import Status
 
 
 def rendered(line):
@@ -62,3 +65,37 @@ def test_any_names_stay_text_and_within_slacks_limits(names):
         assert fault_in(sent) is None
         assert {block["text"]["type"] for block in sent["blocks"]} == {"plain_text"}
         assert not re.search(r"[<>]|&(?!amp;|lt;|gt;)|(?<!\\)\\u001b", json.dumps(sent))
+
+
+@pytest.mark.parametrize("number", [1, 6, 400])
+def test_every_alert_and_all_clear_links_to_its_page(number):
+    line, names = Timeline(), [f"tenant-{each}" for each in range(number)]
+    line.config = line.config.model_copy(update={"dashboard": DashboardSettings(url="https://ops.example/wb")})
+    for at in (0, 1, 9):
+        line.check(at, *(queue(name, 11 * (at == 0)) for name in names))
+    messages = rendered(line)
+    assert not any(map(fault_in, messages))
+    links = re.findall(r"<https://ops.example/wb/queues/main/([^|]+)\|", json.dumps(messages))
+    assert sorted(links) == sorted(names * 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "page"),
+    [
+        ("long_wait", "..", "/queue?connection=main&queue=.."),
+        ("crashed", "a&b", "/failed?connection=main&queue=a%26b&reason=crashed"),
+        ("in_doubt", "q", "/in-doubt"),
+        ("supervisor_silent", None, "/supervisors"),
+        ("redis_unreachable", None, "/incidents"),
+    ],
+)
+def test_each_kind_has_a_page(kind, name, page):
+    settings = config().model_copy(update={"dashboard": DashboardSettings(url="https://ops.example")})
+    assert Survey(settings, Status(at=0)).alert(kind, "", name and queue(name)).url == f"https://ops.example{page}"
+
+
+def test_an_all_clear_gives_the_peak_and_leaves_out_the_time_it_waited_to_be_sure():
+    line = Timeline(resolve_after=30)
+    for at, wait in [(0, 11), (80, 91), (130, 40), (149, 0), (179, 0)]:
+        line.check(at, queue(wait=wait))
+    assert "resolved after 2 min 30 s. The peak wait was 91 s." in rendered(line)[-1]["text"]

@@ -4,6 +4,7 @@ import contextlib
 
 from watchbill.alerts.check import step
 from watchbill.alerts.checker import Checker
+from watchbill.alerts.clock import follow_step
 from watchbill.alerts.detect import fleet, waits
 from watchbill.alerts.routes import Routes
 from watchbill.alerts.state import State
@@ -30,11 +31,12 @@ class Timeline:
     def __init__(self, **alerts):
         self.config, self.state, self.mutes, self.letters = config(**alerts), State(), [], []
 
-    def check(self, at, *queues, patient=True, **status):
+    def check(self, at, *queues, patient=True, clock=None, **status):
         """The event and the subjects of each letter that this check queues."""
+        follow_step(self.state, at, clock)
         survey = Survey(self.config, Status(at=at, queues=list(queues), **status))
         fleet.unreachable(survey)
-        for detector in (waits.long, waits.overdue, waits.predicted, fleet.silent, fleet.failing):
+        for detector in (waits.unknown, waits.long, waits.overdue, waits.predicted, fleet.silent, fleet.failing):
             detector(None, survey)
         self.outcome = step(self.state, survey, Routes(self.config.alerts), self.mutes, patient=patient)
         self.state = State.model_validate_json(self.state.model_dump_json())
