@@ -11,7 +11,7 @@ import psutil
 import typer
 from rich.console import Console
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.last_resolved import open_or_recall
 from watchbill.core.audit import Audit
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.problems import choices
@@ -60,9 +60,14 @@ def config_file(config: Path | None) -> Path:
     raise WatchbillError("There is no watchbill.toml in this folder or above it. Run `watchbill init`.")
 
 
+def locate(config: Config) -> Project:
+    """The project, even while its application does not load. Redis is not asked."""
+    return open_or_recall(config, lambda warning: errors.print(printable(warning)))
+
+
 def connect(config: Path | None, env: str | None, *, alerts: bool = True, senders: bool = True) -> Project:
-    """The project, with its applications imported and its Redis servers answering."""
-    project = open_project(read_config(config, env, alerts=alerts, senders=senders))
+    """The project, with its Redis servers answering."""
+    project = locate(read_config(config, env, alerts=alerts, senders=senders))
     project.check()
     return project
 

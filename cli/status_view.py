@@ -12,6 +12,7 @@ from rich.text import Text
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.overview import Overview, overview
 from watchbill.cli.common import console, printable
+from watchbill.core.commands import Scaled
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.project import Project
@@ -83,6 +84,8 @@ def _headline(found: Overview) -> Text:
         state, style = count(len(found.alerts), "alert"), "bold red"
     elif found.unreachable:
         state, style = "Redis cannot be read", "bold red"
+    elif found.concern:
+        state, style = found.concern, "bold yellow"
     else:
         state, style = "No alerts", "bold green"
     where = f" in {found.environment}" if found.environment else ""
@@ -127,6 +130,14 @@ def _is_late(row: QueueStatus) -> bool:
     return 0 < row.threshold_s < (row.wait_s or 0)
 
 
+def _mark(row: QueueStatus) -> str:
+    if row.error:
+        return " (cannot be read)"
+    if row.paused:
+        return " (pause not obeyed)" if row.other_workers else " (paused)"
+    return ""
+
+
 def _queues(rows: list[QueueStatus]) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bold")
     table.add_column("Queue", overflow="fold")
@@ -137,7 +148,7 @@ def _queues(rows: list[QueueStatus]) -> Table:
         name = f"{row.connection}/{row.queue}" if several else row.queue
         wait = UNKNOWN if row.wait_s is None else ("" if row.wait_exact else "≥ ") + _duration(row.wait_s)
         table.add_row(
-            _line(name + (" (paused)" if row.paused else "")),
+            _line(name + _mark(row)),
             Text(wait, "bold red" if _is_late(row) else ""),
             _number(row.depth),
             _number(row.held),
@@ -153,8 +164,11 @@ def _supervisor(state: SupervisorState, now: float) -> list[RenderableType]:
     title = f"Supervisor {state.name} on {state.host}"
     if state.silent:
         return [_line(f"{title}: silent for {_duration(max(0, now - state.seen_at))}", "red")]
-    size = f"{state.running} of {count(state.processes, 'process')} busy, at most {state.max_processes}"
+    size = f"{state.running} of {count(state.processes, 'process')} busy, "
+    size += f"at most {state.max_processes}" if state.fixed is None else f"scaled to {state.allowed}"
     lines = [state.error] if state.error else []
+    if reason := Scaled(state.fixed, state.allowed, state.limit).reason:
+        lines.append(f"It was {reason}.")
     for queue, share in state.queues.items():
         reason = "paused" if share.paused else share.reason
         lines.append(f"{queue}: {count(share.processes, 'process')}" + (f"; {reason}" if reason else ""))

@@ -6,6 +6,7 @@ from watchbill.core.job import clean_name
 from watchbill.core.store import Store
 
 KEPT = 1000
+MAX_TARGET = 600
 RETENTION = 90 * 86400
 
 
@@ -23,7 +24,8 @@ class Audit:
 
     def record(self, who: str, action: str, target: str) -> None:
         """`action` is a verb such as "pause"; `target` is what it was done to, in words."""
-        entry = Entry(at=self.store.now(), who=clean_name(who), action=action, target=clean_name(target))
+        target = target[:MAX_TARGET].encode(errors="replace").decode()
+        entry = Entry(at=self.store.now(), who=clean_name(who), action=clean_name(action), target=target)
         with self.store.redis.pipeline() as pipe:
             pipe.lpush(self._key, entry.model_dump_json()).ltrim(self._key, 0, KEPT - 1).expire(self._key, RETENTION)
             pipe.execute()

@@ -1,17 +1,37 @@
 """Giving the fleet an order, and waiting until it has been carried out."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from watchbill.core.controls import Answer, Controls, Order, Pause
 from watchbill.core.fleet import Fleet, SupervisorState, this_host
 from watchbill.core.project import Project
 from watchbill.core.supervisor.forking import is_alive
 
+NO_ANSWER = "It did not answer."
+
+
+class Scaled(NamedTuple):
+    asked: int | None  # None follows the config
+    processes: int | None
+    limit: str
+
+    @property
+    def reason(self) -> str | None:
+        """Why there are fewer than were asked for."""
+        if self.processes == self.asked:
+            return None
+        return f"asked for {self.asked}, but limited to {self.limit}"
+
+    @property
+    def words(self) -> str:
+        return f"to {'auto' if self.asked is None else self.processes}" + (f" ({self.reason})" if self.reason else "")
+
 
 def live(project: Project) -> list[SupervisorState]:
     now = project.store.now()
-    return [state for state in Fleet(project.store).supervisors() if now - state.seen_at <= state.lease]
+    return [state for state in Fleet(project.store).supervisors() if abs(now - state.seen_at) <= state.lease]
 
 
 def masters(project: Project, everywhere: bool, supervisor: str | None = None) -> dict[str, str]:
@@ -34,7 +54,7 @@ def give(project: Project, order: Order, to: dict[str, str], timeout: float) -> 
             answers.append(answer)
         elif not still_there:
             break
-    return [*answers, *(Answer(master=master, error="It did not answer.") for master in waiting)]
+    return [*answers, *(Answer(master=master, error=NO_ANSWER) for master in waiting)]
 
 
 def wait_until_gone(project: Project, runs: dict[str, str]) -> None:
@@ -57,6 +77,31 @@ def wait_for_pauses(project: Project) -> bool:
         )
 
     return _until(agreed, 5)
+
+
+def wait_for_scale(project: Project, order: Order, hosts: Collection[str]) -> dict[str, Scaled]:
+    """What came of a scale order on each of the hosts that took it. One that does not say in time is left out."""
+    states: list[SupervisorState] = []
+
+    def agreed() -> bool:
+        ours = (state for state in live(project) if state.name == order.supervisor and state.state != "draining")
+        states[:] = [state for state in ours if state.host in hosts and state.fixed == order.processes]
+        return {state.host for state in states} >= {*hosts}
+
+    _until(agreed, 5)
+    return {state.host: Scaled(state.fixed, state.allowed, state.limit) for state in states}
+
+
+def scale_entry(order: Order, errors: Iterable[tuple[str, str | None]], scaled: dict[str, Scaled]) -> str:
+    """For the activity log."""
+    outcomes = []
+    for host, error in errors:
+        if error or host not in scaled:
+            outcomes.append(f"{f'not scaled ({error})' if error else 'not confirmed'} on {host}")
+        else:
+            outcomes.append(f"{scaled[host].words} on {host}")
+    asked = "" if scaled else f" to {'auto' if order.processes is None else order.processes}:"
+    return f"supervisor {order.supervisor}{asked} {'; '.join(outcomes)}"
 
 
 def _until(condition: Callable[[], bool], timeout: float) -> bool:

@@ -21,6 +21,22 @@ class Pause(NamedTuple):
     def covers(self, supervisor: str | None, connection: str | None, queue: str | None) -> bool:
         return all(mine in (None, theirs) for mine, theirs in zip(self, (supervisor, connection, queue), strict=True))
 
+    def overlaps(self, other: "Pause") -> bool:
+        return all(None in (mine, theirs) or mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+    @property
+    def level(self) -> str | None:
+        """The narrowest thing that it names."""
+        return next((field for field in ("queue", "supervisor", "connection") if getattr(self, field)), None)
+
+    @property
+    def scope(self) -> str:
+        """What it applies to, in words."""
+        named = [f"supervisor {self.supervisor}"] if self.supervisor else []
+        if place := "/".join(filter(None, [self.connection, self.queue])):
+            named.append(f"{'queue' if self.queue else 'connection'} {place}")
+        return ", ".join(named) or "everything"
+
 
 class Order(BaseModel):
     action: Literal["scale", "reload", "terminate"]
@@ -43,10 +59,10 @@ class Controls:
     def pause(self, what: Pause) -> None:
         self.store.redis.sadd(self.pauses_key, json.dumps(what))
 
-    def resume(self, what: Pause) -> None:
-        """Lift `what` and every narrower pause inside it. A wider pause stays."""
-        if lifted := [json.dumps(pause) for pause in self.pauses() if what.covers(*pause)]:
-            self.store.redis.srem(self.pauses_key, *lifted)
+    def resume(self, what: Pause, *, narrower: bool = False) -> list[Pause]:
+        """Lift the pauses of `what`, and return them. Those of things inside it stay, unless `narrower` is set."""
+        inside = (pause for pause in self.pauses() if what.covers(*pause) and (narrower or pause.level == what.level))
+        return [pause for pause in inside if self.store.redis.srem(self.pauses_key, json.dumps(pause))]
 
     def pauses(self) -> list[Pause]:
         return [Pause(*json.loads(text)) for text in sorted(self.store.redis.smembers(self.pauses_key))]

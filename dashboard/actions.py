@@ -7,20 +7,19 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from watchbill.alerts.mutes import MAX_SECONDS, Mutes
-from watchbill.core import failures
+from watchbill.core import commands, failures, pausing
 from watchbill.core.audit import Audit
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.controls import Controls, Order, Pause
 from watchbill.core.fleet import Fleet
 from watchbill.core.ledger import FailedJob
 from watchbill.core.metrics import Metrics
-from watchbill.dashboard.formats import duration, scope
+from watchbill.dashboard.formats import duration
 from watchbill.dashboard.pages.failed import chosen
 from watchbill.dashboard.visit import Visit
 from watchbill.dashboard.web import Fields, Refusal, Response
 
-# Shorter than Redis's timeout, since it is a blocking read.
-ANSWER_WAIT = 1.5
+ANSWER_WAIT = 3
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 
 
@@ -34,12 +33,19 @@ Action = Callable[[Visit], Done]
 # The address carries only a key of this table, so that no link can put words of its own on the page.
 _NOTICES = {
     "paused": "Paused. Running jobs finish, and Watchbill's workers start no more.",
+    "not-obeyed": "The pause is not obeyed on {n} queue{s}: workers other than Watchbill's still take jobs there.",
     "continued": "Continued.",
+    "continued-partly": "Continued, but for {n} narrower pause{s}. The overview lists every pause.",
+    "not-paused": "Nothing changed: there is no such pause.",
     "still-paused": "Still paused: a wider pause covers it. The overview lists every pause.",
     "scaled": "Scaled on {n} host{s}.",
+    "scaled-to-fleet-limit": "Scaled to only {n} in all: fleet_max_processes allows no more.",
+    "scaled-to-memory": "Scaled to only {n} in all: no more fit in memory.",
     "unconfirmed": "The order was sent, but {n} host{s} did not confirm it.",
     "muted": "Muted.",
     "unmuted": "Unmuted.",
+    "still-muted": "That mute has ended, but a wider one covers it. The overview lists every mute.",
+    "not-muted": "Nothing changed: that mute had already ended.",
     "retried": "Queued {n} job{s} again.",
     "forgotten": "Forgot {n} job{s}.",
     "monitored": "Jobs with this tag are listed from now on.",
@@ -62,8 +68,12 @@ def perform(action: Action, visit: Visit) -> Response:
     return Response.redirect(f"{back}{'&' if '?' in back else '?'}done={done.notice}{count}")
 
 
+def _who(visit: Visit) -> str:
+    return visit.access.user or "anonymous"
+
+
 def _log(visit: Visit, action: str, target: str) -> None:
-    Audit(visit.project.store).record(visit.access.user or "anonymous", action, target)
+    Audit(visit.project.store).record(_who(visit), action, target)
 
 
 def _supervisor(visit: Visit) -> str:
@@ -75,57 +85,60 @@ def _supervisor(visit: Visit) -> str:
 
 
 def _pause(visit: Visit) -> Done:
+    if "connection" in visit.fields and "queue" not in visit.fields:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to pause.")
     what = Pause(
         _supervisor(visit) if "supervisor" in visit.fields else None,
         visit.connection() if "connection" in visit.fields else None,
         visit.fields.get("queue"),
     )
     Controls(visit.project.store).pause(what)
-    _log(visit, "pause", scope(what))
-    return Done("paused")
+    going_on = pausing.record_pause(visit.project, what, _who(visit), visit.readings.recent())
+    return Done("not-obeyed", len(going_on)) if going_on else Done("paused")
 
 
 def _continue(visit: Visit) -> Done:
     # Not checked against the config: a pause can outlive what it names.
-    what = Pause(*(visit.fields.get(name) for name in Pause._fields))
-    controls = Controls(visit.project.store)
-    controls.resume(what)
-    _log(visit, "continue", scope(what))
-    serving = visit.project.config.supervisors_of(what.connection or "", what.queue or "")
-    places = [what, *(what._replace(supervisor=name) for name in serving)]
-    covered = any(pause.covers(*place) for pause in controls.pauses() for place in places)
-    return Done("still-paused" if covered else "continued")
+    found = pausing.resume(visit.project, Pause(*(visit.fields.get(name) for name in Pause._fields)), _who(visit))
+    if found.wider:
+        return Done("still-paused")
+    if not found.lifted:
+        return Done("not-paused")
+    return Done("continued-partly", len(found.narrower)) if found.narrower else Done("continued")
 
 
 def _scale(visit: Visit) -> Done:
-    name, store = _supervisor(visit), visit.project.store
+    name, project = _supervisor(visit), visit.project
     processes = visit.fields.count("processes", MAX_PROCESSES) if "processes" in visit.fields else None
-    masters = {state.master for state in Fleet(store).supervisors() if state.name == name and not state.silent}
-    if not masters:
+    if not (runs := commands.masters(project, True, name)):
         raise Refusal(HTTPStatus.CONFLICT, "No host runs this supervisor, so there is nothing to scale.")
-    controls = Controls(store)
-    order = controls.send(masters, Order(action="scale", supervisor=name, processes=processes))
-    _log(visit, "scale", f"supervisor {name} to {'automatic' if processes is None else processes}")
-    for answered in range(len(masters)):
-        answer = controls.next_answer(order, ANSWER_WAIT)
-        if answer is None:
-            return Done("unconfirmed", len(masters) - answered)
-        if answer.error:
-            raise Refusal(HTTPStatus.CONFLICT, f"A host refused: {answer.error}")
-    return Done("scaled", len(masters))
+    order = Order(action="scale", supervisor=name, processes=processes)
+    answers = [(runs[answer.master], answer.error) for answer in commands.give(project, order, runs, ANSWER_WAIT)]
+    scaled = commands.wait_for_scale(project, order, {host for host, error in answers if not error})
+    _log(visit, "scale", commands.scale_entry(order, answers, scaled))
+    if refused := next((error for _, error in answers if error not in (None, commands.NO_ANSWER)), None):
+        raise Refusal(HTTPStatus.CONFLICT, f"A host refused: {refused}")
+    if unconfirmed := {*runs.values()} - scaled.keys():
+        return Done("unconfirmed", len(unconfirmed))
+    if limits := [found.limit for found in scaled.values() if found.reason]:
+        total = sum(found.processes or 0 for found in scaled.values())
+        return Done("scaled-to-fleet-limit" if "fleet_max_processes" in limits[0] else "scaled-to-memory", total)
+    return Done("scaled", len(scaled))
 
 
 def _mute(visit: Visit) -> Done:
     fields = visit.fields
+    if "connection" in fields and not {"queue", "kind"} & fields.keys():
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to mute.")
     seconds = fields.number("seconds", MAX_SECONDS) or 0
     mute = Mutes(visit.project.store).add(
         seconds,
         connection=visit.connection() if "connection" in fields else None,
         queue=glob.escape(fields["queue"]) if "queue" in fields else None,
-        kind=fields.get("kind"),
         reason=fields.get("reason", ""),
+        **{name: fields.get(name) for name in ("kind", "name", "job", "host")},
     )
-    _log(visit, "mute", f"{scope(mute)} for {duration(seconds)}")
+    _log(visit, "mute", f"{mute.scope} for {duration(seconds)}")
     return Done("muted")
 
 
@@ -133,8 +146,9 @@ def _unmute(visit: Visit) -> Done:
     mutes = Mutes(visit.project.store)
     for mute in mutes.list():
         if mute.id == visit.fields["id"] and mutes.remove(mute.id):
-            _log(visit, "unmute", scope(mute))
-    return Done("unmuted")
+            _log(visit, "unmute", mute.scope)
+            return Done("still-muted" if any(other.covers(mute) for other in mutes.list()) else "unmuted")
+    return Done("not-muted")
 
 
 def _failed_jobs(visit: Visit, action: str) -> list[FailedJob]:

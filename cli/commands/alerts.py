@@ -1,32 +1,37 @@
 """`alerts test`, `mute`, `unmute` and `list`."""
 
+import glob
 from typing import TYPE_CHECKING, Annotated, get_args
 
-import psutil
 import typer
 
-from watchbill.adapters.connect import open_project
 from watchbill.cli.common import (
     ConfigOption,
     EnvOption,
     Exit,
     JsonOption,
+    audit,
     connect,
     errors,
+    locate,
+    pick,
     print_json,
     printable,
     read_config,
 )
-from watchbill.core.audit import Audit
 from watchbill.core.config.alerts import Kind
 from watchbill.core.config.values import parse_duration
 from watchbill.core.errors import ConfigError, WatchbillError
+from watchbill.core.figures import seconds as in_words
 
 if TYPE_CHECKING:
     from watchbill.alerts.mutes import Mute
 
 ConnectionOption = Annotated[str | None, typer.Option("--connection", help="Only on this connection.")]
 KindOption = Annotated[str | None, typer.Option("--kind", help="Only this kind of alert, such as long_wait.")]
+RuleOption = Annotated[str | None, typer.Option("--rule", help="Only the alerts of this rule.")]
+SupervisorOption = Annotated[str | None, typer.Option("--supervisor", help="Only the alerts about this supervisor.")]
+HostOption = Annotated[str | None, typer.Option("--host", help="Only the alerts about supervisors on this host.")]
 
 
 def test(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
@@ -34,7 +39,7 @@ def test(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption
     from watchbill.alerts.once import send_trial
     from watchbill.alerts.routes import Routes
 
-    project = open_project(read_config(config, env))
+    project = locate(read_config(config, env))
     if not (destinations := Routes(project.config.alerts).destinations):
         raise ConfigError("Alerts have nowhere to go. Set webhook_url, or token and channel, in [alerts.slack].")
     results = {name: send_trial(project, destination) for name, destination in destinations.items()}
@@ -53,6 +58,9 @@ def mute(
     duration: Annotated[str, typer.Option("--for", help="How long, such as 90s, 30m or 1d.")] = "1h",
     connection: ConnectionOption = None,
     kind: KindOption = None,
+    rule: RuleOption = None,
+    supervisor: SupervisorOption = None,
+    host: HostOption = None,
     reason: Annotated[str, typer.Option(help="Why, for whoever lists the mutes.")] = "",
     config: ConfigOption = None,
     env: EnvOption = None,
@@ -69,13 +77,28 @@ def mute(
         raise WatchbillError(f"--for: {error}") from None
     if kind not in (None, *get_args(Kind)):
         raise WatchbillError(f"No kind of alert is named {kind!r}. The kinds are {', '.join(get_args(Kind))}.")
-    project = connect(config, env, alerts=False)
+    if rule and (supervisor or host or kind not in (None, "rule")):
+        raise WatchbillError("--rule cannot go with --supervisor, --host or another --kind: no alert is both.")
+    if queue is not None and (supervisor or host):
+        raise WatchbillError("An alert about a supervisor names no queue. Leave the queue out.")
+    project = connect(config, env, alerts=rule is not None, senders=False)
+    status = read_status(project)
+    pick(rule, {each.name for each in project.config.alerts.rules}, "rule")
+    pick(supervisor, {*project.config.supervisors, *(state.name for state in status.supervisors)}, "supervisor")
     if connection not in (None, *project.brokers):
         raise WatchbillError(f"No connection is named {connection!r}. The config has {', '.join(project.brokers)}.")
-    made = Mutes(project.store).add(seconds, connection=connection, queue=queue, kind=kind, reason=reason)
-    Audit(project.store).record(psutil.Process().username(), "mute", _scope(made))
-    if queue and not any(matches([queue], row.queue) for row in read_status(project).queues):
+    names = {row.queue for row in status.queues}
+    # A queue's own name is no glob, even with brackets in it.
+    pattern = glob.escape(queue) if queue and queue in names else queue
+    kind, name = ("rule", rule) if rule else (kind, supervisor)
+    made = Mutes(project.store).add(
+        seconds, connection=connection, queue=pattern, kind=kind, name=name, host=host, reason=reason
+    )
+    audit(project, "mute", f"{made.scope} for {in_words(seconds)}")
+    if pattern is not None and not any(matches([pattern], each) for each in names):
         errors.print(printable(f"No queue matches {queue!r} so far. `watchbill status` lists them."))
+    if host is not None and all(state.host != host for state in status.supervisors):
+        errors.print(printable(f"No supervisor has reported from {host!r} so far. `watchbill status` lists them."))
     if as_json:
         print_json(made.model_dump())
     else:
@@ -86,31 +109,40 @@ def unmute(
     which: Annotated[str | None, typer.Argument(help="A mute's id, or its queue. Without it, every mute.")] = None,
     connection: ConnectionOption = None,
     kind: KindOption = None,
+    rule: RuleOption = None,
+    supervisor: SupervisorOption = None,
+    host: HostOption = None,
     config: ConfigOption = None,
     env: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """End mutes early. What still fires is announced at the next check."""
+    """End mutes early. What still fires is announced at once, or by the next `check`."""
     from watchbill.alerts.mutes import Mutes
 
-    store = connect(config, env, alerts=False).store
-    mutes = Mutes(store)
+    project = connect(config, env, alerts=False)
+    mutes = Mutes(project.store)
     ended = [
         found
         for found in mutes.list()
-        if which in (None, found.id, found.queue)
+        if (which in (None, found.id, found.queue) or glob.escape(which or "") == found.queue)
         and connection in (None, found.connection)
         and kind in (None, found.kind)
+        and (rule is None or (found.kind, found.name) == ("rule", rule))
+        and (supervisor is None or (found.kind != "rule" and found.name == supervisor))
+        and host in (None, found.host)
     ]
     if which is not None and not ended:
         raise WatchbillError(f"No mute matches {which!r}. `watchbill alerts list` shows them.")
     for found in ended:
         mutes.remove(found.id)
-        Audit(store).record(psutil.Process().username(), "unmute", _scope(found))
+        audit(project, "unmute", found.scope)
+    for other in mutes.list():
+        if any(other.covers(found) for found in ended):
+            errors.print(printable(f"Still muted: {_describe(other)}"))
     if as_json:
         print_json([found.model_dump() for found in ended])
     else:
-        print("\n".join(f"Unmuted {_scope(found)}." for found in ended) or "Nothing was muted.")
+        print("\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing was muted.")
 
 
 def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
@@ -119,26 +151,23 @@ def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
     from watchbill.alerts.overview import overview
 
     project = connect(config, env, senders=False)
-    alerts, mutes = overview(project).alerts, Mutes(project.store).list()
+    found = overview(project)
+    alerts, mutes = found.alerts, Mutes(project.store).list()
     if as_json:
         print_json({"alerts": [each.model_dump() for each in alerts], "mutes": [each.model_dump() for each in mutes]})
         return
     print("\n".join(alert.line for alert in alerts) or "No alert fires.")
-    for found in mutes:
-        print(f"Muted {_describe(found)}")
-
-
-def _scope(mute: "Mute") -> str:
-    queue = f" on queue {mute.queue!r}" if mute.queue is not None else ""
-    connection = f" of connection {mute.connection!r}" if mute.connection else ""
-    return f"{mute.kind or 'all'} alerts{queue}{connection}"
+    for warning in found.warnings:
+        errors.print(printable(warning))
+    for each in mutes:
+        print(f"Muted {_describe(each)}")
 
 
 def _describe(mute: "Mute") -> str:
     from watchbill.alerts.words import moment, one_line
 
     reason = f": {one_line(mute.reason)}" if mute.reason else "."
-    return f"{_scope(mute)} until {moment(mute.until)} (id {mute.id}){reason}"
+    return f"{mute.scope} until {moment(mute.until)} (id {mute.id}){reason}"
 
 
 def register(app: typer.Typer) -> None:

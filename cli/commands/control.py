@@ -1,16 +1,21 @@
 """`watchbill scale`, `reload` and `terminate`: orders to the runs on this host, or on all."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from redis import RedisError
 
 from watchbill.cli.common import (
     ConfigOption,
     EnvOption,
     Exit,
     JsonOption,
+    audit,
     config_file,
+    connect,
     console,
     errors,
     pick,
@@ -18,7 +23,6 @@ from watchbill.cli.common import (
     printable,
     who,
 )
-from watchbill.cli.reaching import reach
 from watchbill.core import commands
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.controls import Order
@@ -32,7 +36,6 @@ Answers = list[tuple[str, str | None]]  # host, error
 
 
 def _give(order: Order, everywhere: bool, config: Path | None, env: str | None, wait: bool = False) -> Answers:
-    order = order.model_copy(update={"who": who()})
     timeout = LOAD_LIMIT + 70 if order.action == "reload" else 15
     file = config_file(config)
     here = ask_local(file, None, 5)
@@ -40,7 +43,7 @@ def _give(order: Order, everywhere: bool, config: Path | None, env: str | None, 
         answers = [(this_host(), reply.error) for reply in ask_local(file, order, timeout)]
     else:
         # Also for a run on this host under another user, or with its own temporary folder.
-        project = reach(config, env)
+        project = connect(config, env, alerts=False)
         running = (state.name for state in commands.live(project))
         pick(order.supervisor, {*project.config.supervisors, *running}, "supervisor")
         runs = commands.masters(project, everywhere, order.supervisor)
@@ -52,16 +55,23 @@ def _give(order: Order, everywhere: bool, config: Path | None, env: str | None, 
     return answers
 
 
-def _report(answers: Answers, done: str, json: bool, *, needs_a_run: bool = True) -> None:
+def _report(
+    answers: Answers,
+    done: Callable[[str], str],
+    json: bool,
+    *,
+    needs_a_run: bool = True,
+    facts: dict[str, Any] | None = None,
+) -> None:
     if json:
-        print_json([{"host": host, "error": error} for host, error in answers])
+        print_json([{"host": host, "error": error, **(facts or {}).get(host, {})} for host, error in answers])
     if not answers:
         errors.print("watchbill: It is not running here. --all reaches other hosts.")
     for host, error in answers:
         if error:
             errors.print(printable(f"watchbill: {host}: {error}"))
         elif not json:
-            console.print(printable(f"{host}: {done}"))
+            console.print(printable(f"{host}: {done(host)}"), soft_wrap=True)
     if any(error for _, error in answers) or (needs_a_run and not answers):
         raise typer.Exit(Exit.UNHEALTHY)
 
@@ -78,14 +88,24 @@ def scale(
     if processes != "auto" and not (processes.isdecimal() and len(processes) < 9 and int(processes) <= MAX_PROCESSES):
         raise WatchbillError(f'The process count is a number from 0 to {MAX_PROCESSES}, or "auto"; not "{processes}".')
     order = Order(action="scale", supervisor=supervisor, processes=None if processes == "auto" else int(processes))
-    _report(_give(order, everywhere, config, env), f"{supervisor} scaled to {processes}", json)
+    answers, scaled = _give(order, everywhere, config, env), dict[str, commands.Scaled]()
+    # The order itself may have needed neither Redis nor the application.
+    with suppress(WatchbillError, RedisError):
+        if answers:
+            project = connect(config, env, alerts=False)
+            scaled = commands.wait_for_scale(project, order, {host for host, error in answers if not error})
+            audit(project, "scale", commands.scale_entry(order, answers, scaled))
+    done = {host: f"{supervisor} scaled {found.words}" for host, found in scaled.items()}
+    facts = {host: {"processes": found.processes, "reason": found.reason} for host, found in scaled.items()}
+    unconfirmed = f"{supervisor} was told to scale to {processes}, and has not confirmed it"
+    _report(answers, lambda host: done.get(host, unconfirmed), json, facts=facts)
 
 
 def reload(
     everywhere: AllOption = False, config: ConfigOption = None, env: EnvOption = None, json: JsonOption = False
 ) -> None:
     """Start workers on the new code and config, then drain the old ones. If the new do not load, the old stay."""
-    _report(_give(Order(action="reload"), everywhere, config, env), "reloaded", json)
+    _report(_give(Order(action="reload", who=who()), everywhere, config, env), lambda _: "reloaded", json)
 
 
 def terminate(
@@ -96,9 +116,9 @@ def terminate(
     json: JsonOption = False,
 ) -> None:
     """Let running jobs finish, then stop."""
-    answers = _give(Order(action="terminate"), everywhere, config, env, wait)
+    answers = _give(Order(action="terminate", who=who()), everywhere, config, env, wait)
     # With nothing running, a deploy script already has what it asked for.
-    _report(answers, "stopped" if wait else "stopping", json, needs_a_run=False)
+    _report(answers, lambda _: "stopped" if wait else "stopping", json, needs_a_run=False)
 
 
 def register(app: typer.Typer) -> None:

@@ -9,16 +9,17 @@ from watchbill.cli.common import (
     ConnectionOption,
     EnvOption,
     JsonOption,
-    audit,
+    connect,
     console,
     errors,
     pick,
     print_json,
     printable,
+    who,
 )
-from watchbill.cli.reaching import reach
-from watchbill.core import commands
+from watchbill.core import commands, pausing
 from watchbill.core.controls import Controls, Pause
+from watchbill.core.errors import WatchbillError
 from watchbill.core.project import Project
 
 Target = Annotated[str | None, typer.Argument(help="A supervisor, or else a queue.", show_default="the whole fleet")]
@@ -34,30 +35,32 @@ def _scope(
     queues = {each for settings in config.supervisors.values() for each in settings.queues}
     queues.update(each for state in running for each in state.queues)
     # What is paused now can be continued, even if the config no longer has it.
-    for paused in Controls(project.store).pauses():
+    pauses = Controls(project.store).pauses()
+    for paused in pauses:
         supervisors.update(filter(None, [paused.supervisor]))
         queues.update(filter(None, [paused.queue]))
     pick(name, supervisors | queues, "supervisor or supervised queue")
+    if name and queue and (supervisor or name not in supervisors):
+        raise WatchbillError(f'Both "{name}" and "{queue}" would be the queue. Give one at a time.')
     if name:
         supervisor, queue = (name, queue) if name in supervisors and not supervisor else (supervisor, name)
     pick(supervisor, supervisors, "supervisor")
     pick(queue, queues, "supervised queue")
-    pick(connection, config.connections, "connection")
+    pick(connection, {*config.connections, *(each.connection for each in pauses if each.connection)}, "connection")
     return Pause(supervisor, connection, queue)
 
 
-def _words(what: Pause) -> str:
-    return ", ".join(f"{field} {name}" for field, name in what._asdict().items() if name) or "the whole fleet"
-
-
-def _report_pauses(project: Project, json: bool) -> None:
+def _report(project: Project, done: str, json: bool, named: list[Pause], **more: object) -> None:
+    """`named` are the pauses that `done` has told of."""
     agreed, pauses = commands.wait_for_pauses(project), Controls(project.store).pauses()
     if not agreed:
         errors.print("Some supervisors have not acknowledged this yet.")
     if json:
-        print_json({"paused": [pause._asdict() for pause in pauses]})
-    else:
-        console.print(printable(f"Paused: {'; '.join(map(_words, pauses))}." if pauses else "Nothing is paused."))
+        print_json({"paused": [pause._asdict() for pause in pauses], **more})
+        return
+    others = [pause for pause in pauses if pause not in named]
+    rest = f"Still paused: {pausing.in_words(others)}." if others else "Nothing else is paused."
+    console.print(printable(f"{done} {rest}"), soft_wrap=True)
 
 
 def pause(
@@ -70,13 +73,18 @@ def pause(
     json: JsonOption = False,
 ) -> None:
     """Start no more jobs, on any host, until `continue`. Running jobs finish."""
-    project = reach(config, env)
+    from watchbill.core.waits import read_status
+
+    project = connect(config, env, alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
+    # First, since a reading can take a while.
     Controls(project.store).pause(what)
-    audit(project, "pause", _words(what))
+    if going_on := pausing.record_pause(project, what, who(), read_status(project)):
+        errors.print(printable(f"Not obeyed on {', '.join(going_on)}: workers other than `watchbill run` go on there."))
     if not commands.live(project):
         errors.print("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
-    _report_pauses(project, json)
+    done = f"Paused {what.scope}{', but only for `watchbill run`' if going_on else ''}."
+    _report(project, done, json, [what], not_obeyed=going_on)
 
 
 def resume(
@@ -84,16 +92,24 @@ def resume(
     supervisor: SupervisorOption = None,
     queue: QueueOption = None,
     connection: ConnectionOption = None,
+    narrower: Annotated[bool, typer.Option("--all", help="Also lift the pauses of what is inside it.")] = False,
     config: ConfigOption = None,
     env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Lift a pause, and the narrower ones inside it."""
-    project = reach(config, env)
+    """Lift one pause. Any other stays, such as a queue's own when the whole fleet is continued."""
+    project = connect(config, env, alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
-    Controls(project.store).resume(what)
-    audit(project, "continue", _words(what))
-    _report_pauses(project, json)
+    found = pausing.resume(project, what, who(), narrower=narrower)
+    if found.narrower:
+        errors.print("The pauses inside it stay. Name one to lift it, or add --all.")
+    if not found.lifted:
+        done = f"Nothing changed: there is no pause of {what.scope} itself."
+    elif found.wider:
+        done = f"Lifted the pause of {pausing.in_words(found.lifted)}, but a wider one covers it."
+    else:
+        done = f"Continued {pausing.in_words(found.lifted)}."
+    _report(project, done, json, [], lifted=[pause._asdict() for pause in found.lifted])
 
 
 def register(app: typer.Typer) -> None:

@@ -5,8 +5,17 @@ from typing import Annotated
 
 import typer
 
-from watchbill.adapters.connect import open_project
-from watchbill.cli.common import ConfigOption, EnvOption, Exit, JsonOption, console, print_json, read_config
+from watchbill.cli.common import (
+    ConfigOption,
+    EnvOption,
+    Exit,
+    JsonOption,
+    console,
+    locate,
+    print_json,
+    read_config,
+    say_brokers,
+)
 from watchbill.core.errors import UnreachableError
 
 
@@ -20,7 +29,9 @@ def status(
     from watchbill.alerts.overview import overview
     from watchbill.cli.status_view import keep_showing, render
 
-    project = open_project(read_config(config, env, senders=False))
+    project = locate(read_config(config, env, senders=False))
+    if not (watch and as_json):  # That stream often goes to a log together with standard error.
+        say_brokers(project, as_json)
     try:
         project.check()
     except UnreachableError:

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.adapters.connect import open_project
 from watchbill.cli.common import (
     ConfigOption,
     EnvOption,
     Exit,
     JsonOption,
+    brokers_in_words,
     connect,
     errors,
+    locate,
     print_json,
     printable,
     read_config,
@@ -52,6 +53,8 @@ def watch(
                 log.info("Serving metrics at %s", server.url)
             running.callback(checker.stop)
             checker.start()
+            for line in brokers_in_words(project):
+                log.info("%s", line)
             log.info("Watching %s.", ", ".join(project.brokers))
             while True:
                 signal.pause()
@@ -65,7 +68,7 @@ def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
     from watchbill.alerts.once import check_once
 
-    project = open_project(read_config(config, env))
+    project = locate(read_config(config, env))
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
     with suppress(UnreachableError):
         project.check()
@@ -78,13 +81,18 @@ def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
         errors.print(printable(f"watchbill: could not check, as Redis is unreachable ({name}): {error}"))
     if found.unreachable:
         raise typer.Exit(Exit.UNUSABLE)
-    raise typer.Exit(Exit.UNHEALTHY if any(not alert.muted for alert in found.alerts) else Exit.OK)
+    if any(not alert.muted for alert in found.alerts):
+        raise typer.Exit(Exit.UNHEALTHY)
+    muted = {alert.subject for alert in found.alerts if alert.kind == "wait_unknown"}
+    raise typer.Exit(Exit.UNUSABLE if {*found.unchecked} - muted else Exit.OK)
 
 
 def _report(found: "Overview") -> None:
     for alert in found.alerts:
         print(alert.line)
-    if not found.alerts:
+    if found.concern and not found.alerts:
+        print(printable(f"{found.concern}. No alert fires."))
+    elif not found.alerts:
         print(f"OK: no alert fires. Queues checked: {len(found.queues)}.")
     for warning in found.warnings:
         errors.print(printable(warning))

@@ -35,7 +35,7 @@ def test_a_pause_outlasts_a_restart_and_spares_other_queues(site):
     site.send("quick", "other", queue="other")
     until(lambda: site.tags("end"))
     assert site.tags("start") == ["other"]
-    assert site.ask("continue")["paused"] == []
+    assert site.ask("continue", "q")["paused"] == []
     until(lambda: site.tags("end") == ["other", "paused"])
 
 
@@ -53,7 +53,7 @@ def test_scale_fixes_the_count_on_this_host_or_on_all(site):
     site.start()
     site.env["WATCHBILL_HOST"] = "second"
     site.start()
-    assert site.ask("scale", "pool", "4") == [{"host": "second", "error": None}]
+    assert site.ask("scale", "pool", "4") == [{"host": "second", "error": None, "processes": 4, "reason": None}]
     until(lambda: sorted(state.processes for state in supervisors(site)) == [1, 4])
     assert len(site.ask("scale", "pool", "2", "--all")) == 2
     until(lambda: [state.processes for state in supervisors(site)] == [2, 2])

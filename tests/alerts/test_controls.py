@@ -1,0 +1,87 @@
+import pytest
+from support.waiting import until
+from support.web import serving
+
+from watchbill.alerts.overview import overview
+from watchbill.core import pausing
+from watchbill.core.audit import Audit
+from watchbill.core.controls import Controls, Pause
+
+ALL, POOL, QUEUE, OTHER = Pause(), Pause("pool"), Pause(queue="q"), Pause(queue="other")
+
+
+def log(project):
+    return [(entry.action, entry.target) for entry in Audit(project.store).entries()[::-1]]
+
+
+@pytest.mark.parametrize(
+    ("paused", "continued", "left", "entry"),
+    [
+        ([QUEUE, ALL], ALL, [QUEUE], ("continue", "everything; still paused: queue q")),
+        ([QUEUE, POOL], POOL, [QUEUE], ("continue", "supervisor pool; still paused: queue q")),
+        ([ALL], QUEUE, [ALL], ("continue_refused", "queue q; still paused: everything")),
+        ([QUEUE, OTHER], Pause(None, "main", "q"), [OTHER], ("continue", "queue q")),
+        ([Pause(None, "main", "q")], QUEUE, [], ("continue", "queue main/q")),
+        ([OTHER, POOL], OTHER, [POOL], ("continue", "queue other")),
+    ],
+)
+def test_continue_lifts_what_it_names_and_logs_what_happened(site, paused, continued, left, entry):
+    site.configure(queues=["q"])
+    project = site.project()
+    controls = Controls(project.store)
+    for each in paused:
+        controls.pause(each)
+    pausing.resume(project, continued, "ana")
+    assert (controls.pauses(), log(project)) == (left, [entry])
+
+
+def test_a_pause_that_a_stock_worker_ignores_is_shown_so(site):
+    site.configure(queues=["q"])
+    project = site.project()
+    site.stock_worker()
+    until(lambda: overview(project).queues[0].other_workers)
+    assert site.ask("pause", "q")["not_obeyed"] == ["q"]
+    assert "(pause not obeyed)" in site.run("watchbill", "status").stdout
+    with serving(project) as web:
+        assert "not obeyed on 1 queue" in web.post("/actions/pause", follow_redirects=True).text
+        assert web.post("/actions/pause", data={"connection": "main", "queue": ""}).status_code == 400
+    assert log(project)[0] == ("pause", "queue q; not obeyed by the other workers of q")
+    assert site.ask("continue", "--all")["paused"] == []
+
+
+def test_scale_says_the_real_number_and_status_says_when_nothing_can_run(site):
+    site.configure(max_processes=1, fleet_max_processes=2)
+    project = site.project()
+    assert overview(project).concern == "No supervisor is running"
+    site.start()
+    until(lambda: overview(project).concern is None)
+    said = "to 2 (asked for 4, but limited to this host's 2 of fleet_max_processes = 2)"
+    assert f"pool scaled {said}" in site.run("watchbill", "scale", "pool", "4").stdout
+    [(action, target)] = log(project)
+    assert (action, said in target) == ("scale", True)
+    with serving(project) as web:
+        page = web.post("/actions/scale", data={"supervisor": "pool", "processes": 3}, follow_redirects=True)
+        assert "Scaled to only 2 in all: fleet_max_processes" in page.text
+        web.post("/actions/scale", data={"supervisor": "pool", "processes": 0})
+    assert "Supervisor pool is scaled to 0." in site.run("watchbill", "status").stdout
+
+
+def test_a_mute_of_one_rule_or_of_a_queue_with_brackets_reaches_only_that(site):
+    site.configure("".join(f'[[alerts.rules]]\nname = "{name}"\nwhen = "depth > 0"\n' for name in "ab"))
+    project = site.project()
+    for name in ("q[1]", "q1"):
+        site.send("noop", "a", queue=name)
+
+    def muted():
+        return [(alert.name, alert.queue) for alert in overview(project).alerts if alert.muted]
+
+    site.ask("alerts", "mute", "q[1]", "--rule", "a")
+    assert muted() == [("a", "q[1]")]
+    assert len(site.ask("alerts", "unmute", "q[1]")) == 1
+    with serving(project) as web:
+        web.post(
+            "/actions/mute", data={"seconds": 60, "connection": "main", "queue": "q1", "kind": "rule", "name": "b"}
+        )
+        assert "Nothing changed" in web.post("/actions/unmute", data={"id": "gone"}, follow_redirects=True).text
+    assert muted() == [("b", "q1")]
+    assert log(project)[-1] == ("mute", "rule alerts of rule b on queue main/q1 for 1m")
