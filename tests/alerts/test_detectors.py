@@ -38,6 +38,7 @@ class Bench:
         return [(letter.event, *(alert.kind for alert in letter.alerts)) for letter in outcome.letters]
 
     def fail(self, id, reason):
+        self.project.redis("main").hset(f"rq:job:{id}", "status", "failed")
         failure = Failure(reason, "Lost", "", key="charge:4242")
         self.project.failed("main").add("q", "rq:queue:q", id.encode(), JobInfo(id, "charge"), failure)
 
