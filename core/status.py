@@ -35,6 +35,8 @@ class QueueStatus(BaseModel):
     runtime_p95_ms: float | None = None
     runtime_p99_ms: float | None = None
     utilisation: float | None = None
+    job_cost_ms: float | None = None  # how long a job has lately kept a process, with what the framework adds
+    missing: int = 0  # a counter of the jobs whose record was evicted, expired or deleted before their turn
 
 
 class Status(BaseModel):

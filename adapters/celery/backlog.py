@@ -8,17 +8,19 @@ import re
 from redis import Redis
 
 from watchbill.adapters.celery.broker import CeleryBroker
-from watchbill.core.job import JobInfo
+from watchbill.adapters.celery.excerpts import CUT, from_list, is_opaque
 from watchbill.core.scripts import Script, lua
-from watchbill.core.waits.lists import Move
+from watchbill.core.waits.lists import NARROW, Move, stride
 from watchbill.core.waits.marks import Mark, Run, Since, Track
-from watchbill.core.waits.reader import Look, Reading
+from watchbill.core.waits.reader import Allowance, Look, Reading
 
-_TIMED = Script(lua(__package__, "timed"))
+_TIMED = Script(CUT, lua(__package__, "timed"))
 _TAG = re.compile(rb'"delivery_tag": ?"([^"]+)"')
-_CHUNK, _CHUNK_BYTES = 250, 1 << 20
+_CHUNK = 250
 _FRONT = 8  # workers restore messages in any order, so the very next need not be the oldest
 _MAX_RUNS, _RUNS_KEPT_APART = 200, 50
+UNREAD = "there are more countdowns than one sample reads, and the next goes on"
+OPAQUE = "the next jobs' due times cannot be read without unpickling or unpacking them; task_protocol = 2 shows them"
 
 
 class Backlogs:
@@ -26,7 +28,7 @@ class Backlogs:
 
     def __init__(self, broker: CeleryBroker, redis: Redis, look: Look) -> None:
         self._broker, self._redis, self._look = broker, redis, look
-        self._budget = 20_000 if look.thorough else 2_000
+        self._allowance = Allowance.of_sample(look.thorough)
 
     def add(self, reading: Reading, move: Move, taken: dict[str, Since]) -> None:
         """`taken` is what waited inside workers at the last sample, by delivery tag."""
@@ -39,10 +41,10 @@ class Backlogs:
         if taken and not move.lasted:
             self._keep_ages(move, taken)
         self._find_timed(move)
-        if track.oldest is None and not self._find_oldest(move):
+        if track.oldest is None and not self._find_oldest(reading, move):
             _forget(track)
             self._find_timed(move)
-            self._find_oldest(move)
+            self._find_oldest(reading, move)
         now = self._look.now
         later = sum(_not_due(run, now) for run in track.runs)
         if track.runs and track.runs[-1].end == track.read_to and track.runs[-1].first_due > now:
@@ -54,13 +56,10 @@ class Backlogs:
         if track.runs and (due := min(run.first_due for run in track.runs)) <= now:
             reading.waits_since(Since(due, exact=True))
 
-    def _fitting(self, move: Move, count: int) -> int:
-        return max(1, min(count, _CHUNK_BYTES // (move.size + 1)))
-
     def _read_new(self, reading: Reading, move: Move) -> None:
         if (new := move.track.end - move.before.end) <= 0:
             return
-        items = self._redis.lrange(move.key, 0, self._fitting(move, self._look.to_class(new)) - 1)
+        items = from_list(self._redis, move.key, "left", 0, self._look.to_class(new))
         infos = [self._broker.describe(item, {}) for item in items]
         if infos:
             move.track.newest_id = infos[0].id
@@ -71,17 +70,19 @@ class Backlogs:
     def _keep_ages(self, move: Move, taken: dict[str, Since]) -> None:
         """A worker that stops puts what it had prefetched back at the front, and that must reset no wait."""
         track, marks = move.track, []
-        items = self._redis.lrange(move.key, -self._fitting(move, min(move.length, 2 * len(taken))), -1)
-        for end, item in enumerate(reversed(items), track.start + 1):
+        items = from_list(self._redis, move.key, "right", 0, 2 * len(taken))
+        for end, item in enumerate(items, track.start + 1):
             tag = _TAG.search(item)
             if since := tag and taken.get(tag[1].decode(errors="replace")):
                 marks.append(Mark(end, None, since.at))
         if marks:
             track.marks = [*marks, *(mark for mark in track.marks if mark.end > marks[-1].end)]
 
-    def _timed(self, move: Move, start: int, count: int) -> list[tuple[int, float]]:
-        """The position and the due time of those with an ETA among `count` messages."""
-        flat = _TIMED(self._redis, move.key, start - move.track.start, count)
+    def _timed(self, move: Move, start: int, count: int) -> tuple[int, list[tuple[int, float]]]:
+        """How many of `count` messages one call has read, and the position and the due time of those with an ETA."""
+        wide = stride(self._redis, move, move.length) if move.track.end - move.track.read_to > _CHUNK else NARROW
+        read, size, *flat = _TIMED(self._redis, move.key, start - move.track.start, count, wide)
+        self._allowance.spend(0, size)
         found = []
         for distance, item in zip(flat[::2], flat[1::2], strict=True):
             info = self._broker.describe(item, {})
@@ -89,30 +90,28 @@ class Backlogs:
                 found.append(
                     (start + distance, move.track.mark(start + distance).since_due(info.enqueued_at, info.due))
                 )
-        return found
+        return read, found
 
     def _find_timed(self, move: Move) -> None:
         """Read on for as long as ETAs turn up. A stretch with none at either end is taken to have none."""
-        track, chunk = move.track, self._fitting(move, _CHUNK)
+        track = move.track
         runs = [_from(run, track.start) for run in track.runs if run.end > track.start]
         track.read_to, timed_at_end = max(track.read_to, track.start), False
         while track.read_to < track.end:
-            count = min(chunk, track.end - track.read_to)
-            found = self._timed(move, track.read_to, count)
-            track.read_to += count
+            read, found = self._timed(move, track.read_to, min(_CHUNK, track.end - track.read_to))
+            track.read_to = track.read_to + read if read else track.end  # workers have taken the rest meanwhile
             for position, due in found:
                 _extend(runs, position, due)
-            if not (found or timed_at_end) and track.end - track.read_to > chunk:
-                timed_at_end = bool(self._timed(move, track.end - chunk, chunk))
-                if not timed_at_end or track.end - track.read_to > self._budget:
-                    track.read_to = track.end - (chunk if timed_at_end else 0)
-            if found or timed_at_end:
-                self._budget -= _CHUNK
-                if self._budget <= 0:
-                    break
-        track.runs = _thinned(runs)
+            if not (found or timed_at_end) and track.end - track.read_to > read:
+                timed_at_end = bool(self._timed(move, track.end - read, read)[1])
+                if not timed_at_end or track.end - track.read_to > self._allowance.jobs:
+                    track.read_to = track.end - (read if timed_at_end else 0)
+            self._allowance.spend(read if found or timed_at_end else 0, 0)
+            if self._allowance.spent:
+                break
+        track.runs = _thinned(runs, self._look.now)
 
-    def _find_oldest(self, move: Move) -> bool:
+    def _find_oldest(self, reading: Reading, move: Move) -> bool:
         """Of the messages with no ETA. False if the first is not where the runs say that it is."""
         track, position = move.track, move.track.start
         for run in track.runs:
@@ -124,15 +123,18 @@ class Backlogs:
             position = run.end
         if position >= track.end:
             return True
-        unread = position >= track.read_to
-        if unread:
+        if unread := position >= track.read_to:
             position = max(position, track.end - _FRONT)
-        skip = position - track.start
-        items = self._redis.lrange(move.key, -skip - self._fitting(move, _FRONT), -skip - 1)
-        infos: list[JobInfo] = [self._broker.describe(item, {}) for item in reversed(items)]
-        plain = [track.mark(at).since(info.enqueued_at) for at, info in enumerate(infos, position) if info.due is None]
-        track.oldest = min(plain, default=None)
-        return unread or not infos or infos[0].due is None
+        items = from_list(self._redis, move.key, "right", position - track.start, _FRONT)
+        infos = list(enumerate((self._broker.describe(item, {}) for item in items), position))
+        plain = [(at, info) for at, info in infos if info.due is None and not is_opaque(info)]
+        oldest = min((track.mark(at).since(info.enqueued_at) for at, info in plain), default=None)
+        if unread or (infos and is_opaque(infos[0][1])):
+            reading.unread = UNREAD if unread else OPAQUE
+            reading.waits_since(oldest)
+            return True
+        track.oldest = oldest
+        return not infos or infos[0][1].due is None
 
 
 def _forget(track: Track) -> None:
@@ -154,11 +156,17 @@ def _extend(runs: list[Run], position: int, due: float) -> None:
         runs[-2:] = [_joined(*runs[-2:])]
 
 
-def _thinned(runs: list[Run]) -> list[Run]:
+def _thinned(runs: list[Run], now: float) -> list[Run]:
+    """Join neighbours, but neither the first ones nor those across the first jobs that are due."""
     while len(runs) > _MAX_RUNS:
-        rest = runs[_RUNS_KEPT_APART:]
-        pairs = [_joined(*pair) for pair in zip(rest[::2], rest[1::2], strict=False)]
-        runs = [*runs[:_RUNS_KEPT_APART], *pairs, *rest[2 * len(pairs) :]]
+        thinned, borders, joined = runs[:_RUNS_KEPT_APART], 0, True
+        for run in runs[_RUNS_KEPT_APART:]:
+            last = thinned[-1]
+            border = last.end < run.start or (last.first_due <= now) != (run.first_due <= now)
+            borders += border
+            joined = not (joined or (border and borders <= _RUNS_KEPT_APART))
+            thinned[-1:] = [_joined(last, run)] if joined else [last, run]
+        runs = thinned
     return runs
 
 

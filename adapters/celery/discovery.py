@@ -1,16 +1,16 @@
 """Finding Celery queues that nobody declared. Redis keeps no list of them, so the keys are scanned in small steps."""
 
 import re
-import time
+from collections.abc import Iterable
 
 from redis import Redis
 
 from watchbill.adapters.celery.broker import CeleryBroker
+from watchbill.adapters.celery.excerpts import ends
 from watchbill.core.waits.reader import ConnectionMemory
-from watchbill.core.waits.scan import STEPS, scan
+from watchbill.core.waits.scan import ListSearch, pages
 
-_THOROUGH_STEPS = 500
-_LONG_SCAN, _REST = 50, 10  # after a scan of so many steps, the seconds for which none is thorough
+_THOROUGH_STEPS = 50  # in the search for bindings
 _MAX_REFUSED = 50_000
 _BINDING = "_kombu.binding."
 _CONTROL = re.compile(r"\.pidbox$|^celeryev(\.|$)|^celeryresults$")
@@ -34,21 +34,22 @@ class Discovery:
     def __init__(self, broker: CeleryBroker, redis: Redis, namespace: str) -> None:
         self._broker, self._redis, self._ours = broker, redis, f"{namespace}:".encode()
         self._calls = 0
-        self._rest_until = 0.0
+        self._lists = ListSearch(redis, broker.key_prefix)
         self._refused: set[bytes] = set()  # lists that are somebody else's
         self._bound: dict[bytes, set[str]] = {}  # by the exchange's key
 
     def step(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
-        thorough = thorough and time.monotonic() >= self._rest_until
         if thorough or len(self._refused) > _MAX_REFUSED:
             self._refused.clear()
             self._bound.clear()
-        lists = self._scan(memory, "list", "", _THOROUGH_STEPS if thorough else STEPS)
+        lists = self._keys(self._lists.step(memory, thorough))
         found = self._queues([key for key in lists if self._name(key) not in known])
         # Bindings only add queues that are empty, so they can take their time.
         self._calls += 1
-        steps = _THOROUGH_STEPS // 10 if thorough else int(self._calls % 10 == 0)
-        for key in self._scan(memory, "set", _BINDING, steps):
+        steps = _THOROUGH_STEPS if thorough else int(self._calls % 30 == 0)
+        if thorough:
+            memory.cursors["set"] = 0
+        for key in self._keys(pages(self._redis, memory, "set", self._broker.bindings_key(""), steps)):
             exchange = key.decode(errors="replace").removeprefix(self._broker.bindings_key(""))
             # A queue that is made on demand has an exchange of its own name, which says nothing new.
             shared = exchange not in known or exchange in ("celery", *self._broker.queues)
@@ -58,11 +59,8 @@ class Discovery:
                 }
         return found.union(*self._bound.values())
 
-    def _scan(self, memory: ConnectionMemory, kind: str, start: str, steps: int) -> list[bytes]:
-        pages = list(scan(self._redis, memory, kind, self._broker.key_prefix + start, steps))
-        if len(pages) > _LONG_SCAN and kind == "list":
-            self._rest_until = time.monotonic() + _REST
-        keys = (key for page in pages for key in page)
+    def _keys(self, found: Iterable[list[bytes]]) -> list[bytes]:
+        keys = (key for page in found for key in page)
         return [key for key in dict.fromkeys(keys) if not key.startswith(self._ours) and key not in self._refused]
 
     def _name(self, key: bytes) -> str:
@@ -73,21 +71,16 @@ class Discovery:
 
     def _queues(self, keys: list[bytes]) -> set[str]:
         keys = [key for key in keys if _is_work(self._name(key))]
-        with self._redis.pipeline(transaction=False) as pipe:
-            for key in keys:
-                pipe.lindex(key, -1).lindex(key, 0)
-            # An ACL user is shown the names of keys that it may not read.
-            ends = pipe.execute(raise_on_error=False)
         found = set()
-        for key, head, newest in zip(keys, ends[::2], ends[1::2], strict=True):
-            if any(isinstance(item, bytes) and self._is_task(self._name(key), item) for item in (head, newest)):
+        for key, items in zip(keys, ends(self._redis, keys), strict=True):
+            if any(self._is_task(self._name(key), item) for item in items):
                 found.add(self._name(key))
-            elif head is not None:
+            elif any(items):
                 self._refused.add(key)
         return found
 
     def _is_task(self, name: str, item: bytes) -> bool:
-        if not (item.startswith(b"{") and b'"properties"' in item and b'"body"' in item and b'"headers"' in item):
+        if not (item.startswith(b"{") and b'"properties"' in item and b'"body"' in item):
             return False
         # Another application on this database may have a longer key prefix than ours.
         routed = _ROUTING_KEY.search(item)

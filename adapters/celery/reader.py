@@ -4,16 +4,18 @@ from collections import defaultdict
 
 from redis import Redis, ResponseError
 
-from watchbill.adapters.celery.backlog import Backlogs
+from watchbill.adapters.celery.backlog import OPAQUE, Backlogs
 from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.adapters.celery.discovery import Discovery
+from watchbill.adapters.celery.excerpts import is_opaque, next_in_list
 from watchbill.adapters.celery.unacked import Taken, Unacked
 from watchbill.core.job import UNKNOWN_JOB
-from watchbill.core.waits.lists import Move, follow
-from watchbill.core.waits.marks import Mark, Since
-from watchbill.core.waits.reader import ConnectionMemory, Look, QueueMemory, Reading, Stored
+from watchbill.core.waits.lists import Move, add_losses, follow
+from watchbill.core.waits.marks import LONGEST_WAIT, Mark, Since
+from watchbill.core.waits.reader import Allowance, ConnectionMemory, Look, QueueMemory, Reading, Stored
 
-_TAKEN_REMEMBERED = 200
+_TAKEN_REMEMBERED, _TAKEN_LISTED = 200, 3000
+_UNACKED_UNREAD = "stock workers hold more unacknowledged messages than have been read"
 
 
 class CeleryReader:
@@ -34,7 +36,7 @@ class CeleryReader:
         unstaffed = self._no_workers()
         backlogs, readings = Backlogs(self._broker, self._redis, look), {}
         for queue, memory in look.memories.items():
-            reading = readings[queue] = Reading()
+            reading = readings[queue] = Reading(look.now, unread=None if self._unacked.whole else _UNACKED_UNREAD)
             lists = moves[queue].values()
             for move in lists:
                 if move.length:
@@ -43,7 +45,10 @@ class CeleryReader:
                 self._add_taken(reading, by_queue[queue], moves[queue], memory, look)
             # With no worker alive, these are only what a dead one left behind.
             reading.prefetched = 0 if unstaffed else sum(one.info.due is None for one in by_queue[queue])
-            reading.level = sum(move.length for move in lists) + len(by_queue[queue])
+            if later := self._unacked.countdowns[queue]:
+                reading.held_by["countdown"] += later
+            reading.level = sum(move.length for move in lists) + len(by_queue[queue]) + later
+            add_losses(reading, lists)
             left = sum(max(0, move.track.start - move.before.start) for move in lists)
             pulled = look.summaries[queue].pulled
             reading.stock_seen |= left > 0 and pulled == memory.counters.get("pulled", pulled)
@@ -56,22 +61,23 @@ class CeleryReader:
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         taken = [
             one
-            for one in self._unacked.read(0, thorough=False)
+            for one in self._unacked.read_within(self._redis.time()[0], Allowance(_TAKEN_LISTED))
             if one.queue == queue and not self._broker.is_acked_late(one.info.name)
         ]
-        items = self._unacked.messages(taken[offset : offset + limit])
+        found = self._unacked.glimpses(taken[offset : offset + limit])
         offset = max(0, offset - len(taken))
         for key in self._broker.lists(queue):
-            if len(items) < limit:
-                items += reversed(self._redis.lrange(key, -offset - limit + len(items), -offset - 1))
+            if len(found) < limit and self._redis.type(key) == b"list":
+                found += (one.stored(one.text) for one in next_in_list(self._redis, key, offset, limit - len(found)))
                 offset = max(0, offset - self._redis.llen(key))
-        return [(item, {}) for item in items]
+        return found
 
     def _read_taken(self, now: float, thorough: bool) -> dict[str, list[Taken]]:
         by_queue: dict[str, list[Taken]] = defaultdict(list)
         for taken in self._unacked.read(now, thorough):
             by_queue[taken.queue].append(taken)
         self._prefetched = {queue for queue, taken in by_queue.items() if taken[0].info.name != UNKNOWN_JOB}
+        self._prefetched |= set(+self._unacked.countdowns)
         return by_queue
 
     def _no_workers(self) -> bool:
@@ -86,12 +92,14 @@ class CeleryReader:
     ) -> None:
         reading.stock_seen = bool(taken)
         marks = _marks_left_behind([one for one in taken if one.tag not in memory.taken], moves)
-        is_new = self._unacked.whole and len(memory.taken) < _TAKEN_REMEMBERED and look.previous is not None
+        is_new = self._unacked.followed and len(memory.taken) < _TAKEN_REMEMBERED and look.previous is not None
         after = min(look.previous or 0, memory.oldest or look.now) if is_new else None
         waiting: dict[str, Since] = {}
         for one in taken:
             if one.info.due is not None and one.info.due > look.now:
                 reading.held_by["countdown"] += 1
+            elif is_opaque(one.info):
+                reading.unread = OPAQUE
             elif not self._broker.is_acked_late(one.info.name):
                 mark = marks.get(one.tag) or Mark(0, after, Mark(0, after, look.now).since(one.at).at)
                 waiting[one.tag] = memory.taken.get(one.tag) or _since(one, mark)
@@ -102,7 +110,7 @@ class CeleryReader:
 
 
 def _since(taken: Taken, mark: Mark) -> Since:
-    if taken.info.due is None:
+    if taken.info.due is None or taken.info.due < mark.seen - LONGEST_WAIT:
         return mark.since(taken.info.enqueued_at)
     # It may have sat here as a countdown through any number of samples.
     arrived = taken.info.enqueued_at or (mark.seen if mark.after and taken.info.due < mark.after else 0)

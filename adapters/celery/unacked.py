@@ -1,20 +1,25 @@
 """Messages that stock workers have taken and not acknowledged: prefetched jobs, countdowns, and late-acked ones."""
 
+import contextlib
+import heapq
 import json
 import re
 from bisect import bisect_right
-from itertools import islice
+from collections import Counter
 from typing import Any, NamedTuple
 
-from redis import Redis
+from redis import Redis, ResponseError
 
 from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.adapters.celery.discovery import bindings
+from watchbill.adapters.celery.excerpts import from_hash
 from watchbill.core.job import JobInfo
+from watchbill.core.waits.reader import Allowance, Stored
 
-_PAGE = 500
-_THOROUGH_PAGES = 20
-_MAX_REMEMBERED = 20_000
+_PAGE = 1000
+_COUNTDOWNS_IN_FULL = 2000  # beyond so many messages, only a countdown's time and queue are remembered
+_MAX_IN_FULL, MAX_UNACKED = 20_000, 500_000
+_MAX_TAG = 100
 
 
 class Taken(NamedTuple):
@@ -25,65 +30,128 @@ class Taken(NamedTuple):
     info: JobInfo
 
 
+class _Countdown(NamedTuple):
+    due: float
+    tag: bytes
+    at: float
+    queue: str
+
+
 class Unacked:
-    """Each message is read once. Of very many, a sample reads both ends and the next page between them."""
+    """Each message is read once, and a countdown once more when it is due."""
 
     def __init__(self, broker: CeleryBroker, redis: Redis) -> None:
         self._broker, self._redis = broker, redis
         self._messages = broker.key_prefix + broker.unacked_key
         self._index = broker.key_prefix + broker.unacked_index_key
-        self._known: dict[bytes, Taken] = {}
+        self._known: dict[bytes, Taken | None] = {}  # None for an entry that is no message
+        self._later: dict[bytes, _Countdown] = {}
+        self._soonest: list[_Countdown] = []  # a heap of those
+        self._to_confirm: list[bytes] = []
         self._routes: dict[tuple[str, str], str] = {}
-        self._offset = _PAGE
-        self.whole = True  # whether the last call read every entry
+        self._offset = 0  # from the newest, where the search for unread entries goes on
+        self.countdowns: Counter[str] = Counter()  # by queue, those that `read` leaves out
+        self.whole = True  # whether every entry has been read
+        self.followed = True  # whether an entry that is new to this read has been taken since the last
 
     def read(self, now: float, thorough: bool) -> list[Taken]:
+        return self.read_within(now, Allowance.of_sample(thorough))
+
+    def read_within(self, now: float, allowance: Allowance) -> list[Taken]:
         """In the order in which they were taken."""
-        present = dict(self._page(0))
-        self.whole = len(present) < _PAGE
-        if not self.whole:
-            present |= self._further(present, now, thorough)
-        known = {tag: self._known[tag] for tag in present if tag in self._known}
-        new = iter([tag for tag in present if tag not in known])
-        while tags := list(islice(new, 100)):
-            for tag, text in zip(tags, self._redis.hmget(self._messages, tags), strict=True):
-                if text and (taken := self._parse(tag, present[tag], text)):
-                    known[tag] = taken
-        self._known = dict(islice(known.items(), _MAX_REMEMBERED))
         self._routes.clear()
-        return sorted(known.values(), key=lambda taken: taken.at)
-
-    def messages(self, taken: list[Taken]) -> list[bytes]:
-        texts = self._redis.hmget(self._messages, [one.tag for one in taken]) if taken else []
-        return [json.dumps(json.loads(text)[0]).encode() for text in texts if text]
-
-    def _page(self, offset: int) -> list[tuple[bytes, float]]:
-        return list(self._redis.zrange(self._index, offset, offset + _PAGE - 1, withscores=True))
-
-    def _further(self, first: dict[bytes, float], now: float, thorough: bool) -> dict[bytes, float]:
         size = self._redis.zcard(self._index)
-        found = dict(self._page(max(0, size - _PAGE)))
-        for _ in range(min(_THOROUGH_PAGES if thorough else 1, (size - 1) // _PAGE)):
-            found.update(self._page(self._offset))
-            self._offset = self._offset + _PAGE if self._offset + _PAGE < size else _PAGE
-        rest = {tag: taken for tag, taken in self._known.items() if tag not in found and tag not in first}
-        # A countdown stays where it is until it is due. Any other may have gone, and must not raise an alarm.
-        due = [tag for tag, taken in rest.items() if (taken.info.due or 0) <= now][: 2 * _PAGE]
-        scores = self._redis.zmscore(self._index, due) if due else []
-        found.update((tag, score) for tag, score in zip(due, scores, strict=True) if score is not None)
-        later = ((tag, taken.at) for tag, taken in rest.items() if (taken.info.due or 0) > now)
-        found.update(islice(later, max(0, size - len(first | found))))
+        self.followed = self.whole and size <= _PAGE
+        if size <= _PAGE:
+            present = self._page(0) if size else {}
+            self._known = {tag: self._known[tag] for tag in present if tag in self._known}
+            self._later, self._soonest, self._to_confirm, self.countdowns = {}, [], [], Counter()
+            self.whole = self._learn(present, now, allowance)
+        else:
+            self._forget_gone(size)
+            self.whole = self._learn_due(now, allowance) and self._learn_new(now, allowance)
+        return sorted(filter(None, self._known.values()), key=lambda taken: taken.at)
+
+    def glimpses(self, taken: list[Taken]) -> list[Stored]:
+        found = []
+        for excerpt in from_hash(self._redis, self._messages, [one.tag for one in taken], "glimpse"):
+            try:
+                found.append(excerpt.stored(json.dumps(json.loads(excerpt.text)[0]).encode()))
+            except ValueError:
+                found += [excerpt.stored(excerpt.text)] if excerpt.size else []
         return found
+
+    def _page(self, offset: int) -> dict[bytes, float]:
+        return dict(reversed(self._redis.zrevrange(self._index, offset, offset + _PAGE - 1, withscores=True)))
+
+    def _forget_gone(self, size: int) -> None:
+        """What has gone must not raise an alarm. Countdowns seldom go before their time, so they take turns."""
+        self._to_confirm = self._to_confirm or list(self._later)
+        count = _PAGE + min(20 * _PAGE, max(0, len(self._later) - size))
+        tags = [*self._known, *self._to_confirm[-count:]]
+        del self._to_confirm[-count:]
+        for start in range(0, len(tags), _PAGE):
+            asked = tags[start : start + _PAGE]
+            for tag, score in zip(asked, self._redis.zmscore(self._index, asked), strict=True):
+                if score is None:
+                    self._forget(tag)
+
+    def _forget(self, tag: bytes) -> None:
+        self._known.pop(tag, None)
+        if countdown := self._later.pop(tag, None):
+            self.countdowns[countdown.queue] -= 1
+            if len(self._soonest) > 2 * len(self._later) + _PAGE:
+                self._soonest = sorted(self._later.values())
+
+    def _learn_due(self, now: float, allowance: Allowance) -> bool:
+        due: dict[bytes, float] = {}
+        while self._soonest and self._soonest[0].due <= now and len(due) + len(self._known) < _MAX_IN_FULL:
+            if (countdown := heapq.heappop(self._soonest)).tag in self._later:
+                due[countdown.tag] = countdown.at
+                self._forget(countdown.tag)
+        return self._learn(due, now, allowance)
+
+    def _learn_new(self, now: float, allowance: Allowance) -> bool:
+        """Read the newest entries, and then go back through the others until the count adds up."""
+        size = self._redis.zcard(self._index)
+        if not self._learn(self._page(0), now, allowance):
+            return False
+        resumed, self._offset = self._offset > 0, self._offset or _PAGE
+        while len(self._known) + len(self._later) < size and self._offset < size:
+            if not self._learn(self._page(self._offset), now, allowance):
+                return False
+            self._offset += _PAGE
+        self._offset = 0
+        # Entries that came during a search of several samples may lie behind it.
+        return not resumed or len(self._known) + len(self._later) >= size
+
+    def _learn(self, entries: dict[bytes, float], now: float, allowance: Allowance) -> bool:
+        """False if some are left unread."""
+        new = [tag for tag in entries if tag not in self._known and tag not in self._later]
+        excerpts = from_hash(self._redis, self._messages, new, "measurable")
+        for tag in new:
+            if allowance.spent or len(self._known) >= _MAX_IN_FULL or len(self._later) >= MAX_UNACKED:
+                return False
+            excerpt = next(excerpts)
+            allowance.spend(1, excerpt.size)
+            taken = self._parse(tag, entries[tag], excerpt.text)
+            if taken and (due := taken.info.due or 0) > now and len(self._known) >= _COUNTDOWNS_IN_FULL:
+                self._later[tag] = _Countdown(due, tag, taken.at, taken.queue)
+                heapq.heappush(self._soonest, self._later[tag])
+                self.countdowns[taken.queue] += 1
+            else:
+                self._known[tag] = taken
+        return True
 
     def _parse(self, tag: bytes, at: float, text: bytes) -> Taken | None:
         try:
             message, exchange, routing_key = json.loads(text)
             queue = self._queue_of(exchange, routing_key)
             index = self._list_index(message)
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, re.error):
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError, re.error):
             return None
         info = self._broker.describe(json.dumps(message).encode(), {})
-        return Taken(tag.decode(errors="replace"), at, queue, index, info)
+        return Taken(tag[:_MAX_TAG].decode(errors="replace"), at, queue, index, info)
 
     def _list_index(self, message: dict[str, Any]) -> int:
         return max(0, bisect_right(self._broker.priority_steps, int(message["properties"].get("priority") or 0)) - 1)
@@ -91,7 +159,9 @@ class Unacked:
     def _queue_of(self, exchange: str, routing_key: str) -> str:
         route = exchange, str(routing_key)
         if route not in self._routes:
-            table = bindings(self._broker, self._redis, self._broker.bindings_key(exchange)) if exchange else []
+            table = []
+            with contextlib.suppress(ResponseError):
+                table = bindings(self._broker, self._redis, self._broker.bindings_key(exchange)) if exchange else []
             bound = [
                 queue for key, pattern, queue in table if key == route[1] or (pattern and re.match(pattern, route[1]))
             ]

@@ -1,23 +1,27 @@
 """Reading RQ's queues with plain Redis commands: RQ's own accessors clean up as they count."""
 
 import json
-from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from redis import Redis
 
 from watchbill.adapters.rq.broker import RQBroker, function_name, timestamp
+from watchbill.adapters.rq.quiet import QuietQueues, Row
+from watchbill.core.ledger.ledger import pairs
+from watchbill.core.metrics.cells import MAX_QUEUES
 from watchbill.core.scripts import Script, lua
-from watchbill.core.waits.lists import Move, follow
-from watchbill.core.waits.marks import Mark, Since
-from watchbill.core.waits.reader import ConnectionMemory, Look, Reading, Stored
-from watchbill.core.waits.scan import STEPS, scan
+from watchbill.core.waits.lists import Move, add_losses, follow
+from watchbill.core.waits.marks import LONGEST_WAIT, Mark, Since
+from watchbill.core.waits.reader import BUDGET, CUT_FROM, ConnectionMemory, Look, Reading, Stored
+from watchbill.core.waits.scan import ListSearch
 
-_LOOK, _NEWEST, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "newest", "limited"))
+_LOOK, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "limited"))
+_NEWEST, _GLIMPSE = (Script(BUDGET, lua(__package__, name)) for name in ("newest", "glimpse"))
 _QUEUES_PER_CALL = 50
 _IDS_CHECKED = 1000  # at the fronts of all the lists together, but 10 to 100 of each
 _LIMIT_PAGES = 20
-_THOROUGH_STEPS = 20
 
 
 def _time(text: str) -> float | None:
@@ -31,22 +35,33 @@ def _parse(reply: bytes) -> Any:
 class RQReader:
     def __init__(self, broker: RQBroker, redis: Redis) -> None:
         self._broker, self._redis, self._prefix = broker, redis, broker.key_prefix
+        self._lists = ListSearch(redis, f"{self._prefix}:queue:")
+        self._quiet = QuietQueues(redis, self._prefix)
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
         start = f"{self._prefix}:queue:"
-        keys = list(self._redis.sscan_iter(f"{self._prefix}:queues", count=1000))
+        keys = list(islice(self._redis.sscan_iter(f"{self._prefix}:queues", count=1000), 4 * MAX_QUEUES))
         # RQ 2.0's `enqueue_many` leaves its queue out of that set.
-        for page in scan(self._redis, memory, "list", start, _THOROUGH_STEPS if thorough else STEPS):
+        for page in self._lists.step(memory, thorough):
             keys += (key for key in page if not key.endswith(b":intermediate"))
         names = (key.decode(errors="replace") for key in keys)
         return {name.removeprefix(start) for name in names if name.startswith(start)}
 
     def read(self, look: Look) -> dict[str, Reading]:
         moves = follow(self._redis, self._broker, "right", look)
+        suspended, fresh = self._read_rows(look)
         readings = {}
-        for queue, suspended, row in self._rows(look):
+        for queue, row in self._quiet.rows.items():
+            if "wrong_key" in row:
+                error = (
+                    f'The key "{row["wrong_key"][:400]}" is a {row["wrong_type"]}, which is not what RQ keeps there.'
+                )
+                readings[queue] = Reading(look.now, error=error)
+                continue
             move = moves[queue].get(0)
             reading = readings[queue] = Reading(
+                look.now,
+                ended=0,
                 depth=row["length"] - row["gone"],
                 suspended=suspended,
                 stock_processes=row["workers"],
@@ -56,34 +71,42 @@ class RQReader:
                 # Jobs that came since the lists were followed are the next sample's arrivals.
                 level=min(row["length"], move.length if move else 0) + row["running"],
             )
-            counters = look.memories[queue].counters
-            reading.ended = max(0, row["ended"] - int(counters.get("ended", 0)))
-            counters.update(ended=row["ended_next"], ended_from=row["ended_from"])
+            if queue in fresh:
+                _add_ended(reading, row, look.memories[queue].counters)
+            add_losses(reading, moves[queue].values())
             self._add_list(reading, row, move, look)
             _add_scheduled(reading, row)
         self._add_limited(readings, look)
         return readings
 
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
-        ids = self._redis.lrange(self._broker.lists(queue)[0], offset, offset + limit - 1)
-        with self._redis.pipeline(transaction=False) as pipe:
-            for id in ids:
-                pipe.hgetall(f"{self._prefix}:job:".encode() + id)
-            return [(id, data) for id, data in zip(ids, pipe.execute(), strict=True) if data]
+        key = self._broker.lists(queue)[0]
+        ids = self._redis.lrange(key, offset, offset + limit - 1) if self._redis.type(key) == b"list" else []
+        return [(id, data) for id, data in zip(ids, self._glimpses(ids), strict=True) if data]
 
-    def _rows(self, look: Look) -> Iterator[tuple[str, bool, dict[str, Any]]]:
-        queues, done = list(look.memories), 0
-        # Of a queue that is new to us, only what has yet to expire can have ended since the last sample.
-        default = int(look.now)
+    def _glimpses(self, ids: list[bytes]) -> list[dict[bytes, bytes]]:
+        keys = [f"{self._prefix}:job:".encode() + id for id in ids]
+        found: list[dict[bytes, bytes]] = []
+        while rest := keys[len(found) : len(found) + 100]:
+            rows = _GLIMPSE(self._redis, *rest)
+            found += [pairs(flat) | ({CUT_FROM: b"%d" % size} if size else {}) for size, flat in rows]
+        return found
+
+    def _read_rows(self, look: Look) -> tuple[bool, set[str]]:
+        """Whether RQ is suspended, and which queues were read."""
+        queues, done, suspended = self._quiet.due(look), 0, False
         filled = sum(1 for summary in look.summaries.values() if summary.listed)
         window = min(100, max(10, _IDS_CHECKED // (filled or 1)))
+        earliest = f"{datetime.fromtimestamp(max(0, look.now - LONGEST_WAIT), UTC):%Y-%m-%d}"
         while batch := queues[done : done + _QUEUES_PER_CALL]:
-            asked = (part for q in batch for part in (q, int(look.memories[q].counters.get("ended_from", default))))
-            suspended, rows = _parse(_LOOK(self._redis, self._prefix, window, *asked))
-            yield from ((queue, suspended, row) for queue, row in zip(batch, rows, strict=False))
+            asked = (part for queue in batch for part in (queue, _ended_from(look.memories[queue].counters, look.now)))
+            suspended, rows = _parse(_LOOK(self._redis, self._prefix, window, earliest, *asked))
+            for queue, row in zip(batch, rows, strict=False):
+                self._quiet.note(queue, row)
             done += len(rows)
+        return suspended, set(queues)
 
-    def _add_list(self, reading: Reading, row: dict[str, Any], move: Move | None, look: Look) -> None:
+    def _add_list(self, reading: Reading, row: Row, move: Move | None, look: Look) -> None:
         for index, stamp in filter(None, row["jobs"]):
             # A job that came since the lists were followed has hardly waited.
             mark = move.track.mark(move.track.start + index) if move and move.length else Mark(0, look.now, look.now)
@@ -107,11 +130,31 @@ class RQReader:
                 readings[queue].waits_since(Since(min(since, look.now), exact=True))
 
 
-def _add_scheduled(reading: Reading, row: dict[str, Any]) -> None:
+def _ended_from(counters: dict[str, float], now: float) -> int:
+    """Of a queue that is new to us, only what has yet to expire can have ended since the last sample."""
+    return int(min(counters.get("ended_from", now), now))
+
+
+def _add_ended(reading: Reading, row: Row, counters: dict[str, float]) -> None:
+    ended, failed = int(counters.get("ended", 0)), int(counters.get("failed", 0))
+    if counters.get("ended_from", 0) > reading.now:  # the clock was put back, so the counts do not compare
+        ended, failed = row["finished"] + row["failed"], row["failed"]
+    elif ended and "failed" not in counters:  # an earlier release counted them together
+        failed = min(ended, row["failed"])
+    reading.failed = max(0, row["failed"] - failed)
+    reading.ended = row["moved"] = max(0, row["finished"] - (ended - failed)) + reading.failed
+    counters.update(
+        ended=row["finished_next"] + row["failed_next"], failed=row["failed_next"], ended_from=row["ended_from"]
+    )
+
+
+def _add_scheduled(reading: Reading, row: Row) -> None:
     if later := row["scheduled"] - row["due"]:
         reading.held_by["countdown"] = later
     reading.depth += row["due"]
     # A job that was scheduled for the past has waited only since it was made.
-    if overdue := [max(due, _time(created) or 0) for due, created in row.get("overdue", ())]:
-        reading.overdue_since = min(overdue)
-        reading.waits_since(Since(reading.overdue_since, exact=True))
+    overdue = [max(due, _time(created) or 0) for due, created in row.get("overdue", ())]
+    for since in overdue:
+        # One that seems to come from the future says as little as one from the year 1.
+        reading.waits_since(Since(since if since < reading.now + 60 else 0, exact=True))
+    reading.overdue_since = min((since for since in overdue if since > reading.now - LONGEST_WAIT), default=None)

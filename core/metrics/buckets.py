@@ -54,16 +54,18 @@ class Buckets:
         fine_kept = self.retention if snapshot == FINE_STEP else min(_FINE_KEPT, self.retention)
         self.tiers = {FINE_STEP: max(60, fine_kept)}
         self.tiers.setdefault(snapshot, self.retention)
+        self.prefix = store.key("metrics") + ":"
         self.layout = json.dumps(
             {
                 "tiers": list(self.tiers.items()),
                 "classes": cells.MAX_JOB_CLASSES,
                 "other": cells.OTHER_JOBS,
                 "by_second": cells.BY_SECOND,
+                "prefix": self.prefix,
+                "max_bytes": (config.metrics.max_mb or 0) * 2**20,
             }
         )
         self._key = lru_cache(maxsize=20_000)(store.key)  # quoting is slow, and every sample asks again
-        self.prefix = store.key("metrics") + ":"
         self.slow_calls = self.prefix + "slow"
 
     def series(self, connection: str, queue: str) -> str:

@@ -11,9 +11,11 @@ Cell = dict[str, float]
 TOTAL = ""  # the cell of a whole queue, beside those of its job classes
 OTHER_JOBS = "(other)"
 MAX_JOB_CLASSES = 100
+MAX_QUEUES = 5000  # of one connection
 
 # Written by workers.
 ENDED, FAILED, RETRIED = "n", "f", "t"
+DROPPED = "x"  # revoked, expired, cancelled or a duplicate
 RUNTIME, RUNTIME_SQUARES, RUNTIME_MAX, RUNTIME_MIN_NEGATED = "rs", "rq", "^r", "^-r"
 RUNTIME_BINS, WAIT_BINS, WAIT_MAX = "r:", "w:", "^w"
 
@@ -21,6 +23,8 @@ RUNTIME_BINS, WAIT_BINS, WAIT_MAX = "r:", "w:", "^w"
 ARRIVED = "a"
 UNCLASSED = "u"  # arrivals that were taken before their class could be read
 DEPARTED = "d"  # jobs that ended on workers which record nothing
+DEPARTED_DONE, DEPARTED_FAILED = "s", "e"  # those of them whose outcome the framework shows
+VANISHED = "v"  # jobs that such workers may have run, or that may have been purged
 COUNTED, BLIND = "k", "b"  # seconds in which every job was seen, and in which some may have slipped by
 RECORDED = "c"  # seconds in which the queue's workers recorded their jobs
 OLDEST = "^o"
@@ -28,7 +32,7 @@ OLDEST = "^o"
 DEPTH, PROCESSES, RUNNING = "gd", "gp", "gr"
 
 # In the finest buckets these are also counted by the second, as NAME@SECOND, so that a minute can slide.
-BY_SECOND = (ENDED, FAILED, RETRIED, ARRIVED, DEPARTED)
+BY_SECOND = (ENDED, FAILED, RETRIED, DROPPED, ARRIVED, DEPARTED, DEPARTED_DONE, DEPARTED_FAILED)
 
 _BINS_PER_DOUBLING = 8  # a percentile is within 4.5% of the truth
 _SMALLEST = 1e-5

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.cells import Cell
 
+_NEGLIGIBLE = 0.1  # the share of a count that may be in doubt before it is unknown
+
 
 @dataclass(frozen=True, slots=True)
 class Point:
@@ -51,20 +53,25 @@ def _runtimes(cell: Cell) -> dict[str, float]:
 
 def _counts(total: Cell, job: Cell | None) -> dict[str, float]:
     own = total if job is None else job
+    departed = total.get(cells.DEPARTED, 0)
     found = {}
-    if total.get(cells.ENDED) or total.get(cells.RECORDED):
+    if total.get(cells.ENDED) or (total.get(cells.RECORDED) and not departed):
         found["throughput"] = own.get(cells.ENDED, 0)
         found["failures"], found["retries"] = own.get(cells.FAILED, 0), own.get(cells.RETRIED, 0)
-        if not total.get(cells.DEPARTED):
-            found["completed"] = max(0, found["throughput"] - found["failures"] - found["retries"])
     counted = total.get(cells.COUNTED, 0)
     if (counted or total.get(cells.ARRIVED)) and counted >= total.get(cells.BLIND, 0):
         found["arrivals"] = own.get(cells.ARRIVED, 0)
         if job is None and counted:
-            found["throughput"] = total.get(cells.ENDED, 0) + total.get(cells.DEPARTED, 0)
+            found["throughput"] = total.get(cells.ENDED, 0) + departed
         elif job and total.get(cells.ENDED):
             # Jobs that were taken before a sample saw them soon end, and so show their classes.
             found["arrivals"] += total.get(cells.UNCLASSED, 0) * job.get(cells.ENDED, 0) / total[cells.ENDED]
+    if total.get(cells.VANISHED, 0) > _NEGLIGIBLE * found.get("throughput", 0):
+        found.pop("throughput", None)
+    untold = own.get(cells.DEPARTED, 0) - own.get(cells.DEPARTED_DONE, 0) - own.get(cells.DEPARTED_FAILED, 0)
+    if "throughput" in found and untold <= _NEGLIGIBLE * found["throughput"]:
+        unsuccessful = sum(own.get(name, 0) for name in (cells.FAILED, cells.RETRIED, cells.DROPPED))
+        found["completed"] = max(0, own.get(cells.ENDED, 0) - unsuccessful) + own.get(cells.DEPARTED_DONE, 0)
     return found
 
 

@@ -6,6 +6,8 @@ import os
 import threading
 import time
 from collections import deque
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote
 
@@ -22,7 +24,10 @@ log = logging.getLogger("watchbill.metrics")
 
 MAX_BACKLOG_BYTES = 8 << 20
 _BATCH_RUNS, _BATCH_CELLS = 500, 100  # so that no batch holds Redis for long
-_MAX_TAGS = 20
+_MAX_TAGS, _MAX_TAG_BYTES = 20, 1000  # listed for one job
+_LONGEST = 3 * 365 * 86400  # a longer wait or runtime comes from a wrong clock
+_SENDING_S = 0.25  # of one flush; after an outage the rest of the backlog goes with the next ones
+_NOT_DONE = {"failed": cells.FAILED, "retried": cells.RETRIED, "dropped": cells.DROPPED}
 _RECORD = Script(MERGE, lua(__package__, "record"))
 
 
@@ -44,8 +49,8 @@ def _add_runtime(cell: Cell, seconds: float) -> None:
 
 def _add_run(cell: Cell, run: JobRun) -> None:
     _add(cell, cells.ENDED)
-    if run.outcome in ("failed", "retried"):
-        _add(cell, cells.FAILED if run.outcome == "failed" else cells.RETRIED)
+    if run.outcome in _NOT_DONE:
+        _add(cell, _NOT_DONE[run.outcome])
     if run.runtime_s is not None:
         _add_runtime(cell, max(0, run.runtime_s))
     if run.wait_s is not None:
@@ -53,24 +58,34 @@ def _add_run(cell: Cell, run: JobRun) -> None:
         _raise_to(cell, cells.WAIT_MAX, max(0, run.wait_s))
 
 
+def _believable(seconds: float | None) -> float | None:
+    return seconds if seconds is not None and abs(seconds) < _LONGEST else None
+
+
+def _listed_tags(tags: list[str]) -> list[str]:
+    sizes = accumulate(len(json.dumps(tag, ensure_ascii=False).encode()) for tag in tags)
+    return [tag for tag, size in zip(tags, sizes, strict=True) if size <= _MAX_TAG_BYTES]
+
+
 def _listings(runs: list[JobRun]) -> dict[str, Any]:
-    recent: list[str] = []
-    tagged: dict[str, list[str]] = {}
+    rows: list[str] = []
+    recent: list[int] = []  # these two count the rows from 1, as Lua does
+    tagged: dict[str, list[int]] = {}
     groups: dict[str, dict[str, Any]] = {}
     for run in runs:
         job, tags = clean_name(run.job), [clean_name(tag) for tag in run.tags[:_MAX_TAGS]]
-        row = {"connection": run.connection, "queue": run.queue, "job": job, "id": clean_name(run.id), "tags": tags}
+        row = {"connection": run.connection, "queue": clean_name(run.queue), "job": job, "id": clean_name(run.id)}
         figures = {"outcome": run.outcome, "runtime_s": run.runtime_s, "wait_s": run.wait_s, "attempt": run.attempt}
-        text = json.dumps(row | figures)[1:]
+        rows.append(json.dumps({**row, "tags": _listed_tags(tags), **figures}, ensure_ascii=False)[1:])
         if not run.silenced:
-            recent.append(text)
+            recent.append(len(rows))
         for tag in set(tags):
-            tagged.setdefault(tag, []).append(text)
+            tagged.setdefault(tag, []).append(len(rows))
         if run.group and run.outcome != "retried":
             group = groups.setdefault(clean_name(run.group), {"connection": run.connection, "done": 0, "failed": 0})
             group["job"] = job
             group["failed" if run.outcome == "failed" else "done"] += 1
-    return {"recent": recent, "tagged": tagged, "groups": groups}
+    return {"rows": rows, "recent": recent, "tagged": tagged, "groups": groups}
 
 
 class Recorder:
@@ -93,6 +108,7 @@ class Recorder:
 
     def add(self, run: JobRun) -> None:
         self._notice_fork()
+        run = replace(run, wait_s=_believable(run.wait_s), runtime_s=_believable(run.runtime_s))
         with self._gathering:
             _add_run(self._cells.setdefault((run.connection, run.queue, run.job), {}), run)
             self._runs.append(run)
@@ -151,7 +167,7 @@ class Recorder:
         ]
         if slow:
             entries.append({"series": self._buckets.slow_calls, "cells": slow, "ago": 0, "exact": True})
-        limits = {"retention": self._buckets.retention, "listed": MAX_LISTED}
+        limits = {"retention": self._buckets.retention, "listed": MAX_LISTED, "queues": cells.MAX_QUEUES}
         text = json.dumps({"id": os.urandom(8).hex(), "entries": entries, **limits, **_listings(runs)})
         self._backlog.append((time.monotonic(), text))
         self._backlog_bytes += len(text)
@@ -161,8 +177,13 @@ class Recorder:
     def _send(self) -> None:
         buckets = self._buckets
         with self._gathering:
-            batches = list(self._backlog)
-        for batch in batches:
+            left = len(self._backlog)
+        deadline = time.monotonic() + _SENDING_S
+        for _ in range(left):
+            with self._gathering:
+                if not self._backlog or time.monotonic() > deadline:
+                    return
+                batch = self._backlog[0]
             _RECORD(buckets.store.redis, buckets.layout, buckets.prefix, time.monotonic() - batch[0], batch[1])
             self._failing = False
             with self._gathering:

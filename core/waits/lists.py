@@ -2,19 +2,22 @@
 
 import json
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from redis import Redis
+from redis import Redis, ResponseError
 
 from watchbill.core.broker import Broker
 from watchbill.core.scripts import Script, lua
 from watchbill.core.waits.marks import Track
-from watchbill.core.waits.reader import Look
+from watchbill.core.waits.reader import BUDGET, Look, Reading
 
-_LOCATE = Script(lua(__package__, "locate"))
+_LOCATE = Script(BUDGET, lua(__package__, "locate"))
 _LISTS_PER_CALL = 200
 MAX_SEARCH = 50_000  # arrivals in one list between two samples, while workers that are not ours take from it
+_MAX_SEARCH_BYTES = 128 << 20  # of large jobs, in one sample
+NARROW, _WIDE, _LONG = 4, 256, 1000  # elements read at once; a list in which it pays to ask which
 
 
 class _Found(NamedTuple):
@@ -24,6 +27,7 @@ class _Found(NamedTuple):
     size: int
     distance: int
     searched: int
+    large_bytes: int
 
 
 @dataclass(slots=True)
@@ -36,10 +40,30 @@ class Move:
     arrived: int = 0
     lasted: bool = False  # something from the last sample is still there, so nothing passed through unseen
     size: int = 0  # of a typical element
+    cancelled: int = 0
+    stride: int | None = None
 
     @property
     def length(self) -> int:
         return self.track.end - self.track.start
+
+
+def stride(redis: Redis, move: Move, length: int) -> int:
+    """How many elements to read at once. Many only if the list's size shows that it hides no stretch of large ones."""
+    if move.stride is None and length > _LONG:
+        try:
+            even = (redis.memory_usage(move.key, samples=0) or 0) <= length * (1.25 * move.size + 30)
+        except ResponseError:
+            even = False
+        move.stride = max(NARROW, min(_WIDE, (1 << 18) // (move.size + 1))) if even else NARROW
+    return move.stride or NARROW
+
+
+def add_losses(reading: Reading, moves: Iterable[Move]) -> None:
+    """Count the jobs that left in a way that need not be a worker's."""
+    for move in moves:
+        reading.cancelled += move.cancelled
+        reading.emptied += 0 if move.lasted else move.before.end - move.before.start
 
 
 def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look: Look) -> dict[str, dict[int, Move]]:
@@ -53,6 +77,7 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
             move = moves[queue][index] = Move(key, before, Track(start=before.end) if before.marks else _EMPTY)
             if listed:
                 todo.append((queue, move, 0))
+    searched_bytes = 0
     while todo:
         batch = [todo.popleft() for _ in range(min(len(todo), _LISTS_PER_CALL))]
         asked = (part for queue, move, start in batch for part in _question(look, queue, move, start))
@@ -60,7 +85,10 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
         todo.extend(batch[len(rows) :])
         for (queue, move, _), found in zip(batch, map(_Found._make, rows), strict=False):
             lost = found.distance < 0 and found.head != move.before.head
-            if lost and found.searched < min(found.length, MAX_SEARCH):
+            move.size = found.size
+            searched_bytes += found.large_bytes if lost else 0
+            if lost and found.searched < min(found.length, MAX_SEARCH) and searched_bytes < _MAX_SEARCH_BYTES:
+                stride(redis, move, found.length)
                 todo.append((queue, move, found.searched))
             elif found.length:
                 _advance(move, found, look.last_seen(queue), look.memories[queue].oldest, seen)
@@ -74,10 +102,10 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
 _EMPTY = Track()
 
 
-def _question(look: Look, queue: str, move: Move, start: int) -> tuple[str, str, int, int]:
+def _question(look: Look, queue: str, move: Move, start: int) -> tuple[str, str, int, int, int]:
     pulled = look.summaries[queue].pulled
     taken = pulled - int(look.memories[queue].counters.get("pulled", pulled))
-    return move.key, move.before.newest, taken - (move.before.end - move.before.start), start
+    return move.key, move.before.newest, taken - (move.before.end - move.before.start), start, move.stride or NARROW
 
 
 def _advance(move: Move, found: _Found, after: float | None, oldest: float | None, seen: float) -> None:
@@ -87,6 +115,7 @@ def _advance(move: Move, found: _Found, after: float | None, oldest: float | Non
         start = before.start
         kept = found.length - max(0, found.distance)
         before = before.moved(start, min(before.end, start + kept), after, seen)
+        move.cancelled = move.before.end - before.end
     elif found.distance >= 0:
         start = before.end + found.distance - found.length
     else:
@@ -97,4 +126,3 @@ def _advance(move: Move, found: _Found, after: float | None, oldest: float | Non
     move.track = before.moved(start, start + found.length, after, seen)
     move.track.head, move.track.newest = found.head, found.newest
     move.arrived = max(0, move.track.end - before.end) + max(0, before.start - start)
-    move.size = found.size

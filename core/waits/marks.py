@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 MAX_MARKS = 300
+LONGEST_WAIT = 3 * 365 * 86400  # an earlier time is from a clock that was never set, or is no time at all
 _SKEW_ALLOWED = 2.0  # a stamp is made a moment before its push, and clocks differ a little
 
 
@@ -27,14 +28,14 @@ class Mark(NamedTuple):
 
     def since(self, stamp: float | None) -> Since:
         """Believe a producer's stamp only if it fits what we saw."""
-        too_early = stamp is not None and self.after is not None and stamp < self.after - _SKEW_ALLOWED
-        if stamp is None or too_early or stamp > self.seen + _SKEW_ALLOWED:
+        earliest = self.seen - LONGEST_WAIT if self.after is None else self.after - _SKEW_ALLOWED
+        if stamp is None or not earliest <= stamp <= self.seen + _SKEW_ALLOWED:
             return Since(self.seen, exact=False)
         return Since(min(stamp, self.seen), exact=True)
 
     def since_due(self, stamp: float | None, due: float) -> float:
         """A job with an ETA waits from then, unless it was sent later than that."""
-        if stamp is None and (self.after is None or due >= self.after):
+        if stamp is None and due >= (self.after or self.seen - LONGEST_WAIT):
             return due
         return max(due, self.since(stamp).at)
 

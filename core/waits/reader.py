@@ -7,14 +7,19 @@ from typing import Protocol
 from pydantic import BaseModel, Field
 
 from watchbill.core.ledger import Summary
-from watchbill.core.waits.marks import Since, Track
+from watchbill.core.scripts import lua
+from watchbill.core.waits.marks import LONGEST_WAIT, Since, Track
 
 Stored = tuple[bytes, dict[bytes, bytes]]  # a list's element, and what is kept beside it
+CUT_FROM = b"watchbill_cut_from"  # beside a job of which only a part was read: its size in bytes
+BUDGET = lua(__package__, "budget")  # the first part of every script that reads jobs
 
 
 class ConnectionMemory(BaseModel):
     at: float | None = None  # when the last sample began
     cursors: dict[str, int] = Field(default_factory=dict)  # where discovery's SCAN stopped, by the type of key
+    swept: bool = False  # the last sample would have found any queue that existed
+    jumps: list[tuple[float, float]] = Field(default_factory=list)  # the clock was put forward, from and to
 
 
 class QueueMemory(BaseModel):
@@ -28,6 +33,26 @@ class QueueMemory(BaseModel):
 
 
 @dataclass(slots=True)
+class Allowance:
+    """How much may still be read of jobs that have not been seen. The next sample goes on from there."""
+
+    jobs: int
+    size: int = 512 << 20
+
+    @classmethod
+    def of_sample(cls, thorough: bool) -> "Allowance":
+        return cls(150_000) if thorough else cls(10_000, 64 << 20)
+
+    @property
+    def spent(self) -> bool:
+        return self.jobs <= 0 or self.size <= 0
+
+    def spend(self, jobs: int, size: int) -> None:
+        self.jobs -= jobs
+        self.size -= size
+
+
+@dataclass(slots=True)
 class Look:
     """One sample of one connection. Readers bring the memories up to date."""
 
@@ -36,7 +61,8 @@ class Look:
     thorough: bool  # there may be no next sample, so go further
     summaries: dict[str, Summary]
     memories: dict[str, QueueMemory]
-    swept: bool = True  # the last sample would have found any queue that existed
+    swept: bool = True  # as in ConnectionMemory
+    stirred: set[str] = field(default_factory=set)  # queues whose jobs our workers have taken or recorded meanwhile
     _to_class: int = 2000
 
     def to_class(self, new: int) -> int:
@@ -54,8 +80,12 @@ class Look:
 class Reading:
     """One queue in the framework's own keys."""
 
+    now: float
+    error: str | None = None  # as in QueueStatus
+    unread: str | None = None  # why a job may have waited longer than `oldest` says
     depth: int = 0
     oldest: Since | None = None
+    undated: bool = False  # a job waits whose time cannot be true
     held_by: Counter[str] = field(default_factory=Counter)
     overdue_since: float | None = None
     suspended: bool = False
@@ -69,10 +99,15 @@ class Reading:
     arrived: int = 0  # jobs seen for the first time
     classes: Counter[str] = field(default_factory=Counter)  # of some of those
     ended: int | None = None  # since the last sample, if the framework counts them
+    failed: int = 0  # of those
+    emptied: int = 0  # jobs of lists in which nothing is left from the last sample
+    cancelled: int = 0  # jobs that were removed from behind others
     sealed: bool | None = None  # whether no job can have come and gone unseen; None if there is no sign either way
 
     def waits_since(self, since: Since | None) -> None:
-        if since and (self.oldest is None or since.at < self.oldest.at):
+        if since and since.at < self.now - LONGEST_WAIT:
+            self.undated = True
+        elif since and (self.oldest is None or since.at < self.oldest.at):
             self.oldest = since
 
 
@@ -85,4 +120,4 @@ class Reader(Protocol):
     def read(self, look: Look) -> dict[str, Reading]: ...
 
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
-        """A page of a queue's jobs, in the order in which they would start."""
+        """A page of a queue's jobs, in the order in which they would start. Large ones are cut: see CUT_FROM."""

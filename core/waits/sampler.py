@@ -11,17 +11,10 @@ from redis import RedisError, ResponseError
 from watchbill.core.controls import Controls, Pause
 from watchbill.core.fleet import Fleet
 from watchbill.core.metrics.buckets import Buckets
-from watchbill.core.metrics.point import point
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
-from watchbill.core.waits.connection import MAX_QUEUES, ConnectionSampler
-from watchbill.core.waits.memory import Change
+from watchbill.core.waits.connection import ConnectionSampler, Sample
 from watchbill.core.waits.rows import staffing
-
-_FROM_THE_MINUTE = (
-    *("arrivals", "throughput", "completed", "failures", "retries", "utilisation"),
-    *("runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms"),
-)
 
 
 class Sampler:
@@ -62,18 +55,16 @@ class Sampler:
         for member in staff.values():
             member.known = recorded is not None
         try:
-            rows, changes = connection.sample(staff, recorded, self._reachable(status), thorough)
+            sample = connection.sample(staff, recorded, self._reachable(status), thorough)
         except RedisError as error:
             endpoint = self._project.brokers[connection.name].endpoint
             status.unreachable[connection.name] = f"Cannot read Redis at {endpoint}: {error}"
             return connection.blank_rows(staff)
-        if connection.crowded:
-            status.warnings.append(f"{connection.name} has more than {MAX_QUEUES:,} queues; the rest are not watched.")
+        status.warnings += sample.warnings
         if buckets := self._reachable(status):
             with _store_errors(status):
-                _save(connection, buckets, changes, status)
-                _add_rates(connection.name, buckets, rows, status)
-        return rows
+                _save(connection, buckets, sample, status)
+        return sample.rows
 
 
 @contextmanager
@@ -84,25 +75,18 @@ def _store_errors(status: Status) -> Iterator[None]:
         status.unreachable["store"] = f"Cannot read the store: {error}"
 
 
-def _save(connection: ConnectionSampler, buckets: Buckets, changes: dict[str, Change], status: Status) -> None:
+def _save(connection: ConnectionSampler, buckets: Buckets, sample: Sample, status: Status) -> None:
+    """Save the sample, and give its rows their rates."""
     try:
-        connection.memories.save(buckets, changes)
+        connection.memories.save(buckets, sample.changes)
     except ResponseError as error:
         # A Redis that is full or read-only is when the alarm is needed most.
         reason = str(error).partition(" script: ")[0]
         status.warnings.append(f"Samples of {connection.name} cannot be saved, so rates are missing: {reason}")
-
-
-def _add_rates(connection: str, buckets: Buckets, rows: list[QueueStatus], status: Status) -> None:
-    window = buckets.window(60)
-    status.at = window.now
-    last, minute = None, None
-    for row, timeline in zip(rows, buckets.read_queues(connection, [row.queue for row in rows], window), strict=True):
-        if timeline != last:  # idle queues are all alike
-            last, minute = timeline, point(window.now - 60, 60, window.total(timeline))
-        for name in _FROM_THE_MINUTE:
-            if (value := getattr(minute, name)) is not None:
-                setattr(row, name, value)
+        status.at = buckets.store.now()
+    else:
+        status.at = buckets.store.now()
+        connection.rates.add(buckets, buckets.window(60, status.at), sample.read)
 
 
 @lru_cache(maxsize=4)

@@ -5,6 +5,7 @@ from typing import Any
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.project import Project
+from watchbill.core.waits.reader import CUT_FROM
 
 MAX_PAGE = 1000
 
@@ -16,6 +17,8 @@ class WaitingJob:
     enqueued_at: float | None  # by the producer's clock
     due: float | None
     payload: dict[str, Any]
+    size: int = 0  # bytes stored
+    cut: bool = False  # it is large, so `payload` has only what its producer wrote for people to read
 
 
 def waiting_jobs(project: Project, connection: str, queue: str, offset: int = 0, limit: int = 50) -> list[WaitingJob]:
@@ -26,6 +29,8 @@ def waiting_jobs(project: Project, connection: str, queue: str, offset: int = 0,
     reader = broker.reader(project.redis(connection), project.config.store.namespace)
     found = []
     for item, data in reader.waiting(queue, offset, limit):
-        info = broker.describe(item, data)
-        found.append(WaitingJob(info.id, info.name, info.enqueued_at, info.due, broker.payload(item, data)))
+        cut_from = int(data.pop(CUT_FROM, 0))
+        info, payload = broker.describe(item, data), broker.payload(item, data)
+        size = cut_from or len(item) + sum(map(len, data.values()))
+        found.append(WaitingJob(info.id, info.name, info.enqueued_at, info.due, payload, size, cut_from > 0))
     return found

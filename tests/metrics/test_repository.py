@@ -164,3 +164,55 @@ def test_the_wait_is_read_from_the_broker_and_charted(site):
     last = metrics.series("main", "q")[-1]
     assert last.wait_s >= 100
     assert (last.depth, last.processes) == (4, 0)
+
+
+def stored_bytes(redis):
+    return sum(redis.memory_usage(key, samples=0) for key in redis.scan_iter("watchbill:metrics:*", 1000))
+
+
+@pytest.mark.parametrize("limit", ["max_mb", "maxmemory"])
+def test_history_is_bounded_in_bytes_and_loses_its_oldest_part(site, limit):
+    site.configure("[metrics]\nmax_mb = 1" if limit == "max_mb" else "")
+    site.redis.config_set("maxmemory", "20mb" if limit == "maxmemory" else 0)
+    project = site.project()
+    recorder = Recorder(project.store, project.config)
+    for ago in range(3000, -1, -50):
+        for n in range(50):
+            recorder.add(run(f"{ago}.{n}" + "x" * 200, silenced=True))
+        recorder._close()
+        recorder._backlog[-1] = (time.monotonic() - ago, recorder._backlog[-1][1])
+        recorder.flush()
+    assert 2**19 < stored_bytes(site.redis) < 2**20
+    metrics = Metrics(project)
+    assert metrics.throughput_for_queue("q", span=30) == 100
+    assert metrics.series("main", "q", span=3500)[0].at > time.time() - 2000
+
+
+def test_a_flood_of_names_is_bounded_in_bytes(site):
+    site.configure("[metrics]\nmax_mb = 0.5")
+    name = "\U0001f600" * 5000
+    runs = [run(f"{n}{name}", queue=f"q{n % 10}", tags=(name, "a" * 300) * 50, silenced=n > 9) for n in range(600)]
+    project = site.project()
+    recorder = Recorder(project.store, project.config)
+    for one in runs:
+        recorder.add(one)
+        recorder.add_slow_call("main", "q", one.job, name, "/", 2)
+        if len(recorder._backlog) > 2:
+            recorder.flush()
+    until(lambda: recorder.flush() or not recorder._backlog)
+    assert stored_bytes(site.redis) < 2**20
+    assert max(map(len, site.redis.lrange("watchbill:metrics:recent", 0, -1))) < 2500
+    assert sum(Metrics(project).throughput_for_queue(f"q{n}") for n in range(10)) == 600
+
+
+def test_recording_on_a_full_redis_is_one_refused_call_and_loses_nothing(project, site):
+    recorder = Recorder(project.store, project.config)
+    record(project, [run()])
+    site.redis.config_set("maxmemory", 1)
+    site.redis.config_resetstat()
+    for _ in range(20):
+        recorder.add(run())
+        recorder.flush()
+    assert site.redis.info("commandstats")["cmdstat_evalsha"]["calls"] <= 20
+    site.redis.config_set("maxmemory", 0)
+    until(lambda: recorder.flush() or Metrics(project).throughput_for_queue("q") == 21)

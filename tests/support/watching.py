@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -52,9 +53,10 @@ class Watcher:
         if self.site.framework == "celery":
             return self.send(count, headers={ENQUEUED_AT: at}, **options)
         ids = self.send(count, **options)
+        stamp = datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
         with self.site.redis.pipeline() as pipe:
             for id in ids:
-                pipe.hset(f"rq:job:{id}", "enqueued_at", f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%S.%fZ}")
+                pipe.hset(f"rq:job:{id}", "enqueued_at", stamp)
             pipe.execute()
         return ids
 
@@ -70,18 +72,37 @@ class Watcher:
 
     def prefetch(self, count=1):
         """As a stock Celery worker."""
+        pipe = self.site.redis.pipeline()
         for item in self.take(count):
             message = json.loads(item)
             tag, route = message["properties"]["delivery_tag"], message["properties"]["delivery_info"]
-            self.site.redis.hset("unacked", tag, json.dumps([message, route["exchange"], route["routing_key"]]))
-            self.site.redis.zadd("unacked_index", {tag: time.time()})
+            pipe.hset("unacked", tag, json.dumps([message, route["exchange"], route["routing_key"]]))
+            pipe.zadd("unacked_index", {tag: time.time()})
+        pipe.execute()
 
-    def flood(self, count):
+    def flood(self, count, at_once=5000):
         """Many more copies of the newest job."""
         celery = self.site.framework == "celery"
         item = self.site.redis.lindex(self.key, 0 if celery else -1)
-        for done in range(0, count, 5000):
-            self.site.redis.execute_command("LPUSH" if celery else "RPUSH", self.key, *[item] * min(5000, count - done))
+        for done in range(0, count, at_once):
+            self.site.redis.execute_command(
+                "LPUSH" if celery else "RPUSH", self.key, *[item] * min(at_once, count - done)
+            )
+
+    def step_clock(self, seconds):
+        """As if Redis's clock, which cannot be set here, had moved on: every stored time is moved the other way."""
+        redis = self.site.redis
+
+        def moved(number):
+            return b"%.6f" % (float(number[0]) - seconds)
+
+        for field, text in redis.hgetall("watchbill:waits:main").items():
+            redis.hset("watchbill:waits:main", field, re.sub(rb"(?<=[:,\[])\d{10}\.\d+", moved, text))
+        for key in redis.scan_iter("rq:job:*"):
+            at = datetime.fromisoformat(redis.hget(key, "enqueued_at").decode()) - timedelta(seconds=seconds)
+            redis.hset(key, "enqueued_at", f"{at:%Y-%m-%dT%H:%M:%S.%fZ}")
+        clock = self.sampler._connections[0]._clock
+        clock._last = clock._last[0] - seconds, clock._last[1]
 
     def commands_per_sample(self):
         self.rows()

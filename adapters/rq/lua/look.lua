@@ -1,17 +1,24 @@
 -- Read RQ's queues. Reads only. ARGV: the key prefix, how many ids at the front of a list to check,
--- then for each queue its name and a time (see `ended`).
+-- the earliest stamp that can be true, then for each queue its name and a time (see `ended`).
 -- Returns JSON [suspended, rows], with a row for as many queues as the budget of one call allows.
-local call, R = redis.call, ARGV[1] .. ':'
-local clock = call('TIME')
+local R, asked_key = ARGV[1] .. ':', nil
+local function call(command, key, ...)
+  asked_key = key
+  return redis.call(command, key, ...)
+end
+local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local WINDOW, LONGEST_WINDOW, GRID = tonumber(ARGV[2]), 1000, 12
-local budget = 400
+local EARLIEST, budget, workers = ARGV[3], 400, {}
+
+local function text(value) return value and value:sub(1, 40) end
 
 -- When a job was enqueued, as text that sorts by time; '' if it does not say; nil if it will never run.
 local function stamp_of(id)
   budget = budget - 1
-  local job = call('HMGET', R .. 'job:' .. id, 'status', 'enqueued_at')
-  if (job[1] or job[2]) and job[1] ~= 'canceled' then return job[2] or '' end
+  local job = redis.pcall('HMGET', R .. 'job:' .. id, 'status', 'enqueued_at')
+  if job.err and not job.err:find('WRONGTYPE') then error(job) end
+  if (job[1] or job[2]) and job[1] ~= 'canceled' then return job[2] and job[2] >= EARLIEST and text(job[2]) or '' end
 end
 
 -- Jobs put at the front are newest first and the others oldest first, so times fall and then rise.
@@ -56,8 +63,10 @@ local function read_list(row, list)
 end
 
 local function read_scheduled(row, key)
-  row.scheduled = call('ZCARD', key)
-  if row.scheduled == 0 then return end
+  row.next_due = tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+  if not row.next_due then return end
+  row.scheduled, row.next_due = call('ZCARD', key), math.max(0, math.min(row.next_due, 1e12))
+  if row.next_due > now then return end
   row.due = call('ZCOUNT', key, '-inf', now)
   local found = call('ZRANGEBYSCORE', key, '-inf', now, 'WITHSCORES', 'LIMIT', 0, 20)
   row.overdue = {}
@@ -65,7 +74,7 @@ local function read_scheduled(row, key)
     budget = budget - 1
     local created = call('HGET', R .. 'job:' .. found[i], 'created_at')
     if created then
-      row.overdue[#row.overdue + 1] = {math.max(0, tonumber(found[i + 1])), created}
+      row.overdue[#row.overdue + 1] = {math.max(0, tonumber(found[i + 1])), text(created)}
     else
       row.scheduled, row.due = row.scheduled - 1, row.due - 1
     end
@@ -74,7 +83,8 @@ end
 
 local function read_workers(row, queue)
   local wip = R .. 'wip:' .. queue
-  row.running, row.started, row.workers, row.busy = call('ZCOUNT', wip, now, '+inf'), {}, 0, 0
+  row.wip, row.started, row.workers, row.busy = call('ZCARD', wip), {}, 0, 0
+  row.running = row.wip > 0 and call('ZCOUNT', wip, now, '+inf') or 0
   for _, name in ipairs(row.running > 0 and call('ZRANGEBYSCORE', wip, now, '+inf', 'LIMIT', 0, 20) or {}) do
     budget = budget - 1
     local job = call('HMGET', R .. 'job:' .. name:match('^[^:]*'), 'started_at', 'enqueued_at')
@@ -82,8 +92,9 @@ local function read_workers(row, queue)
     if job[1] and job[1] >= (job[2] or '') then row.started[#row.started + 1] = job[1] end
   end
   for _, key in ipairs(call('SRANDMEMBER', R .. 'workers:' .. queue, 1000)) do
-    budget = budget - 1
-    local worker = call('HMGET', key, 'birth', 'death', 'watchbill_supervisor', 'state')
+    budget = budget - (workers[key] and 0.1 or 1)
+    local worker = workers[key] or call('HMGET', key, 'birth', 'death', 'watchbill_supervisor', 'state')
+    workers[key] = worker
     if worker[1] and not worker[2] and not worker[3] then
       row.workers, row.busy = row.workers + 1, row.busy + (worker[4] == 'busy' and 1 or 0)
     end
@@ -91,21 +102,38 @@ local function read_workers(row, queue)
 end
 
 -- These registries are scored by expiry. Counting from the same time twice gives how many were added between.
-local function ended(queue, from)
-  return call('ZCOUNT', R .. 'finished:' .. queue, from, '+inf') + call('ZCOUNT', R .. 'failed:' .. queue, from, '+inf')
+-- That time moves on only when some have expired, so that an idle queue's memory stays as it is.
+local function read_ended(row, queue, from)
+  local finished, failed = R .. 'finished:' .. queue, R .. 'failed:' .. queue
+  local function count(key, last) return call('ZCOUNT', key, from, last) end
+  row.finished, row.failed = count(finished, '+inf'), count(failed, '+inf')
+  row.ended_from, row.finished_next, row.failed_next = from, row.finished, row.failed
+  local later = clock[1] - clock[1] % 10
+  if later <= from or row.finished + row.failed == 0 then return end
+  local expired = row.finished > 0 and count(finished, '(' .. later) or 0
+  local expired_failed = row.failed > 0 and count(failed, '(' .. later) or 0
+  if expired + expired_failed > 0 then
+    row.ended_from, row.finished_next, row.failed_next = later, row.finished - expired, row.failed - expired_failed
+  end
 end
 
-local rows = {}
-for i = 3, #ARGV, 2 do
-  if budget <= 0 then break end
-  local queue = ARGV[i]
-  local row = {length = call('LLEN', R .. 'queue:' .. queue), gone = 0, due = 0}
+local function read(queue, ended_from)
+  local row = {length = call('LLEN', R .. 'queue:' .. queue), gone = 0, due = 0, scheduled = 0}
   read_list(row, R .. 'queue:' .. queue)
   read_scheduled(row, R .. 'scheduled:' .. queue)
   read_workers(row, queue)
-  row.ended = ended(queue, ARGV[i + 1])
-  row.ended_from = row.ended > 0 and clock[1] - clock[1] % 10 or tonumber(ARGV[i + 1])
-  row.ended_next = row.ended > 0 and ended(queue, row.ended_from) or 0
+  read_ended(row, queue, ended_from)
+  return row
+end
+
+local rows = {}
+for i = 4, #ARGV, 2 do
+  if budget <= 0 then break end
+  local fine, row = pcall(read, ARGV[i], tonumber(ARGV[i + 1]))
+  if not fine then
+    if not tostring(type(row) == 'table' and row.err or row):find('WRONGTYPE') then error(row) end
+    row = {wrong_key = asked_key, wrong_type = redis.call('TYPE', asked_key).ok}
+  end
   rows[#rows + 1], budget = row, budget - 10
 end
 return cjson.encode({call('EXISTS', R .. 'suspended') == 1, rows})

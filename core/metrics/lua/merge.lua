@@ -1,9 +1,15 @@
 -- The first part of every script that writes cells; cells.py describes those.
--- ARGV[1] is JSON: {tiers = [[step, seconds kept], ...], classes, other, by_second}.
+-- ARGV[1] is JSON: {tiers = [[step, seconds kept], ...], classes, other, by_second, prefix, max_bytes}.
 -- A bucket is the hash SERIES:STEP:START, of job class -> cell as JSON. The field '' is the total.
+-- After the prefix, kept:STEP is a sorted set: bucket -> START / STEP * SIZES + its size in UNITs.
+-- size:STEP is the sum of those sizes. A script that merges must end with `trim`.
 local call, layout = redis.call, cjson.decode(ARGV[1])
 local clock = call('TIME')
 local now = clock[1] + clock[2] / 1e6
+local UNIT, SIZES = 256, 65536
+local BUCKET_UNITS = 2 -- what Redis needs for a key, its expiry and its entry in kept:STEP, beside the name
+local DEFAULT_BYTES, LEAST_KEPT = 256 * 2 ^ 20, 120
+local grown = {} -- units, by tier
 
 local function merged(text, cell, second)
   local sum = text and cjson.decode(text) or {}
@@ -18,6 +24,28 @@ local function merged(text, cell, second)
   return cjson.encode(sum)
 end
 
+-- The allocator rounds sizes up by as much as a quarter.
+local function units(field, text) return math.ceil(((#field + #text) * 1.25 + 64) / UNIT) end
+
+-- Each tier has an equal share of the limit, in units.
+local share
+local function tier_share()
+  if not share then
+    local info = layout.max_bytes == 0 and redis.pcall('INFO', 'memory')
+    local maxmemory = type(info) == 'string' and tonumber(info:match('\nmaxmemory:(%d+)')) or 0
+    local default = maxmemory > 0 and math.min(DEFAULT_BYTES, maxmemory / 20) or DEFAULT_BYTES
+    share = (layout.max_bytes > 0 and layout.max_bytes or default) / #layout.tiers / UNIT
+  end
+  return share
+end
+
+-- The latest buckets are never dropped, so if they alone pass the limit they take no more job classes.
+local function has_room(key, tier, growth)
+  if call('HLEN', key) - call('HEXISTS', key, '') >= layout.classes then return false end
+  local size = call('GET', layout.prefix .. 'size:' .. layout.tiers[tier][1]) or 0
+  return size + (grown[tier] or 0) + growth < 1.25 * tier_share()
+end
+
 -- `entry` is {series, ago, cells, exact}; `exact` says that it all happened in that one second.
 local function merge(entry)
   local at = math.floor(now - entry.ago)
@@ -25,13 +53,44 @@ local function merge(entry)
     local step = limits[1]
     local start = at - at % step
     local key = string.format('%s:%d:%d', entry.series, step, start)
+    local growth, existed = 0, false
     for job, cell in pairs(entry.cells) do
       local field, text = job, call('HGET', key, job)
-      if not text and job ~= '' and call('HLEN', key) - call('HEXISTS', key, '') >= layout.classes then
+      if not text and job ~= '' and not has_room(key, tier, growth) then
         field, text = layout.other, call('HGET', key, layout.other)
       end
-      call('HSET', key, field, merged(text, cell, tier == 1 and entry.exact and at % step))
+      local sum = merged(text, cell, tier == 1 and entry.exact and at % step)
+      call('HSET', key, field, sum)
+      growth, existed = growth + units(field, sum) - (text and units(field, text) or 0), existed or text
     end
-    call('EXPIREAT', key, start + step + limits[2])
+    local kept = layout.prefix .. 'kept:' .. step
+    if not existed then call('EXPIREAT', key, start + step + limits[2]) end
+    if growth ~= 0 then
+      if call('ZADD', kept, 'NX', start / step * SIZES, key) == 1 then
+        -- The cells that an earlier release wrote were never counted, and may shrink.
+        growth = math.max(growth, 0) + (existed and call('HLEN', key) or 0) + BUCKET_UNITS + math.floor(2 * #key / UNIT)
+      end
+      call('ZINCRBY', kept, growth, key)
+      grown[tier] = (grown[tier] or 0) + growth
+    end
+  end
+end
+
+-- A tier that is over its share loses its oldest buckets. Those that rates are read from stay.
+local function trim()
+  for tier, growth in pairs(grown) do
+    local step, seconds = unpack(layout.tiers[tier])
+    local kept, sum = layout.prefix .. 'kept:' .. step, layout.prefix .. 'size:' .. step
+    local size, freed = call('INCRBY', sum, growth), 0
+    for _ = 1, math.min(500, 20 + growth) do
+      local key, score = unpack(call('ZRANGE', kept, 0, 0, 'WITHSCORES'))
+      local age = key and now - (math.floor(score / SIZES) + 1) * step
+      if not key or (age < seconds and (size - freed <= tier_share() or age < LEAST_KEPT)) then break end
+      call('UNLINK', key)
+      call('ZREM', kept, key)
+      freed = freed + score % SIZES
+    end
+    if freed > 0 then call('DECRBY', sum, freed) end
+    for _, key in ipairs({kept, sum}) do call('EXPIRE', key, step + seconds) end
   end
 end

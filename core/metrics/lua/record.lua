@@ -18,9 +18,11 @@ for _, entry in ipairs(batch.entries) do
   merge(entry)
   if entry.queue then
     local recorded, ended = P .. 'recorded:' .. entry.connection, P .. 'ended:' .. entry.connection
-    call('ZADD', recorded, now, entry.queue)
+    local is_new = call('ZADD', recorded, now, entry.queue) == 1
     call('HINCRBY', ended, entry.queue, entry.cells[''].n)
-    for _, queue in ipairs(call('ZRANGEBYSCORE', recorded, '-inf', now - batch.retention, 'LIMIT', 0, 10)) do
+    local old = call('ZRANGEBYSCORE', recorded, '-inf', now - batch.retention, 'LIMIT', 0, 10)
+    if is_new and #old == 0 then old = call('ZRANGE', recorded, 0, -batch.queues - 1) end
+    for _, queue in ipairs(old) do
       call('ZREM', recorded, queue)
       call('HDEL', ended, queue)
     end
@@ -28,20 +30,21 @@ for _, entry in ipairs(batch.entries) do
     keep(ended)
   end
 end
+trim()
 
 -- A row is a JSON object that lacks only its opening, where the time goes.
 local opening = string.format('{"at":%.3f,', now - age)
 local function list(key, rows)
   if #rows == 0 then return end
-  for i, row in ipairs(rows) do rows[i] = opening .. row end
+  for i, number in ipairs(rows) do rows[i] = opening .. batch.rows[number] end
   call('LPUSH', key, unpack(rows))
   call('LTRIM', key, 0, batch.listed - 1)
   keep(key)
 end
 
 list(P .. 'recent', batch.recent)
-for tag, found in pairs(batch.tagged) do
-  if call('SISMEMBER', P .. 'tags', tag) == 1 then list(P .. 'tagged:' .. tag, found) end
+for _, tag in ipairs(next(batch.tagged) and call('SMEMBERS', P .. 'tags') or {}) do
+  list(P .. 'tagged:' .. tag, batch.tagged[tag] or {})
 end
 
 for id, group in pairs(batch.groups) do
@@ -53,7 +56,7 @@ for id, group in pairs(batch.groups) do
   call('ZADD', P .. 'groups', now - age, id)
   keep(P .. 'groups')
 end
-for _, id in ipairs(call('ZRANGE', P .. 'groups', 0, -batch.listed - 1)) do
+for _, id in ipairs(next(batch.groups) and call('ZRANGE', P .. 'groups', 0, -batch.listed - 1) or {}) do
   call('ZREM', P .. 'groups', id)
   call('DEL', P .. 'group:' .. id)
 end

@@ -15,5 +15,6 @@ for _, change in ipairs(cjson.decode(ARGV[4])) do
     for _, entry in ipairs(change.entries) do merge(entry) end
   end
 end
+trim()
 call('EXPIRE', key, ARGV[3])
 return lost
