@@ -9,6 +9,7 @@ from typing import Any
 
 from redis import Redis
 
+from watchbill.adapters.rq.keys import Keys
 from watchbill.core.waits.reader import Look
 
 Row = dict[str, Any]  # from lua/look.lua
@@ -19,8 +20,8 @@ _KEYS_PER_CALL = 500
 
 
 class QuietQueues:
-    def __init__(self, redis: Redis, prefix: str) -> None:
-        self._redis, self._prefix = redis, prefix
+    def __init__(self, redis: Redis, keys: Keys) -> None:
+        self._redis, self._keys = redis, keys
         self.rows: dict[str, Row] = {}  # as they were last read, the least recently first
 
     def due(self, look: Look) -> list[str]:
@@ -32,9 +33,9 @@ class QuietQueues:
         skipped = set(quiet[max(_IN_TURN, len(quiet) // _TURN_SAMPLES) :])
         skipped -= set(sorted(skipped, key=lambda queue: (look.memories[queue].busy_at, queue))[-_LATEST:])
         absent = {
-            f"{self._prefix}:{kind}:{queue}": queue
+            self._keys(kind, queue): queue
             for queue in skipped
-            for kind in ("wip", "scheduled")
+            for kind in ("started", "scheduled")
             if not self.rows[queue][kind]
         }
         keys = list(absent)

@@ -17,8 +17,7 @@ from watchbill.core.waits.marks import LONGEST_WAIT, Mark, Since
 from watchbill.core.waits.reader import BUDGET, CUT_FROM, ConnectionMemory, Look, Reading, Stored
 from watchbill.core.waits.scan import ListSearch
 
-_LOOK, _LIMITED = (Script(lua(__package__, name)) for name in ("look", "limited"))
-_NEWEST, _GLIMPSE = (Script(BUDGET, lua(__package__, name)) for name in ("newest", "glimpse"))
+_GLIMPSE = Script(BUDGET, lua(__package__, "glimpse"))
 _QUEUES_PER_CALL = 50
 _IDS_CHECKED = 1000  # at the fronts of all the lists together, but 10 to 100 of each
 _LIMIT_PAGES = 20
@@ -34,18 +33,18 @@ def _parse(reply: bytes) -> Any:
 
 class RQReader:
     def __init__(self, broker: RQBroker, redis: Redis) -> None:
-        self._broker, self._redis, self._prefix = broker, redis, broker.key_prefix
-        self._lists = ListSearch(redis, f"{self._prefix}:queue:")
-        self._quiet = QuietQueues(redis, self._prefix)
+        self._broker, self._redis, self._keys = broker, redis, broker.keys
+        self._look, self._limited = (Script(broker.keys.lua, lua(__package__, name)) for name in ("look", "limited"))
+        self._newest = Script(BUDGET, broker.keys.lua, lua(__package__, "newest"))
+        self._lists = ListSearch(redis, broker.keys.around("queue")[0])
+        self._quiet = QuietQueues(redis, broker.keys)
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
-        start = f"{self._prefix}:queue:"
-        keys = list(islice(self._redis.sscan_iter(f"{self._prefix}:queues", count=1000), 4 * MAX_QUEUES))
+        keys = list(islice(self._redis.sscan_iter(self._keys("queues"), count=1000), 4 * MAX_QUEUES))
         # RQ 2.0's `enqueue_many` leaves its queue out of that set.
         for page in self._lists.step(memory, thorough):
             keys += (key for key in page if not key.endswith(b":intermediate"))
-        names = (key.decode(errors="replace") for key in keys)
-        return {name.removeprefix(start) for name in names if name.startswith(start)}
+        return {name for key in keys if (name := self._keys.name_in("queue", key.decode(errors="replace")))}
 
     def read(self, look: Look) -> dict[str, Reading]:
         moves = follow(self._redis, self._broker, "right", look)
@@ -67,7 +66,7 @@ class RQReader:
                 stock_processes=row["workers"],
                 running=row["running"],
                 busy_elsewhere=max(0, row["busy"] - row["running"]),
-                running_since=min(filter(None, map(_time, row["started"])), default=None),
+                running_since=min(filter(None, map(_time, row["start_times"])), default=None),
                 # Jobs that came since the lists were followed are the next sample's arrivals.
                 level=min(row["length"], move.length if move else 0) + row["running"],
             )
@@ -85,7 +84,7 @@ class RQReader:
         return [(id, data) for id, data in zip(ids, self._glimpses(ids), strict=True) if data]
 
     def _glimpses(self, ids: list[bytes]) -> list[dict[bytes, bytes]]:
-        keys = [f"{self._prefix}:job:".encode() + id for id in ids]
+        keys = [self._keys.of_job(id) for id in ids]
         found: list[dict[bytes, bytes]] = []
         while rest := keys[len(found) : len(found) + 100]:
             rows = _GLIMPSE(self._redis, *rest)
@@ -100,7 +99,7 @@ class RQReader:
         earliest = f"{datetime.fromtimestamp(max(0, look.now - LONGEST_WAIT), UTC):%Y-%m-%d}"
         while batch := queues[done : done + _QUEUES_PER_CALL]:
             asked = (part for queue in batch for part in (queue, _ended_from(look.memories[queue].counters, look.now)))
-            suspended, rows = _parse(_LOOK(self._redis, self._prefix, window, earliest, *asked))
+            suspended, rows = _parse(self._look(self._redis, window, earliest, *asked))
             for queue, row in zip(batch, rows, strict=False):
                 self._quiet.note(queue, row)
             done += len(rows)
@@ -114,13 +113,13 @@ class RQReader:
         if move and move.arrived and look.previous is not None:
             reading.arrived = move.arrived
             if (at_back := move.track.end - move.before.end) > 0:
-                starts = _NEWEST(self._redis, self._prefix, move.key, look.to_class(at_back))
+                starts = self._newest(self._redis, move.key, look.to_class(at_back))
                 reading.classes.update(map(function_name, starts))
 
     def _add_limited(self, readings: dict[str, Reading], look: Look) -> None:
         cursor, limits = "0", {}
         for _ in range(_LIMIT_PAGES):
-            cursor, page = _parse(_LIMITED(self._redis, self._prefix, cursor))
+            cursor, page = _parse(self._limited(self._redis, self._broker.key_prefix, cursor))
             limits.update(page)
             if cursor == "0":
                 break

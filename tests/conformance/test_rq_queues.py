@@ -8,6 +8,8 @@ from support.waiting import until
 from support.watching import Watcher
 
 from watchbill.adapters.rq import reader
+from watchbill.core.metrics import Metrics
+from watchbill.core.waits import waiting_jobs
 from watchbill.core.waits.lists import follow
 
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
@@ -112,3 +114,23 @@ def test_a_retry_is_not_timed_from_its_last_attempt(watcher):
     watcher.site.redis.zadd("rq:wip:q", {f"{id}:execution": time.time() + 60})
     row = watcher.row()
     assert (row.running, row.longest_running_s) == (1, None)
+
+
+def test_the_keys_of_the_applications_own_classes_are_followed(site):
+    watcher, now = Watcher(site, changed_keys={"job": "shop:job:\0", "queue": "shop:\0:list"}), time.time()
+    watcher.rows()
+    ids = watcher.send(2)
+    for id in ids:
+        site.redis.rename(f"rq:job:{id}", f"shop:job:{id}")
+    site.redis.rename("rq:queue:q", "shop:q:list")
+    row = watcher.assert_waits_since(now, time.time())
+    assert (row.depth, list(Metrics(watcher.project).jobs("main", "q"))) == (2, ["jobs.quick"])
+    assert [job.id for job in waiting_jobs(watcher.project, "main", "q")] == ids
+
+
+def test_a_job_that_has_only_its_data_waits(watcher):
+    for id in "ab":
+        watcher.site.redis.hset(f"rq:job:{id}", "data", "x")
+    watcher.site.redis.rpush(watcher.key, "a")
+    watcher.site.redis.zadd("rq:scheduled:q", {"b": time.time() - 50})
+    assert (watcher.row().depth, watcher.row().wait_s >= 50) == (2, True)

@@ -1,24 +1,26 @@
--- Read RQ's queues. Reads only. ARGV: the key prefix, how many ids at the front of a list to check,
+-- Follows the keys' table K. Read RQ's queues. Reads only. ARGV: how many ids at the front of a list to check,
 -- the earliest stamp that can be true, then for each queue its name and a time (see `ended`).
 -- Returns JSON [suspended, rows], with a row for as many queues as the budget of one call allows.
-local R, asked_key = ARGV[1] .. ':', nil
+local asked_key
 local function call(command, key, ...)
   asked_key = key
   return redis.call(command, key, ...)
 end
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
-local WINDOW, LONGEST_WINDOW, GRID = tonumber(ARGV[2]), 1000, 12
-local EARLIEST, budget, workers = ARGV[3], 400, {}
+local WINDOW, LONGEST_WINDOW, GRID = tonumber(ARGV[1]), 1000, 12
+local EARLIEST, budget, workers = ARGV[2], 400, {}
 
 local function text(value) return value and value:sub(1, 40) end
+local function has_data(id) return call('HEXISTS', K.job(id), 'data') == 1 end
 
 -- When a job was enqueued, as text that sorts by time; '' if it does not say; nil if it will never run.
 local function stamp_of(id)
   budget = budget - 1
-  local job = redis.pcall('HMGET', R .. 'job:' .. id, 'status', 'enqueued_at')
+  local job = redis.pcall('HMGET', K.job(id), 'status', 'enqueued_at')
   if job.err and not job.err:find('WRONGTYPE') then error(job) end
-  if (job[1] or job[2]) and job[1] ~= 'canceled' then return job[2] and job[2] >= EARLIEST and text(job[2]) or '' end
+  if job.err or job[1] == 'canceled' or not (job[1] or job[2] or has_data(id)) then return end
+  return job[2] and job[2] >= EARLIEST and text(job[2]) or ''
 end
 
 -- Jobs put at the front are newest first and the others oldest first, so times fall and then rise.
@@ -72,7 +74,7 @@ local function read_scheduled(row, key)
   row.overdue = {}
   for i = 1, #found, 2 do
     budget = budget - 1
-    local created = call('HGET', R .. 'job:' .. found[i], 'created_at')
+    local created = call('HGET', K.job(found[i]), 'created_at') or has_data(found[i]) and ''
     if created then
       row.overdue[#row.overdue + 1] = {math.max(0, tonumber(found[i + 1])), text(created)}
     else
@@ -82,16 +84,16 @@ local function read_scheduled(row, key)
 end
 
 local function read_workers(row, queue)
-  local wip = R .. 'wip:' .. queue
-  row.wip, row.started, row.workers, row.busy = call('ZCARD', wip), {}, 0, 0
-  row.running = row.wip > 0 and call('ZCOUNT', wip, now, '+inf') or 0
-  for _, name in ipairs(row.running > 0 and call('ZRANGEBYSCORE', wip, now, '+inf', 'LIMIT', 0, 20) or {}) do
+  local registry = K.started(queue)
+  row.started, row.start_times, row.workers, row.busy = call('ZCARD', registry), {}, 0, 0
+  row.running = row.started > 0 and call('ZCOUNT', registry, now, '+inf') or 0
+  for _, name in ipairs(row.running > 0 and call('ZRANGEBYSCORE', registry, now, '+inf', 'LIMIT', 0, 20) or {}) do
     budget = budget - 1
-    local job = call('HMGET', R .. 'job:' .. name:match('^[^:]*'), 'started_at', 'enqueued_at')
+    local job = call('HMGET', K.job(name:match('^[^:]*')), 'started_at', 'enqueued_at')
     -- Until its work horse is up, a retry still shows when its last attempt started.
-    if job[1] and job[1] >= (job[2] or '') then row.started[#row.started + 1] = job[1] end
+    if job[1] and job[1] >= (job[2] or '') then row.start_times[#row.start_times + 1] = job[1] end
   end
-  for _, key in ipairs(call('SRANDMEMBER', R .. 'workers:' .. queue, 1000)) do
+  for _, key in ipairs(call('SRANDMEMBER', K.workers_of(queue), 1000)) do
     budget = budget - (workers[key] and 0.1 or 1)
     local worker = workers[key] or call('HMGET', key, 'birth', 'death', 'watchbill_supervisor', 'state')
     workers[key] = worker
@@ -104,7 +106,7 @@ end
 -- These registries are scored by expiry. Counting from the same time twice gives how many were added between.
 -- That time moves on only when some have expired, so that an idle queue's memory stays as it is.
 local function read_ended(row, queue, from)
-  local finished, failed = R .. 'finished:' .. queue, R .. 'failed:' .. queue
+  local finished, failed = K.finished(queue), K.failed(queue)
   local function count(key, last) return call('ZCOUNT', key, from, last) end
   row.finished, row.failed = count(finished, '+inf'), count(failed, '+inf')
   row.ended_from, row.finished_next, row.failed_next = from, row.finished, row.failed
@@ -118,16 +120,16 @@ local function read_ended(row, queue, from)
 end
 
 local function read(queue, ended_from)
-  local row = {length = call('LLEN', R .. 'queue:' .. queue), gone = 0, due = 0, scheduled = 0}
-  read_list(row, R .. 'queue:' .. queue)
-  read_scheduled(row, R .. 'scheduled:' .. queue)
+  local row = {length = call('LLEN', K.queue(queue)), gone = 0, due = 0, scheduled = 0}
+  read_list(row, K.queue(queue))
+  read_scheduled(row, K.scheduled(queue))
   read_workers(row, queue)
   read_ended(row, queue, ended_from)
   return row
 end
 
 local rows = {}
-for i = 4, #ARGV, 2 do
+for i = 3, #ARGV, 2 do
   if budget <= 0 then break end
   local fine, row = pcall(read, ARGV[i], tonumber(ARGV[i + 1]))
   if not fine then
@@ -136,4 +138,4 @@ for i = 4, #ARGV, 2 do
   end
   rows[#rows + 1], budget = row, budget - 10
 end
-return cjson.encode({call('EXISTS', R .. 'suspended') == 1, rows})
+return cjson.encode({call('EXISTS', K.suspended) == 1, rows})
