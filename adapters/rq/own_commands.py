@@ -7,7 +7,9 @@ ADVICE = (
     "Read it. Move what it does at start, such as scheduling jobs, to a step of your deploy or to a module in "
     "`preload`. Until then, keep one such worker running."
 )
-_STARTS_A_WORKER = re.compile(rb"django_rq\.management\.commands\b.*rqworker|\bget_worker\(|call_command\(.rqworker")
+_STARTS_A_WORKER = re.compile(
+    rb"django_rq\.management\.commands\b.*rqworker|call_command\(.rqworker|(?s:\b(django_)?rq\b.*\.work\()"
+)
 
 
 def is_worker_command(file: Path) -> bool:

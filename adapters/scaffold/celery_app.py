@@ -53,8 +53,9 @@ def find(project: Path, files: list[Source], named: str | None, commands: list[C
             # One application has several spellings, and development and production give it different brokers.
             found, defaults = connections.setdefault(loaded[0], loaded[1:])
             for options in workers:
-                options.drop("--workdir", "--include")
-                found.add(celery_command.supervisor(options, defaults), options)
+                options.drop("--include")
+                folder = options.working_folder(project, options.text("--workdir") or "")
+                found.add(celery_command.supervisor(options, defaults, folder), options)
             if not found.supervisors:
                 found.supervisors.append(Supervisor(_without_a_command(found.queues, defaults)))
     return [found for found, _ in connections.values()]

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import PurePosixPath
 from typing import Any
 
 from watchbill.adapters.scaffold.draft import sized
@@ -60,7 +62,7 @@ def workers(command: Command) -> Iterator[Options]:
         if not {"worker", "multi"} & set(words):
             continue
         leading = parse(command, words, celery.params, stop=True)
-        unknown = [word for word in leading.rest[:3] if word.startswith("--")]  # the application's own options
+        unknown = list(takewhile(lambda word: word.startswith("-"), leading.rest))  # the application's own options
         action, *rest = leading.rest[len(unknown) :] or [""]
         if action == "worker":
             lines = [rest]
@@ -94,7 +96,11 @@ def _nodes(words: list[str]) -> list[list[str]]:
     return lines
 
 
-def supervisor(options: Options, app: Defaults) -> dict[str, Any]:
+def supervisor(options: Options, app: Defaults, folder: str = ".") -> dict[str, Any]:
+    """`folder` is where the command runs, as seen from the project."""
+    for flag in options.given.keys() & {"--logfile", "--statedb"}:
+        if (path := options.given[flag]) and not path.startswith("$") and folder != ".":
+            options.given[flag] = str(PurePosixPath(folder, path))
     excluded = _listed(options.text("--exclude-queues"))
     queues = [queue for queue in _listed(options.text("--queues")) or app.queues if queue not in excluded]
     pool, solo = _pool(options, app)

@@ -63,6 +63,12 @@ class Options:
         for flag in flags:
             self.given.pop(flag, None)
 
+    def working_folder(self, project: Path, inner: str = "") -> str:
+        folder = local_folder(project, str(PurePosixPath(self.command.folder, inner)))
+        if folder != ".":
+            self.lost.append(f"the working folder {folder} (if jobs open files by relative paths, run init there)")
+        return folder
+
     def location(self, project: Path, *paths: str) -> dict[str, Any]:
         """The connection's keys for where the command finds the project's code and settings."""
         env = self.command.env

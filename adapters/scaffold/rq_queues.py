@@ -55,6 +55,7 @@ def _with_workers(
         names, module = rq_command.queues(options), options.text("--config")
         place = options.location(project, *options.texts("--path"), options.text("--pythonpath") or "")
         url = rq_command.url(options)
+        options.working_folder(project)
         if module:
             listed, in_settings, roots = rq_settings.read(project, sources, module, place["pythonpath"], options)
             names, url, place["pythonpath"] = names or listed, url or in_settings, roots

@@ -134,6 +134,7 @@ def test_a_celery_workers_pool_and_limits_are_carried_over(init):
     ("line", "expected"),
     [
         ("gosu celery celery --app=shop worker -c ${WORKERS:-4}", [("celery", 4)]),
+        ("celery -A shop worker --loglevel=info --concurrency=3 --queues=a", [("a", 3)]),
         ("celery worker -A shop.app --autoscale=8,2 -Q a,b -X b", [("a", 8)]),
         ("python -m celery -A shop worker -P solo -c 9", [("celery", 1)]),
         ("celery -A shop multi start w1 w2 w3 -c 2 -Q:w1 mail -c:1 5 -Q:2-3 a,b", [("mail", 5), ("a,b", 4)]),
@@ -143,6 +144,14 @@ def test_a_celery_workers_pool_and_limits_are_carried_over(init):
 def test_celery_commands(init, line, expected):
     config, _ = init({"shop.py": APP, "web.py": PRODUCER}, line)
     assert (list(config.connections), pools(config)) == (["main"], expected)
+
+
+def test_a_service_in_a_folder_of_its_own_keeps_its_paths(init):
+    compose = "services: {w: {build: ./api, command: celery -A shop.app worker --logfile=logs/w.log}}"
+    config, notes = init({"api/shop.py": APP, "compose.yml": compose})
+    assert config.connections["main"].pythonpath == ("api",)
+    assert config.supervisors["default"].worker_args == ("--logfile=api/logs/w.log",)
+    assert "the working folder api" in notes
 
 
 def test_celerys_own_systemd_recipe(init):
