@@ -50,8 +50,7 @@ def find(project: Path, files: list[Source], named: str | None, commands: list[C
             )
             continue
         if loaded:
-            # One application has several spellings, and development and production give it different brokers.
-            found, defaults = connections.setdefault(loaded[0], loaded[1:])
+            found, defaults = connections.setdefault(_key(*loaded[:2], workers, connections), loaded[1:])
             for options in workers:
                 options.drop("--include")
                 folder = options.working_folder(project, options.text("--workdir") or "")
@@ -59,6 +58,16 @@ def find(project: Path, files: list[Source], named: str | None, commands: list[C
             if not found.supervisors:
                 found.supervisors.append(Supervisor(_without_a_command(found.queues, defaults)))
     return [found for found, _ in connections.values()]
+
+
+def _key(app: object, found: Found, workers: list[Options], others: dict[object, tuple[Found, Defaults]]) -> object:
+    """One application has several spellings, and another deployment may give it another broker."""
+    if app not in others or others[app][0].endpoint == found.endpoint:
+        return app
+    if workers[0].command.deployment in others[app][0].deployments:
+        return app, found.table["url"]
+    workers[0].lost.append("its broker, which is not that of the other commands")
+    return app
 
 
 def _without_a_command(queues: list[str], app: Defaults) -> dict[str, Any]:

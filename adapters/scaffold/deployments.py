@@ -137,7 +137,7 @@ def _yaml(text: str, outer: Command, files: list[Source]) -> Iterator[Command]:
         copies = _count((service.get("deploy") or {}).get("replicas", service.get("scale", 1)))
         build = service.get("build")
         context = build.get("context") if isinstance(build, dict) else build
-        folder = str(service.get("working_dir") or PurePosixPath(outer.where).parent / (context or "."))
+        folder = str(service.get("working_dir") or (PurePosixPath(outer.where).parent / context if context else ""))
         env = _environment(service.get("environment") or service.get("env"))
         deployment = outer.where if "image" not in service or "name" not in service else "containers"
         command = Command(outer.where, str(service.get("name", name)), (), env, folder, copies, deployment)

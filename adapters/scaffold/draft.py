@@ -70,6 +70,10 @@ class Found:
         self.supervisors.append(Supervisor(table, command))
 
     @property
+    def deployments(self) -> set[str]:
+        return {each.command.deployment for each in self.supervisors if each.command}
+
+    @property
     def served(self) -> list[str]:
         return list(dict.fromkeys(queue for each in self.supervisors for queue in each.table["queues"]))
 

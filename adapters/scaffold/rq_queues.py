@@ -83,8 +83,7 @@ def _with_workers(
 
 
 def _starts_elsewhere(found: Found, queues: list[str], options: Options) -> bool:
-    deployments = {each.command.deployment for each in found.supervisors if each.command}
-    return options.command.deployment not in deployments and set(queues) <= set(found.served)
+    return options.command.deployment not in found.deployments and set(queues) <= set(found.served)
 
 
 def _in_django(project: Path, roots: list[str], workers: list[Options]) -> list[Found]:

@@ -19,6 +19,8 @@ _TOKEN = re.compile(
 )
 _VARIABLE = re.compile(rf"\\[$\"\\]|{_BRACED}|\$[A-Za-z_]\w*|\$[@*]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"""<<-?[ ]*["']?(\w+)["']?(?P<rest>.*)(?:\n.*){0,500}?\n\s*\1$""", re.MULTILINE)
+_ARRAY = re.compile(r"\b(\w+)=\(([^()]*)\)")
 _KEYWORDS = {"if", "then", "else", "elif", "do", "while", "until", "{", "!", "exec", "local", "readonly", "declare"}
 _ONLY_MENTION = {"echo", "printf", "grep", "pgrep", "pkill", "killall", "kill", "log", "logger", "alias", "git", "sed"}
 
@@ -80,7 +82,10 @@ def _passed(name: str, value: str) -> str:
 def _statements(script: str) -> Iterator[tuple[list[str], bool]]:
     """The words of each, still quoted, and whether it is put in the background."""
     words: list[str] = []
-    for token in _TOKEN.finditer(re.sub(r"\\\r?\n", "", script) + "\n"):
+    script = _HERE_DOCUMENT.sub(r"\g<rest>", re.sub(r"\\\r?\n", "", script))
+    # An array is read as text that is split again where it is used.
+    script = _ARRAY.sub(lambda found: f'{found[1]}="{" ".join(found[2].replace(chr(34), "").split())}"', script)
+    for token in _TOKEN.finditer(re.sub(r'"?\$\{(\w+)\[[@*]\]\}"?', r"${\1}", script) + "\n"):
         if token["word"]:
             words.append(token["word"])
         elif token["end"] and words:

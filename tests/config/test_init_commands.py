@@ -71,6 +71,7 @@ FOO=1 exec poetry run python -m rq.cli worker-pool \\
         {"compose.yaml": COMPOSE},
         {"docker-compose.yml": "services: {w: {entrypoint: [rq], command: [worker, high, low], scale: 3}}"},
         {"bin/worker": SCRIPT},
+        {"w.sh": 'cat <<END\nIt\'s not rq worker x\nEND\nARGS=(-n 3\n  "high" low)\nrq worker-pool "${ARGS[@]}"'},
         {"w.service": '[Service]\nEnvironment="Q=high low" N=3\nExecStart=/srv/bin/rq worker-pool \\\n -n ${N} $Q'},
         {"etc/w.conf": "[program:w]\ncommand=/srv/bin/rq worker -n w%(process_num)02d\n  high low ; all\nnumprocs=3"},
         {"s.conf": "[program:w]\ncommand=/srv/app/run.sh\nnumprocs=3", "run.sh": "exec rq worker high low"},
@@ -152,6 +153,11 @@ def test_a_service_in_a_folder_of_its_own_keeps_its_paths(init):
     assert config.connections["main"].pythonpath == ("api",)
     assert config.supervisors["default"].worker_args == ("--logfile=api/logs/w.log",)
     assert "the working folder api" in notes
+
+
+def test_a_worker_on_another_broker_gets_a_connection_of_its_own(init):
+    config, _ = init({"shop.py": APP, "Procfile": "a: celery -A shop worker\nb: celery -A shop -b redis://o worker"})
+    assert [each.url for each in config.connections.values()] == [None, "redis://o"]
 
 
 def test_celerys_own_systemd_recipe(init):
