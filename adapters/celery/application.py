@@ -1,12 +1,11 @@
 """Importing a Celery application and reading its broker settings."""
 
 import importlib
-import os
+import logging
 import pkgutil
 import sys
 from dataclasses import replace
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from watchbill.adapters import django_project
 from watchbill.adapters.celery.broker import CeleryBroker
@@ -18,6 +17,8 @@ from watchbill.core.config import Config
 from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+
+log = logging.getLogger("watchbill.config")
 
 _made: dict[Any, Any] = {}  # by factory, so that each is called once in a process
 
@@ -47,7 +48,6 @@ def broker_of(app: Any, connection: str, endpoint: Endpoint | None = None) -> Ce
         connection,
         endpoint or endpoint_of(app),
         queues=declared_queues(app),
-        zone=app.timezone,
         acks_late=late,
         acks_otherwise=frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
         remote_control=bool(app.conf.worker_enable_remote_control),
@@ -58,13 +58,17 @@ def broker_of(app: Any, connection: str, endpoint: Endpoint | None = None) -> Ce
 def resolve_broker(config: Config, connection: str) -> CeleryBroker:
     """What the connection's table says wins over what the application says."""
     settings = config.connections[connection]
+    if settings.timezone:
+        log.warning(
+            "%s: timezone has no effect, since Celery takes an ETA without one for UTC", where(config, connection)
+        )
     if settings.app:
         # A process that has the app already may be half-way through importing its tasks.
         ours = settings.app.partition(":")[0] not in sys.modules
         app = _import_app(config, connection)
+        if ours:
+            _import_tasks_to_watch(app, settings.app)
         with users_code(f"the settings of {settings.app}"):
-            if ours and _tasks_may_ack_late(config, app):
-                app.loader.import_default_modules()
             app.finalize()
             try:
                 broker = broker_of(app, connection, Endpoint.from_url(settings.url) if settings.url else None)
@@ -75,21 +79,16 @@ def resolve_broker(config: Config, connection: str) -> CeleryBroker:
     return replace(
         _laid_out(broker, _transport_options(settings)),
         queues=tuple(dict.fromkeys([*broker.queues, *settings.queues])),
-        zone=ZoneInfo(settings.timezone) if settings.timezone else broker.zone,
     )
 
 
-def _tasks_may_ack_late(config: Config, app: Any) -> bool:
-    """A late-acked job that runs looks like one that waits, so a watcher must know which tasks ack late.
-
-    That is the one reason to import task modules, which can take seconds; their text says whether it applies.
-    """
-    stems = [module.replace(".", "/") for module in app.loader.default_modules]
-    stems += ["tasks", "[!.]*/tasks", "[!.]*/*/tasks"]  # where autodiscovery looks
-    patterns = [stem + ending for stem in stems for ending in (".py", "/*.py")]
-    roots = [root for root in source_folders(config) if root != root.parent]  # never the whole machine
-    files = (file for root in roots for pattern in patterns for file in root.glob(pattern))
-    return any(os.access(file, os.R_OK) and file.is_file() and b"acks_late" in file.read_bytes() for file in files)
+def _import_tasks_to_watch(app: Any, name: str) -> None:
+    """A late-acked job that runs looks like one that waits, so a watcher must know which tasks ack late."""
+    try:
+        with users_code(f"the tasks of {name}"):
+            app.loader.import_default_modules()
+    except ConfigError as error:
+        log.warning("A running acks_late job may be counted as waiting. %s", error)
 
 
 def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:

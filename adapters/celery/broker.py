@@ -1,7 +1,6 @@
 """Where and how a Celery application keeps its queues."""
 
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from redis import Redis
@@ -27,7 +26,6 @@ class CeleryBroker:
     priority_steps: tuple[int, ...] = (0, 3, 6, 9)
     unacked_key: str = "unacked"
     unacked_index_key: str = "unacked_index"
-    zone: tzinfo = UTC  # of an ETA that names none
     acks_late: bool = False  # task_acks_late
     acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
     remote_control: bool = True  # worker_enable_remote_control
@@ -57,7 +55,7 @@ class CeleryBroker:
         return CeleryReader(self, redis, namespace)
 
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
-        return messages.describe(item, self.zone)
+        return messages.describe(item)
 
     def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
         return messages.payload(item)

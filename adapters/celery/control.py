@@ -4,26 +4,41 @@ Before each command the node's picture of running tasks is rebuilt from the pool
 """
 
 import contextlib
+import logging
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from celery.backends.redis import RedisBackend
 from celery.worker import state
 from celery.worker.control import Panel, nok, ok
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from watchbill.adapters.celery.inline import Inline
-from watchbill.adapters.celery.revoking import remember_revocations
+from watchbill.adapters.celery.revoking import learn_from_neighbours, remember_revocations
 from watchbill.adapters.celery.scheduled import Scheduled
 from watchbill.core.ledger import Holds
 from watchbill.core.supervisor.companion import Link
 
+log = logging.getLogger("watchbill.pool")
+
 _NEED_NO_TASKS = {"ping", "heartbeat", "enable_events", "disable_events", "registered", "conf", "active_queues"}
-_ELSEWHERE = {
+REFUSED_COMMANDS = {
     "`watchbill scale`": ("pool_grow", "pool_shrink", "autoscale"),
     "`watchbill reload`": ("pool_restart", "add_consumer"),
     "`watchbill pause`": ("cancel_consumer",),
 }
+
+
+def _refuse(command: str, advice: str, panel: Any, **_: Any) -> Any:
+    """Logged too, since most callers ask for no reply."""
+    log.warning("Refused Celery's %s command; use %s", command, advice)
+    return nok(f"Watchbill runs this worker; use {advice}")
+
+
+class Reconnected:
+    """Tells workers that their own connections for events may lead to a primary that has been replaced."""
 
 
 class Switches(NamedTuple):
@@ -41,9 +56,9 @@ class Control:
         self._switches: Switches | None = None
 
     def serve(self) -> None:
-        for advice, names in _ELSEWHERE.items():
+        for advice, names in REFUSED_COMMANDS.items():
             for name in names:
-                Panel.data[name] = lambda *_, _advice=advice, **__: nok(f"Watchbill runs this worker; use {_advice}")
+                Panel.data[name] = partial(_refuse, name, advice)
         Panel.data["shutdown"] = self._shutdown
         scheduled = Scheduled(self._inline, self._holds, self._queues)
         Panel.data["scheduled"] = Panel.data["dump_schedule"] = scheduled.listing
@@ -55,7 +70,17 @@ class Control:
         self._node.timer.call_repeatedly(60, self._restore_abandoned)
         self._node.timer.call_repeatedly(2, self._count)
         self._node.set_process_status = lambda _: None  # or Celery renames the process
+        self._node.consumer.on_listening = self._listening
         self._node.start()
+
+    def _listening(self) -> None:
+        if self._node.consumer.restart_count:
+            self._link.pass_on(Reconnected())
+            if isinstance(backend := self._node.app.backend, RedisBackend):
+                backend.client.connection_pool.disconnect()
+        if self._node.mingles:  # again, for what was revoked while nobody here listened
+            with contextlib.suppress(RedisError, OperationalError):
+                learn_from_neighbours(self._node.app, self._node.hostname, self._holds)
 
     def _answer(self, name: str, stock: Any, panel: Any, **arguments: Any) -> Any:
         if name not in _NEED_NO_TASKS:

@@ -4,6 +4,7 @@ This is the only place that leans on how those three are called. tests/framework
 """
 
 import base64
+import contextlib
 import json
 import os
 import time
@@ -14,32 +15,51 @@ from typing import Any
 
 from billiard.einfo import ExceptionInfo, ExceptionWithTraceback
 from celery.app import trace as tracing
-from celery.exceptions import NotRegistered, Reject
+from celery.exceptions import InvalidTaskError, NotRegistered, Reject
 from celery.utils.imports import symbol_by_name
-from celery.worker import state
+from celery.utils.time import maybe_iso8601, maybe_make_aware
 from celery.worker.request import create_request_cls
 from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
 from kombu.serialization import prepare_accept_content
 from kombu.transport.virtual import Message
 
-
-class _Channel:
-    @staticmethod
-    def decode_body(body: Any, encoding: str | None) -> Any:
-        return base64.b64decode(body) if encoding == "base64" else body
+from watchbill.adapters.celery.messages import enqueued_at
+from watchbill.core.job import JobInfo, clean_name
 
 
 @dataclass
 class Delivery:
-    """One message, and what Celery's code decided about it."""
+    """One message, and what Celery's code decided about it. It passes for the message's channel."""
 
-    message: Any
-    task: Any
-    payload: Any  # the decoded body of protocol 1, else None
+    message: Any = None
+    task: Any = None
+    payload: Any = None  # the decoded body of protocol 1, else None
     requests: list[Any] = field(default_factory=list)
     acknowledged: bool = False
     requeue: bool = False
     error: BaseException | None = None
+    no_ack_consumers = None
+
+    @staticmethod
+    def decode_body(body: Any, encoding: str | None) -> Any:
+        return base64.b64decode(body) if encoding == "base64" else body
+
+    def basic_ack(self, tag: str, multiple: bool = False) -> None:
+        self.ack()
+
+    def basic_reject(self, tag: str, requeue: bool = False) -> None:
+        self.requeue = requeue
+
+    def describe(self) -> JobInfo:
+        """As Celery reads the message, in any protocol and serializer. Raises if it cannot."""
+        headers, body = self.message.headers, self.message.payload
+        fields = {**body, **headers} if isinstance(body, dict) else headers
+        due, retries = None, 0
+        with contextlib.suppress(AttributeError, TypeError, ValueError, OverflowError):  # its Request will refuse it
+            due = maybe_make_aware(maybe_iso8601(fields["eta"])).timestamp() if fields.get("eta") else None
+        with contextlib.suppress(TypeError, ValueError):
+            retries = int(fields.get("retries") or 0)
+        return JobInfo(clean_name(fields["id"]), clean_name(fields["task"]), enqueued_at(headers), due, retries)
 
     def ack(self, *_: Any) -> None:
         self.acknowledged = True
@@ -57,29 +77,37 @@ class Inline:
     body_can_be_buffer = False
     _limit_task = _limit_post_eta = None
 
-    def __init__(self, app: Any, hostname: str) -> None:
-        self.app, self.hostname, self.pool = app, hostname, self
-        self.controller = SimpleNamespace(state=state)
+    def __init__(self, node: Any) -> None:
+        self.app, self.hostname, self.controller, self.pool = node.app, node.hostname, node, self
         self.qos = SimpleNamespace(increment_eventually=lambda *_: None)
         # A job with an ETA reaches a worker only once it is due.
         self.timer = SimpleNamespace(call_at=lambda eta, call, args, **_: call(*args))
         self.event_dispatcher: Any = None
-        self._accept = prepare_accept_content(app.conf.accept_content)
+        self._accept = prepare_accept_content(node.app.conf.accept_content)
         self._strategies: dict[str, Callable[..., Any]] = {}
 
     def forget_strategies(self) -> None:
         """They copy the event switch and the time limits when they are built."""
         self._strategies = {}
 
-    def open(self, item: bytes) -> Delivery:
-        """Raises NotRegistered for an unknown task, and anything else for a message that cannot be decoded."""
-        message = Message(json.loads(item), channel=_Channel)
+    def open(self, item: bytes, delivery: Delivery | None = None) -> Delivery:
+        """Raises NotRegistered for an unknown task, and anything else for a message that cannot be decoded.
+
+        A `delivery` that is given keeps as much as could be read.
+        """
+        delivery = delivery or Delivery()
+        message = delivery.message = Message(json.loads(item), channel=delivery)
         message.accept = self._accept
-        payload = None if "task" in message.headers else message.decode()
-        name = (payload or message.headers)["task"]
+        if "task" not in message.headers:
+            delivery.payload = message.decode()
+        try:
+            name = (delivery.payload or message.headers)["task"]
+        except (TypeError, KeyError):
+            raise InvalidTaskError("The message names no task") from None
         if name not in self.app.tasks:
             raise NotRegistered(name)
-        return Delivery(message, self.app.tasks[name], payload)
+        delivery.task = self.app.tasks[name]
+        return delivery
 
     def receive(self, delivery: Delivery) -> Any:
         """Log, signal and announce the task as a worker does. Returns its Request, or None if it has expired."""
@@ -88,7 +116,6 @@ class Inline:
             # Looked up now, since Sentry replaces it, and is often set up in a start-up signal.
             task.__trace__ = tracing.build_tracer(task.name, task, self.app.loader, self.hostname, app=self.app)
             self._strategies[task.name] = task.start_strategy(self.app, self)
-        delivery.message.delivery = delivery
         self._strategies[task.name](delivery.message, delivery.payload, delivery.ack, delivery.reject, ())
         return delivery.requests.pop() if delivery.requests else None
 
@@ -116,18 +143,22 @@ class Inline:
         )
 
     def on_task_request(self, request: Any) -> None:
-        request.message.delivery.requests.append(request)
+        request.message.channel.requests.append(request)
 
     apply_eta_task = on_task_request
 
     def apply_async(
         self, trace: Any, args: Any, accept_callback: Any, callback: Any, error_callback: Any, **_: Any
     ) -> None:
-        delivery = accept_callback.__self__.message.delivery
+        delivery = accept_callback.__self__.message.channel
         accept_callback(os.getpid(), time.monotonic())
         try:
             failed, value, _runtime = answer = trace(*args)
-        except Reject as error:
+        except BaseException as error:
+            # Only these end a prefork process. A thread or a greenlet is also stopped by others.
+            ends = isinstance(error, SystemExit | KeyboardInterrupt) or self.controller.pool_cls != "prefork"
+            if ends and not isinstance(error, Reject):
+                raise
             delivery.error = error
             error_callback(ExceptionInfo())
             return

@@ -8,7 +8,7 @@ from typing import Any
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
-from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, REVIVED
+from watchbill.adapters.celery.messages import DISPATCHED_AT, ENQUEUED_AT, POLLING, REVIVED
 from watchbill.adapters.celery.results import ResultSerializer
 from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.celery.stamps import polling
@@ -16,7 +16,7 @@ from watchbill.adapters.results import codec
 from watchbill.core.alarm import Alarm, signal_alarm
 from watchbill.core.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.custody import Custody
-from watchbill.core.job import Outcome
+from watchbill.core.job import Outcome, Rerun
 from watchbill.core.ledger import Failure
 from watchbill.core.policies.verdicts import Duplicate, Ending, ending_of
 from watchbill.core.services import Services
@@ -31,18 +31,21 @@ def _sets_itself(task: Any, setting: str) -> bool:
 
 class TaskRun:
     def __init__(self, services: Services, custody: Custody, task: Any, headers: Any, args: Any, kwargs: Any) -> None:
-        dispatched_at = headers.get(DISPATCHED_AT)
+        # Protocol 1 has the message's headers one level down.
+        ours = headers if headers.get(ENQUEUED_AT) else headers.get("headers") or {}
+        dispatched_at, self._revived = ours.get(DISPATCHED_AT), ours.get(REVIVED)
         self.task = task
         self.attempt = Attempt(
             *(services, custody, task.run, args, kwargs),
             dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
-            charged=custody.info.retries > 0 and not headers.get(POLLING),
+            charged=custody.info.retries > 0 and not ours.get(POLLING),
             # A chord's body has its header's group id, but no place in it.
             group=None if headers.get("group_index") is None else headers.get("group"),
         )
         self.policy = self.attempt.policy
         self.soft_limit: float | None = None
         self.alarm: Alarm = signal_alarm
+        self.soft_error: Callable[[], BaseException] = SoftTimeLimitExceeded
         self.entered = self.retried = False
         self.failure: Failure | None = None
         self._gave_up = False
@@ -59,16 +62,21 @@ class TaskRun:
         return self.policy.tries if own is None else int(own) + 1
 
     @property
-    def repeatable(self) -> bool:
-        declared = any(
-            getattr(self.task, name, None) for name in ("acks_late", "autoretry_for", "retry_on_worker_lost")
-        )
-        return declared or (self.tries or 1) > 1
+    def rerun(self) -> Rerun:
+        """Celery redelivers a late-acked task whose worker is gone, and fails one whose process it sees die."""
+        task = self.task
+        if (self.tries or (self.policy.tries if task.max_retries != 0 else 1) or 1) > 1:
+            return "any_crash"
+        if not task.acks_late:
+            return "never"
+        # Celery's own retry comes first, and is sent when the loss is recorded.
+        requeues = task.reject_on_worker_lost and not getattr(task, "retry_on_worker_lost", False)
+        return "any_crash" if requeues else "host_lost"
 
     def call(self, body: Callable[[], Any]) -> Any:
         self.entered = True
         request, verdict = self.task.request, self.attempt.verdict
-        if isinstance(verdict, Duplicate) and verdict.same_job and not request.get(REVIVED):
+        if isinstance(verdict, Duplicate) and verdict.same_job and not self._revived:
             # This very message has been run before, and that run sent whatever follows it.
             request.chain = request.callbacks = request.chord = None
         continues = bool(request.chain or request.callbacks or request.chord)
@@ -147,7 +155,7 @@ class TaskRun:
     def _timed(self, body: Callable[[], Any]) -> Any:
         with self._clock:
             if self.soft_limit:
-                self._clock.enter_context(self.alarm(self.soft_limit, SoftTimeLimitExceeded))
+                self._clock.enter_context(self.alarm(self.soft_limit, self.soft_error))
             return body()
 
     def _ending(self, result: Any, error: BaseException | None) -> Ending:

@@ -13,11 +13,14 @@ class Limits(NamedTuple):
 
 def time_limits(request: Any, policy: Policy, node: Any, grace: float) -> Limits:
     """The job's policy beats the call's and the task's own limits, those the supervisor's, and that the app's."""
+    task, conf = request.task, request.app.conf
     hard, soft = request.time_limits
-    hard, soft = hard or request.task.time_limit, soft or request.task.soft_time_limit
-    if policy.timeout and ("timeout" in policy.own or not (hard or soft)):
+    hard, soft = hard or task.time_limit, soft or task.soft_time_limit
+    # Celery copies the app's limits to each task and each message, so those values count as unset.
+    own_hard, own_soft = hard and hard != conf.task_time_limit, soft and soft != conf.task_soft_time_limit
+    if policy.timeout and ("timeout" in policy.own or not (own_hard or own_soft)):
         return Limits(policy.timeout, policy.timeout + grace, policy.timeout)
-    if policy.timeout and not hard:
+    if policy.timeout and not own_hard:
         return Limits(soft, max(soft, policy.timeout) + grace, soft)
     hard, soft = hard or node.time_limit, soft or node.soft_time_limit
     return Limits(soft, hard, hard or 0)

@@ -1,10 +1,16 @@
-"""Reading kombu's envelope and Celery's headers, without either library."""
+"""Reading kombu's envelope and Celery's headers, without either library.
+
+This is a shortcut, for what it fully recognises. A worker has Celery decode each message, and goes by that.
+"""
 
 import base64
+import contextlib
 import hashlib
 import json
 import math
+import re
 import time
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,68 +22,124 @@ DISPATCHED_AT = "watchbill_dispatched_at"
 POLLING = "watchbill_polling"  # true on a retry that follows no exception
 REVIVED = "watchbill_revived"  # true on a failed job that a person has retried
 
-_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError)
+_LONGEST_RAW = 2**16
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
+_BODY_FIRST = re.compile(rb'\{\s*"body":\s*"')
+_PUNCTUATION = re.compile(r"""[][(){}'",:\\\s]""")
+# Celery cuts its own argsrepr at 1,024 characters and 3 levels.
+_REPR_LENGTH, _REPR_LEVELS = 1000, 3
 
 
-def body_of(envelope: dict[str, Any]) -> Any:
-    """The decoded body if it is plain JSON. Any other is None: decoding it could run code."""
-    if envelope["content-type"] != "application/json" or envelope["headers"].get("compression"):
-        return None
-    return json.loads(base64.b64decode(envelope["body"]))
-
-
-def _time(value: object) -> float | None:
+def enqueued_at(headers: Mapping[str, Any]) -> float | None:
+    value = headers.get(ENQUEUED_AT)
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
 
-def _eta(text: str | None, zone: Any) -> float | None:
-    if not text:
-        return None
-    moment = datetime.fromisoformat(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+def headers_of(item: bytes) -> Any:
+    """Raises ValueError or KeyError for what is not a message."""
+    return _without_body(item)["headers"]
 
 
-def describe_envelope(envelope: dict[str, Any], zone: Any = UTC) -> JobInfo:
-    """Raises on an envelope that is not Celery's."""
-    headers = envelope["headers"]
-    # Protocol 1 has these fields in the body.
-    fields = headers if "task" in headers else body_of(envelope) or {"id": envelope["properties"]["correlation_id"]}
-    return JobInfo(
-        id=clean_name(fields["id"]),
-        name=clean_name(fields.get("task", UNKNOWN_JOB)),
-        enqueued_at=_time(headers.get(ENQUEUED_AT)),
-        due=_eta(fields.get("eta"), zone),
-        retries=int(fields.get("retries") or 0),
-    )
-
-
-def describe(item: bytes, zone: Any = UTC) -> JobInfo:
+def describe(item: bytes) -> JobInfo:
+    """Of protocol 2, the message's start and its end, joined, are enough."""
     try:
-        return describe_envelope(json.loads(item), zone)
+        envelope = _without_body(item)
+        headers = envelope.get("headers") or {}
+        fields = headers if "task" in headers and "id" in headers else {**_protocol_1(item, envelope), **headers}
+        info = JobInfo(
+            id=clean_name(fields["id"] if "id" in fields else envelope["properties"]["correlation_id"]),
+            name=clean_name(fields.get("task", UNKNOWN_JOB)),
+            enqueued_at=enqueued_at(headers),
+        )
     except _MALFORMED:
         return JobInfo(f"unreadable-{hashlib.sha256(item).hexdigest()[:16]}", UNKNOWN_JOB)
+    with contextlib.suppress(*_MALFORMED):
+        info = info._replace(retries=int(fields.get("retries") or 0))
+    if fields.get("eta"):
+        with contextlib.suppress(*_MALFORMED):
+            moment = datetime.fromisoformat(fields["eta"])
+            # Whatever `timezone` and `enable_utc` say, Celery takes a time without a zone for UTC.
+            info = info._replace(due=(moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
+    return info
 
 
 def payload(item: bytes) -> dict[str, Any]:
+    """Of a message whose body has been cut, it shows what the headers say."""
     try:
-        envelope = json.loads(item)
-        body = body_of(envelope)
+        envelope = _without_body(item)
+        headers = envelope.get("headers") or {}
+        body = _json_body(item, envelope)
         if body is None:
-            shown = {name: envelope["headers"].get(f"{name}repr") for name in ("args", "kwargs")}
-            return {**shown, "encoding": envelope["content-type"]}
-        args, kwargs = (body["args"], body["kwargs"]) if isinstance(body, dict) else body[:2]
+            shown = {name: headers.get(f"{name}repr") for name in ("args", "kwargs")}
+            cut = {"truncated": True} if _is_json(envelope) else {}
+            return {**shown, "encoding": envelope["content-type"], **cut}
+        if isinstance(body, dict):
+            headers, body = {**body, **headers}, (body.get("args", []), body.get("kwargs", {}))
+        return {"args": _shown(body[0], headers.get("argsrepr")), "kwargs": _shown(body[1], headers.get("kwargsrepr"))}
     except _MALFORMED:
-        return {"raw": item.decode(errors="backslashreplace")}
-    return {"args": args, "kwargs": kwargs}
+        return {"raw": item[:_LONGEST_RAW].decode(errors="backslashreplace")}
 
 
 def afresh(item: bytes) -> bytes:
     try:
         envelope = json.loads(item)
-        headers = envelope["headers"]
-        headers.update({ENQUEUED_AT: time.time(), REVIVED: True})
+        headers = envelope["headers"] = {**(envelope.get("headers") or {}), ENQUEUED_AT: time.time(), REVIVED: True}
+        reset = {"retries": 0, "eta": None, "expires": None}
+        if "task" in headers:
+            headers.update(reset)
+        elif fields := _protocol_1(item, envelope):
+            body = json.dumps(fields | reset)
+            envelope["body"] = base64.b64encode(body.encode()).decode() if _is_base64(envelope) else body
     except _MALFORMED:
         return item
-    if "task" in headers:
-        headers.update(retries=0, eta=None, expires=None)
     return json.dumps(envelope).encode()
+
+
+def _without_body(item: bytes) -> Any:
+    """kombu writes the body first, and base64 has no quotes, so a large one is skipped without being parsed."""
+    if (start := _BODY_FIRST.match(item)) and (end := item.find(b'"', start.end())) > 0 and item[end - 1] != ord("\\"):
+        item = item[: start.end()] + item[end:]
+    return json.loads(item)
+
+
+def _is_base64(envelope: dict[str, Any]) -> bool:
+    return bool(envelope["properties"].get("body_encoding") == "base64")
+
+
+def _is_json(envelope: dict[str, Any]) -> bool:
+    compressed = (envelope.get("headers") or {}).get("compression")
+    return envelope.get("content-type") == "application/json" and not compressed
+
+
+def _json_body(item: bytes, envelope: dict[str, Any]) -> Any:
+    """None unless it is whole and plain JSON: decoding any other could run code."""
+    if _is_json(envelope):
+        with contextlib.suppress(*_MALFORMED):
+            body = json.loads(item)["body"]
+            return json.loads(base64.b64decode(body) if _is_base64(envelope) else body)
+    return None
+
+
+def _protocol_1(item: bytes, envelope: dict[str, Any]) -> dict[str, Any]:
+    body = _json_body(item, envelope)
+    return body if isinstance(body, dict) else {}
+
+
+def _shown(values: Any, text: object) -> Any:
+    """The values if `text` is only Celery's rendering of them. Otherwise the caller wrote it, to be shown instead."""
+    if not isinstance(text, str):
+        return values
+    written, whole = (_PUNCTUATION.sub("", each) for each in (text, "".join(_words(values, _REPR_LEVELS))))
+    was_cut = len(text) >= _REPR_LENGTH and written.endswith("...")
+    return values if written == whole or (was_cut and whole.startswith(written.rstrip("."))) else text
+
+
+def _words(value: Any, levels: int) -> Iterator[str]:
+    if not isinstance(value, list | dict):
+        yield str(value)
+    elif not levels:
+        yield "..."
+    else:
+        for part in value if isinstance(value, list) else (part for pair in value.items() for part in pair):
+            yield from _words(part, levels - 1)

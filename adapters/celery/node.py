@@ -4,23 +4,23 @@ run before any fork, and started in the companion, where it answers `celery insp
 
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
-import click
-from celery.bin.base import CLIContext
-from celery.bin.worker import worker as worker_command
 from celery.concurrency.base import BasePool
 from celery.utils.imports import symbol_by_name
-from celery.utils.nodenames import default_nodename, gethostname, host_format
-from kombu.common import Broadcast
+from celery.utils.nodenames import default_nodename, gethostname, host_format, node_format
+from kombu.transport.redis import Channel
+from redis import ReadOnlyError
 
+from watchbill.adapters.celery.settings import read_options
 from watchbill.adapters.importing import users_code
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 
 log = logging.getLogger("watchbill.pool")
 
-_REFUSED = ("detach", "exclude_queues", "uid", "gid", "umask", "purge", "pidfile")
+PROBE_EVERY = 2
 
 
 class RemotePool(BasePool):
@@ -32,61 +32,76 @@ class RemotePool(BasePool):
         return {**super()._get_info(), "processes": self.pids}
 
 
-def _options(app: Any, supervisor: str, words: tuple[str, ...]) -> dict[str, Any]:
-    """`worker_args`, read by Celery's own parser."""
-    if not words:
-        return {}
-    worker_command.params.extend(app.user_options["worker"])
-    try:
-        context = worker_command.make_context("worker", list(words), obj=CLIContext(app, no_color=True, workdir=None))
-    except click.ClickException as error:
-        raise ConfigError(f"[supervisors.{supervisor}] worker_args: {error.format_message()}") from None
-    given = {
-        name for name in context.params if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-    }
-    if "beat" in given:
-        raise ConfigError(
-            f"[supervisors.{supervisor}] worker_args: --beat would send each job twice during a reload, and once for "
-            "every host. Run `celery beat` by itself."
-        )
-    if unusable := [*(f"--{name.replace('_', '-')}" for name in _REFUSED if name in given), *context.args]:
-        raise ConfigError(f"[supervisors.{supervisor}] worker_args: {unusable[0]} cannot be used under a supervisor.")
-    return {name: context.params[name] for name in given}
+class Listening:
+    """Mixed into the application's consumer, which then declares the queues and leaves their jobs to the pool."""
+
+    app: Any
+    connection: Any
+    connection_errors: tuple[type[BaseException], ...]
+    qos: Any
+    timer: Any
+    on_listening: Callable[[], None]  # each time that remote control has connected
+
+    def start(self) -> None:
+        self.connection_errors = (*self.connection_errors, ReadOnlyError)
+        self.app.control.mailbox.producer_pool = None  # replies then use a connection that is opened anew with the rest
+        self.timer.call_repeatedly(PROBE_EVERY, self._probe_soon)
+        super().start()  # type: ignore[misc]
+
+    def open_queues(self, consumer: Any) -> None:
+        self.task_consumer = consumer
+        consumer.consume = lambda **_: None
+
+    def loop_args(self) -> Any:
+        self.open_queues(self.task_consumer)
+        self.qos.callback = self._probe
+        self._probe()
+        self.timer.call_after(0, self.on_listening)
+        return super().loop_args()  # type: ignore[misc]
+
+    def _probe_soon(self) -> None:
+        """An error must be raised in Celery's loop for it to reconnect. Both loops call `qos` when it has changed."""
+        if self.qos:
+            self.qos.prev = None
+
+    def _probe(self, **_: Any) -> None:
+        """A primary that became a replica keeps its subscribers, and only a write finds that out."""
+        if isinstance(channel := self.connection.default_channel, Channel):
+            with channel.conn_or_acquire() as client:
+                client.srem(channel.keyprefix_queue % self.app.control.mailbox.exchange.name, "")
 
 
 def build_node(app: Any, supervisor: str, settings: SupervisorSettings) -> Any:
-    for name in settings.queues:
-        if isinstance(app.amqp.queues.get(name), Broadcast):
-            raise ConfigError(
-                f"[supervisors.{supervisor}]: {name} is a broadcast queue; serve it with `celery worker`."
-            )
-    if app.conf.worker_direct:
-        log.warning(
-            "%s: worker_direct is on, but a supervisor has no queue of its own to take such jobs from", supervisor
-        )
-    options = _options(app, supervisor, settings.worker_args)
-    if settings.pool == "threads" and {"time_limit", "soft_time_limit"} & set(options):
+    options = read_options(app, supervisor, settings.worker_args)
+    if settings.pool == "threads" and (options["time_limit"] or options["soft_time_limit"]):
         raise ConfigError(f'[supervisors.{supervisor}] worker_args: a time limit cannot work with pool = "threads".')
-    # With the pid, since the old pool and the new one both answer during a reload.
-    hostname = options.pop("hostname", None) or f"watchbill-{supervisor}-{os.getpid()}@{gethostname()}"
-    app.conf.update(broker_connection_max_retries=None, broker_connection_retry_on_startup=True)
-    with users_code("the Celery worker's start-up hooks"):
-
-        class Listener(symbol_by_name(app.conf.worker_consumer)):  # type: ignore[misc]
-            def loop_args(self) -> Any:
-                self.task_consumer.consume = lambda **_: None  # it declares the queues; the pool claims from them
-                return super().loop_args()
-
-        node = app.Worker(
-            **{"without_gossip": True, "without_mingle": True, "redirect_stdouts": False, **options},
-            hostname=host_format(default_nodename(hostname)),
-            queues=list(settings.queues),
-            concurrency=settings.max_processes,
-            pool_cls=RemotePool,
-            consumer_cls=Listener,
-            quiet=True,
-            watchbill_supervised=True,
+    if app.conf.worker_direct and not options["hostname"]:
+        log.warning(
+            "%s: worker_direct is on, but this node's name, and so its queue, changes at each start. "
+            "Give it a lasting one with --hostname in worker_args",
+            supervisor,
         )
+    # With the pid, since the old pool and the new one both answer during a reload.
+    hostname = options["hostname"] or f"watchbill-{supervisor}-{os.getpid()}@{gethostname()}"
+    hostname = host_format(default_nodename(hostname))
+    app.conf.update(
+        broker_connection_retry=True, broker_connection_max_retries=None, broker_connection_retry_on_startup=True
+    )
+    options |= {
+        "hostname": hostname,
+        "statedb": node_format(options["statedb"], hostname),
+        "queues": list(settings.queues),
+        "concurrency": settings.max_processes if "max_processes" in settings.model_fields_set else None,
+        # Gossip reads every worker's events, and only the application's own steps could want them.
+        "without_gossip": options["without_gossip"] or not app.steps["consumer"],
+    }
+    mingles, options["without_mingle"] = not options["without_mingle"], True  # Celery's step is too late for a pool
+    with users_code("the Celery worker's start-up hooks"):
+        consumer = type("Consumer", (Listening, symbol_by_name(app.conf.worker_consumer)), {})
+        node = app.Worker(**options, pool_cls=RemotePool, consumer_cls=consumer, quiet=True, watchbill_supervised=True)
+    node.mingles = mingles and app.conf.worker_enable_remote_control
     node._isatty = True  # or on SIGHUP Celery replaces the process with a new run of its command line
     node.pool_cls = settings.pool  # Celery's Django support goes by this name
+    if node._persistence:
+        node._persistence.close()  # it has been read, and its lock would keep a reload's pool from starting
     return node

@@ -18,19 +18,20 @@ from redis import RedisError
 
 from watchbill.adapters.celery.application import broker_of
 from watchbill.adapters.celery.job import TaskRun, current_job
-from watchbill.adapters.celery.messages import describe_envelope
+from watchbill.adapters.celery.messages import enqueued_at
 from watchbill.adapters.celery.revoking import remember_revocations
 from watchbill.adapters.celery.wrapping import wrap
 from watchbill.adapters.load import tasks as load_tasks
 from watchbill.adapters.own import own_services, report_problems
 from watchbill.core.custody import OwnCustody
 from watchbill.core.heartbeat import beat, start_heartbeat
-from watchbill.core.job import JobRun
+from watchbill.core.job import JobInfo, JobRun, clean_name
 from watchbill.core.ledger import Failure, Holds
 from watchbill.core.releaser import Releaser
 
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
 _ENVELOPE = "watchbill_envelope"
+_INFO = "watchbill_info"
 _TOKEN = "watchbill_token"
 _WAS_HELD = "watchbill_held"
 
@@ -80,15 +81,17 @@ class OwnHooks:
 
     def _received(self, request: Any, **_: Any) -> None:
         self._requests.add(request)
-        ours = {_ENVELOPE: request.message._raw, _TOKEN: uuid.uuid4().hex}
+        due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
+        info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(request.message.headers), due, retries)
+        ours = {_ENVELOPE: request.message._raw, _INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
         request.request_dict["properties"] = {**request.message.properties, **ours}
         if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:
             # We raise in the job when it is due. The pool kills one that does not listen.
             request.time_limits = (timeout + TIMEOUT_GRACE,) * 2
 
-    def _custody(self, ours: dict[str, Any], name: str) -> OwnCustody:
+    def _custody(self, ours: dict[str, Any]) -> OwnCustody:
         envelope, token = ours[_ENVELOPE], ours[_TOKEN]
-        properties, info = envelope["properties"], describe_envelope(envelope, self._broker.zone)._replace(name=name)
+        properties, info = envelope["properties"], JobInfo(*ours[_INFO])
         queue = self._queue(properties["delivery_info"])
         step = max(0, bisect(self._broker.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
 
@@ -113,7 +116,7 @@ class OwnHooks:
         envelope = (request.properties or {}).get(_ENVELOPE)
         if envelope is None:  # a custom strategy has delivered it; the decorators then guard by themselves
             return body()
-        custody = self._custody(request.properties, task.name)
+        custody = self._custody(request.properties)
         custody.comes_back = bool(task.acks_late)
         if self._announced != os.getpid():
             self._announced = os.getpid()
@@ -156,7 +159,7 @@ class OwnHooks:
             return
         request = max(ended, key=lambda each: each.time_start)
         self._requests.difference_update(ended)
-        custody = self._custody(request.request_dict["properties"], request.task.name)
+        custody = self._custody(request.request_dict["properties"])
         timed_out = isinstance(exception, TimeLimitExceeded)
         failure = Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception))
         with contextlib.suppress(RedisError):  # its keys and permits then lapse with the lease

@@ -7,24 +7,31 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import billiard
-from billiard.einfo import ExceptionInfo
 from celery import signals
 from celery._state import _set_task_join_will_block
-from celery.exceptions import NotRegistered, SoftTimeLimitExceeded, TaskRevokedError, WorkerLostError
+from celery.exceptions import InvalidTaskError, NotRegistered, SoftTimeLimitExceeded, TaskRevokedError
+from celery.utils.objects import Bunch
 from celery.utils.time import rate
 from celery.worker import state
+from celery.worker.consumer import Events
+from kombu.exceptions import ContentDisallowed, OperationalError
+from redis import ConnectionError as RedisConnectionError
+from redis.exceptions import NoPermissionError
 
 from watchbill.adapters import django_connections, error_trackers
-from watchbill.adapters.celery import sequels
-from watchbill.adapters.celery.control import Control, Switches
+from watchbill.adapters.celery import revoking, sequels
+from watchbill.adapters.celery.control import Control, Reconnected, Switches
 from watchbill.adapters.celery.inline import Delivery, Inline
 from watchbill.adapters.celery.job import TaskRun, current_job
+from watchbill.adapters.celery.lifecycle import Lifecycle
 from watchbill.adapters.celery.limits import time_limits
+from watchbill.adapters.celery.losses import record_loss
 from watchbill.adapters.celery.node import build_node
-from watchbill.adapters.celery.routes import way_back
+from watchbill.adapters.celery.settings import check_application, check_tasks, completed, with_pool
 from watchbill.adapters.celery.stamps import stamp_messages
 from watchbill.adapters.celery.wrapping import wrap
 from watchbill.adapters.load import tasks as load_tasks
@@ -32,10 +39,11 @@ from watchbill.adapters.own import report_problems
 from watchbill.core.attempt import failure_of
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
-from watchbill.core.ledger import Failure, Holds
+from watchbill.core.job import JobInfo
+from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.services import Services
 from watchbill.core.supervisor.companion import Link
-from watchbill.core.supervisor.runner import CutOff
+from watchbill.core.supervisor.runner import CutOff, Event
 from watchbill.core.supervisor.ticket import Ticket
 
 log = logging.getLogger("watchbill.worker")
@@ -55,25 +63,49 @@ def _raise_soft_limit(*_: Any) -> None:
         raise SoftTimeLimitExceeded
 
 
+def _soft_limit_passed(request: Any, limit: float | None) -> BaseException:
+    try:
+        request.on_timeout(True, limit)
+    except Exception:
+        log.exception("%s.on_timeout failed", type(request).__name__)
+    return SoftTimeLimitExceeded()  # type: ignore[no-any-return]
+
+
+def _identify(ticket: Ticket, delivery: Delivery) -> None:
+    ticket.info = delivery.describe()
+    ticket.claim = ticket.claim._replace(info=ticket.info)
+
+
 class CeleryRunner:
     fork_per_job = False
 
     def __init__(self, app: Any, supervisor: str, settings: SupervisorSettings) -> None:
         if settings.pool == "gevent" and "gevent" not in sys.modules:
             raise ConfigError(f'[supervisors.{supervisor}] pool = "gevent" needs the package gevent.')
-        self._app, self.settings = app, settings
-        self._prefork = settings.pool == "prefork"
+        self._app, self._supervisor, self._table = app, supervisor, with_pool(app, supervisor, settings)
+        self._prefork = self._table.pool == "prefork"
+        check_application(app, supervisor)
         load_tasks.register(app)
         stamp_messages()
         sequels.install()
-        self._node = build_node(app, supervisor, settings)
-        self._inline = Inline(app, self._node.hostname)
+        self._node = build_node(app, supervisor, self._table)
+        self._lifecycle = Lifecycle(self._node)
+        self._lifecycle.set_up()
+        check_tasks(app, supervisor)
+        self.settings = completed(self._node, supervisor, self._table)
+        self._inline = Inline(self._node)
         self._events = bool(self._node.task_events)
         self.max_jobs = self._node.max_tasks_per_child if self._prefork else None
         self.max_memory_mb = (self._node.max_memory_per_child or 0) / 1024 if self._prefork else None
 
     def prepare(self, services: Services) -> None:
-        self._services = services
+        self._services, self._holds = services, Holds(services.ledger)
+        self._learn_revocations()
+        self._lifecycle.redirect_output()
+        if self._prefork:
+            self._lifecycle.start()
+            self.settings = completed(self._node, self._supervisor, self._table)
+        self._node.concurrency = self._node.pool.limit = self.settings.max_processes
         tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
         report_problems(services, {name: task.run for name, task in tasks.items()})
         for name, task in tasks.items():
@@ -89,8 +121,14 @@ class CeleryRunner:
         return rate(task.rate_limit) if task and task.rate_limit and not self._node.disable_rate_limits else None
 
     def apply(self, note: object) -> None:
+        if isinstance(note, Reconnected):
+            self._inline.event_dispatcher = None
+            return
         assert isinstance(note, Switches)
         self._events = note.events
+        for step in self._node.consumer.steps:  # for a companion that is started again
+            if isinstance(step, Events):
+                step.groups = None if note.events else ["worker"]
         for name, limits in note.limits.items():
             task = self._app.tasks[name]
             task.rate_limit, task.time_limit, task.soft_time_limit = limits
@@ -105,81 +143,100 @@ class CeleryRunner:
         if self._prefork:
             signal.signal(signal.SIGUSR1, _raise_soft_limit)
             self._app.loader.init_worker_process()
+            self._lifecycle.open_own_log()
             signals.worker_process_init.send(sender=self._node.hostname)
+
+    def notify(self, event: Event) -> None:
+        if event == "forking" and self._prefork:
+            signals.worker_before_create_process.send(sender=self._node.pool)
+        elif event == "serving" and not self._prefork:
+            self._lifecycle.start()
+        elif event == "stopping":
+            self._lifecycle.announce_stop()
 
     def shutdown(self) -> None:
         if self._prefork:
             signals.worker_process_shutdown.send(sender=self._node.hostname, pid=os.getpid(), exitcode=0)
-        error_trackers.flush()
+        self.close()
 
     def close(self) -> None:
+        self._lifecycle.stop()
         error_trackers.flush()
 
     def attend(self, link: Link) -> None:
         self._after_fork()
-        Control(self._node, self._inline, link, Holds(self._services.ledger), self.settings.queues).serve()
+        self._lifecycle.leave_to_others()
+        Control(self._node, self._inline, link, self._holds, self.settings.queues).serve()
 
     def run(self, ticket: Ticket) -> None:
         self._follow_event_switch()
+        delivery, named = Delivery(), ticket.info.name
         try:
-            delivery = self._inline.open(ticket.claim.item)
-            request = self._inline.receive(delivery)
+            _identify(ticket, self._inline.open(ticket.claim.item, delivery))
+            terms = self._hold_that_the_pool_missed(ticket, named)
+            request = None if terms else self._inline.receive(delivery)
         except Exception as error:
-            self._keep_unusable(ticket, error)
+            self._keep_unusable(ticket, delivery, error)
             return
-        if request is None and delivery.acknowledged:
-            ticket.end("dropped")
-        elif request is None:
-            ticket.end("failed", Failure("error", "CustomStrategy", "Its Strategy needs `celery worker`."))
-        else:
+        if terms:
+            ticket.hold(terms)
+        elif request is not None:
             try:
                 self._execute(ticket, delivery, request)
             finally:
                 state.task_ready(request)
+        elif delivery.requeue:
+            ticket.put_back()
+        elif delivery.acknowledged:
+            ticket.end("dropped")
+        else:
+            why = f"The Strategy of {ticket.info.name} did not hand it to the pool. It may need `celery worker`."
+            log.error("%s", why)
+            ticket.end("failed", Failure("error", "CustomStrategy", why))
 
     def abandon(self, ticket: Ticket, cut_off: CutOff) -> None:
-        failure, tags = cut_off.failure, cut_off.tags
-        if cut_off.how == "stop" and not failure.key:
+        if cut_off.how == "stop" and not cut_off.failure.key:
             ticket.end("dropped")  # the companion has announced its revocation
             return
         self._follow_event_switch()
         delivery = self._inline.open(ticket.claim.item)
-        task = delivery.task
-        # This process has no other job, and Celery must record the loss instead of asking for a redelivery.
-        task.acks_late = task.retry_on_worker_lost = False
+        _identify(ticket, delivery)
         request = self._inline.request(delivery)
-        if cut_off.how == "timeout":
-            job = TaskRun(self._services, ticket, task, request.request_dict, request.args, request.kwargs)
-            retries = ticket.info.retries
-            if not failure.key and not job.policy.fail_on_timeout and retries + 1 < (job.tries or 1):
-                again = task.signature_from_request(
-                    request._context,
-                    countdown=job.policy.delay(retries),
-                    retries=retries + 1,
-                    **way_back(self._app, ticket.queue),
-                )
-                if ticket.confirm(last_run=True):
-                    with sequels.following(ticket):
-                        again.apply_async()
-                ticket.end("retried")
-                return
-            request.on_timeout(False, cut_off.limit)
-        elif cut_off.how == "crash":
-            try:
-                raise WorkerLostError(failure.error)
-            except WorkerLostError:
-                request.on_failure(ExceptionInfo())
-        ticket.end("failed", failure, tags)
+        job = TaskRun(self._services, ticket, request.task, request.request_dict, request.args, request.kwargs)
+        record_loss(ticket, cut_off, delivery, request, job)
+
+    def _learn_revocations(self) -> None:
+        """Before the first claim: those of --statedb, and those that running workers remember."""
+        revoking.record(self._holds, list(state.revoked))
+        try:
+            if self._node.mingles:
+                revoking.learn_from_neighbours(self._app, self._node.hostname, self._holds)
+        except NoPermissionError as error:
+            log.warning("%s: cannot ask other workers for their revocations (%s)", self._supervisor, error)
+        except OperationalError as error:
+            raise RedisConnectionError(str(error)) from error
+
+    def _hold_that_the_pool_missed(self, ticket: Ticket, named: str) -> Terms | None:
+        """The pool goes by what it can read without decoding. `named` is what it took the task's name for."""
+        claim, info = ticket.claim, ticket.info
+        if claim.held_for in ("countdown", "backoff"):
+            return None  # it is due, or was let out early to be dropped as revoked
+        if info.due and info.due > claim.at:
+            return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+        if named != info.name and self.rate_limit(info.name):
+            return Terms(info.id, info.name, "countdown", due=claim.at)  # the hold tells the pool its name
+        return None
 
     def _execute(self, ticket: Ticket, delivery: Delivery, request: Any) -> None:
         wrap(request.task)
         job = TaskRun(self._services, ticket, request.task, request.request_dict, request.args, request.kwargs)
         attempt = job.attempt
-        standing = ticket.start(
-            crashes=attempt.crash_rule("any_crash" if job.repeatable else "never"),
-            guarded=attempt.guarded,
-            tags=attempt.tags,
-        )
+        if request.stamped_headers and ticket.patiently(
+            lambda: revoking.has_revoked_stamp(self._holds, request.stamps)
+        ):
+            standing = "revoked"
+        else:
+            standing = ticket.start(crashes=attempt.crash_rule(job.rerun), guarded=attempt.guarded, tags=attempt.tags)
         if standing == "revoked":
             state.revoked.add(request.id)
             request.revoked()
@@ -190,8 +247,10 @@ class CeleryRunner:
         job.soft_limit, hard, named = time_limits(request, job.policy, self._node, self.settings.timeout_grace)
         if self.settings.pool == "gevent":
             job.soft_limit, job.alarm = job.soft_limit or hard, _green_alarm
-        elif hard and self._prefork:
-            ticket.deadline.set(hard, named)
+        elif self._prefork:
+            job.soft_error = partial(_soft_limit_passed, request, job.soft_limit)
+            if hard:
+                ticket.deadline.set(hard, named)
         mark = current_job.set(job)
         try:
             with sequels.following(ticket):
@@ -206,15 +265,28 @@ class CeleryRunner:
         finally:
             current_job.reset(mark)
 
-    def _keep_unusable(self, ticket: Ticket, error: Exception) -> None:
+    def _keep_unusable(self, ticket: Ticket, delivery: Delivery, error: Exception) -> None:
         """Celery would drop it. Listed, it can be retried once a release that understands it is out."""
+        if isinstance(error, NotRegistered):
+            with contextlib.suppress(Exception):  # its body need not be one that this release can decode
+                _identify(ticket, delivery)
+            self._announce_unknown(ticket.info, delivery.message, error)
+        elif isinstance(error, InvalidTaskError | ContentDisallowed):
+            signals.task_rejected.send(sender=self._inline, message=delivery.message, exc=error)
         info = ticket.info
         log.error("Cannot run %s %s (%s); it is listed as failed", info.name, info.id, type(error).__name__)
-        if isinstance(error, NotRegistered):
-            with contextlib.suppress(Exception):
-                self._app.backend.mark_as_failure(info.id, error)
-            signals.task_unknown.send(sender=self._inline, message=None, exc=error, name=info.name, id=info.id)
         ticket.end("failed", failure_of(error))
+
+    def _announce_unknown(self, info: JobInfo, message: Any, error: Exception) -> None:
+        reply = {name: message.properties.get(name) for name in ("correlation_id", "reply_to")}
+        request = Bunch(name=info.name, root_id=message.headers.get("root_id"), chord=None, errbacks=None, **reply)
+        try:
+            self._app.backend.mark_as_failure(info.id, error, request=request)
+            if events := self._inline.event_dispatcher:
+                events.send("task-failed", uuid=info.id, exception=f"NotRegistered({info.name!r})")
+        except Exception as trouble:
+            log.warning("Cannot tell the caller of %s %s that it is unknown (%r)", info.name, info.id, trouble)
+        signals.task_unknown.send(sender=self._inline, message=message, exc=error, name=info.name, id=info.id)
 
     def _follow_event_switch(self) -> None:
         if self._events != (self._inline.event_dispatcher is not None):

@@ -12,9 +12,9 @@ from watchbill.adapters.celery.messages import DISPATCHED_AT, ENQUEUED_AT, POLLI
 polling: ContextVar[bool] = ContextVar("watchbill_polling", default=False)
 
 
-def _stamp(headers: dict[str, Any], **_: Any) -> None:
+def _stamp(headers: dict[str, Any], body: Any = None, **_: Any) -> None:
     headers[ENQUEUED_AT] = now = time.time()
-    if headers.get("retries"):
+    if (body if isinstance(body, dict) else headers).get("retries"):  # protocol 1 has it in the body
         headers[POLLING] = polling.get()
     else:
         # Never on a retry: a key that is built from this time must not change between attempts.

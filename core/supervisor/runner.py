@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from watchbill.core.supervisor.companion import Link
     from watchbill.core.supervisor.ticket import Ticket
 
+# "forking" and "stopping" are sent in the pool, and "serving" in a worker that has booted to take jobs.
+Event = Literal["forking", "serving", "stopping"]
+
 
 class CutOff(NamedTuple):
     """Why a job's process is gone, when the job will not simply be run again."""
@@ -42,6 +45,9 @@ class Runner(Protocol):
 
     def boot(self, index: int) -> None:
         """In a new worker."""
+
+    def notify(self, event: Event) -> None:
+        """Call the application's hooks for this moment. "stopping" returns at once."""
 
     def run(self, ticket: "Ticket") -> None:
         """In a worker: run a job, and end its claim through the ticket."""

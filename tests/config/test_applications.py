@@ -7,13 +7,12 @@ RQ = '[connections.main]\nadapter = "rq"\n'
 APP = 'from celery import Celery\napp = Celery("shop", broker="redis://broker:7000/2")\n'
 
 
-def test_the_broker_is_read_from_the_app_without_its_task_modules(folder):
+def test_the_broker_is_read_from_an_app_whose_task_modules_fail(folder):
     settings = """
 from kombu import Queue
 from kombu.common import Broadcast
 app.conf.update(
     imports=["shop.tasks"],
-    timezone="Europe/Oslo",
     task_default_queue="usual",
     task_queues=[Queue("listed"), Broadcast("everyone")],
     task_routes=[{"a.*": {"queue": "routed"}, "b": "short"}, [("c", {"queue": "paired"})], print],
@@ -23,9 +22,9 @@ app.conf.update(
 def own(): ...
 """
     folder.write({"watchbill.toml": CELERY, "src/shop/celery.py": APP + settings, "src/shop/tasks.py": "1 / 0"})
-    seen = folder.evaluate("[str(b.endpoint), b.lists('q'), b.unacked_key, b.zone, b.queues]", "b = broker()")
+    seen = folder.evaluate("[str(b.endpoint), b.lists('q'), b.unacked_key, b.queues]", "b = broker()")
     queues = ["usual", "listed", "routed", "short", "paired", "own"]
-    assert seen == ["broker:7000/2", ["p:q", "p:q:1"], "u", "Europe/Oslo", queues]
+    assert seen == ["broker:7000/2", ["p:q", "p:q:1"], "u", queues]
     assert "tasks.py, line 1" in folder.evaluate("celery_application.load_app(config, 'main')")
 
 

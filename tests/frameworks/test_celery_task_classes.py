@@ -37,7 +37,7 @@ TASKS = """
     def named(self, order):
         return inspect.getcallargs(self.run, order)["order"]
 
-    @app.task(bind=True, max_retries=0, acks_late=True, soft_time_limit=1)
+    @app.task(bind=True, max_retries=0, acks_late=True, reject_on_worker_lost=True, soft_time_limit=1)
     def fallback(self):
         try:
             self.retry()

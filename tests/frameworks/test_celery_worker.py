@@ -47,7 +47,7 @@ HOOKS = """
             raise Reject("not now", requeue=True)
         note("end", tag)
 
-    @app.task(bind=True, acks_late=True)
+    @app.task(bind=True, acks_late=True, reject_on_worker_lost=True)
     def second_time(self, how):
         if self.request.delivery_info["redelivered"]:
             return self.request.headers["extra"]

@@ -19,11 +19,5 @@ function framework.again(item)
   return item:sub(1, at - 1) .. flag .. (item:find('^%s*}', at) and '' or ', ') .. item:sub(at)
 end
 
-function framework.head(list, count)
-  local items, ordered = call('LRANGE', list, -count, -1), {}
-  for i = #items, 1, -1 do ordered[#ordered + 1] = items[i] end
-  return ordered
-end
-
 -- The message carries its own ETA.
 function framework.schedule(_, list, item) call('LPUSH', list, item) end
