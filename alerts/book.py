@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from typing import Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from redis.client import Pipeline
 
 from watchbill.alerts import marks
@@ -79,7 +79,7 @@ class Book:
         found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, round(seconds * 1000))
         if isinstance(found, int):
             return found / 1000
-        return Letter.model_validate_json(found) if found else None
+        return Letter.model_validate_json(found).model_copy(update={"tried_at": self.store.now()}) if found else None
 
     def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
         ending = round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
@@ -114,7 +114,10 @@ class Book:
 
     def _parse(self, text: bytes | None) -> State:
         # A Redis that restarts empty must not make us announce an open incident twice.
-        return State.model_validate_json(text or self._remembered)
+        try:
+            return State.model_validate_json(text or self._remembered)
+        except ValidationError:  # Nor may a damaged record stop every check from now on.
+            return State.model_validate_json(self._remembered)
 
 
 def _within_bounds(state: State) -> str:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from watchbill.alerts.survey import Survey
 from watchbill.core.figures import count
-
-_NAMED = 5
+from watchbill.core.pausing import Disobeyed, some
 
 
 class Concern(NamedTuple):
@@ -22,20 +21,15 @@ def unchecked(survey: Survey) -> list[str]:
 def concerns(survey: Survey) -> Iterator[Concern]:
     """The gravest first."""
     if names := unchecked(survey):
-        yield Concern(f"{count(len(names), 'check')} could not be made", f"Could not check {_some(names)}.")
+        yield Concern(f"{count(len(names), 'check')} could not be made", f"Could not check {some(names)}.")
     running = [state for state in survey.status.supervisors if not state.silent and state.state != "draining"]
     if missing := sorted({*survey.config.supervisors} - {state.name for state in running}):
-        headline = f"Supervisor {_some(missing)} is not running" if running else "No supervisor is running"
-        yield Concern(headline, f"No host runs supervisor {_some(missing)}. `watchbill run` starts it.")
+        headline = f"Supervisor {some(missing)} is not running" if running else "No supervisor is running"
+        yield Concern(headline, f"No host runs supervisor {some(missing)}. `watchbill run` starts it.")
     for state in running:
         if state.allowed == 0:
             undo = f"`watchbill scale {state.name} auto` undoes that."
             detail = f"Supervisor {state.name} on {state.host} is scaled to 0, so it starts no job. {undo}"
             yield Concern(f"Supervisor {state.name} is scaled to 0", detail)
-    if ignored := [row.queue for row in survey.queues() if row.paused and row.other_workers]:
-        detail = f"The pause on {_some(ignored)} is not obeyed: workers other than `watchbill run` still take jobs."
-        yield Concern("A pause is not obeyed", detail)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    if (ignored := Disobeyed.among(row for row in survey.queues() if row.paused)).queues:
+        yield Concern(f"A pause {ignored.verdict}", ignored.words)

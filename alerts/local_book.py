@@ -72,7 +72,7 @@ class LocalBook:
                 return turn - now
             contents.turns[destination] = self._turns[destination] = now + seconds
             contents.turns_at = now
-            return letter
+            return letter.model_copy(update={"tried_at": now})
 
     def settle(self, letter: Letter, pause: float, error: str | None = None) -> None:
         with self._edit() as contents:

@@ -62,5 +62,5 @@ def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
     if checker := leader(project.store, DUTY):
         found.checker = checker.name
         if checker.abilities is not None and not checker.abilities - {HEARTBEAT}:
-            found.warnings.append("No checker has a Slack webhook or any other destination, so alerts are only logged.")
+            found.warnings.append(f"The checker on {checker.name} has no destination, so its alerts are only logged.")
     return found

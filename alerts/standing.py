@@ -27,7 +27,8 @@ class Standing:
         self.checks = False  # it leads, or has a destination that the leader lacks
         # A client of its own with a short timeout, so that a Redis that hangs is noticed soon.
         self._store, self._abilities = Store(store.endpoint, store.namespace, timeout=2), abilities
-        self._election = Election(self._store, DUTY, abilities)
+        # That the election fails is how a full store is noticed within a second.
+        self._election = Election(self._store, DUTY, abilities, when_full=False)
         self._outage = outage
         self._post: Post | None = None
         self._down_since: float | None = None

@@ -81,6 +81,7 @@ class Letter(BaseModel):
     alerts: list[Alert] = []
     thread: str | None = None  # the id of the letter that this one follows
     unanswered: int = 0  # times that it was sent and no answer came
+    tried_at: float | None = None  # by the same clock as `at`, which need not be the sender's
 
 
 class Thread(BaseModel):

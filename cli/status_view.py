@@ -21,6 +21,7 @@ from watchbill.core.waits import Sampler
 
 UNKNOWN = "-"
 _REFRESH = 1.0
+_PAUSED = {False: " (paused)", True: " (pause not obeyed)", None: " (pause may not be obeyed)"}
 _COLUMNS = ("Wait", "Depth", "Held", "Busy", "In/min", "Out/min", "Runtime")
 
 
@@ -134,7 +135,7 @@ def _mark(row: QueueStatus) -> str:
     if row.error:
         return " (cannot be read)"
     if row.paused:
-        return " (pause not obeyed)" if row.other_workers else " (paused)"
+        return _PAUSED[row.other_workers]
     return ""
 
 

@@ -40,13 +40,14 @@ def leader(store: Store, duty: str) -> Leader | None:
 
 
 class Election:
-    def __init__(self, store: Store, duty: str, abilities: Iterable[str] = ()) -> None:
-        self._redis = store.redis
+    def __init__(self, store: Store, duty: str, abilities: Iterable[str] = (), *, when_full: bool = True) -> None:
+        """Without `when_full`, standing raises while Redis is full."""
+        self._redis, self._when_full = store.redis, int(when_full)
         self._candidate = json.dumps([f"{this_host()}:{os.getpid()} {uuid.uuid4().hex}", sorted(abilities)])
         self._posts = store.key(duty, "leader"), store.key(duty, "deputy")
 
     def stand(self) -> Post:
-        return Post(_ELECT(self._redis, self._candidate, round(TERM * 1000), *self._posts))
+        return Post(_ELECT(self._redis, self._candidate, round(TERM * 1000), self._when_full, *self._posts))
 
     def resign(self) -> None:
-        _ELECT(self._redis, self._candidate, 0, *self._posts)
+        _ELECT(self._redis, self._candidate, 0, self._when_full, *self._posts)

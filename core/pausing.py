@@ -1,13 +1,12 @@
 """What came of a pause or a continue, for the person who asked and for the activity log."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from watchbill.core.audit import Audit
 from watchbill.core.controls import Controls, Pause
 from watchbill.core.project import Project
-from watchbill.core.status import Status
-
-_NAMED = 5
+from watchbill.core.status import QueueStatus, Status
 
 
 class Continued(NamedTuple):
@@ -16,14 +15,34 @@ class Continued(NamedTuple):
     narrower: list[Pause]  # of things inside it, which stay
 
 
-def record_pause(project: Project, what: Pause, who: str, status: Status) -> list[str]:
-    """Log a pause. Returns the queues whose jobs go on, as workers that no supervisor runs take them."""
+class Disobeyed(NamedTuple):
+    """Queues whose jobs go on in spite of a pause, as workers that no supervisor runs take them."""
+
+    queues: list[str]
+    certain: bool  # Celery's workers do not say which queues they serve
+
+    @classmethod
+    def among(cls, rows: Iterable[QueueStatus]) -> Self:
+        found = [row for row in rows if row.other_workers is not False]
+        seen = [row for row in found if row.other_workers]
+        return cls([row.queue for row in seen or found], bool(seen))
+
+    @property
+    def verdict(self) -> str:
+        return "is not obeyed" if self.certain else "may not be obeyed"
+
+    @property
+    def words(self) -> str:
+        why = "take jobs there" if self.certain else "are on the same broker, and go on with their queues"
+        return f"The pause {self.verdict} on {some(self.queues)}: workers other than `watchbill run` {why}."
+
+
+def record_pause(project: Project, what: Pause, who: str, status: Status) -> Disobeyed:
     # A supervisor's pause names no other worker.
-    reached = (row for row in status.queues if what.covers(None, row.connection, row.queue))
-    going_on = [row.queue for row in reached if row.other_workers]
-    note = f"; not obeyed by the other workers of {', '.join(going_on[:_NAMED])}" if going_on else ""
+    found = Disobeyed.among(row for row in status.queues if what.covers(None, row.connection, row.queue))
+    note = f"; it {found.verdict} on {some(found.queues)}" if found.queues else ""
     Audit(project.store).record(who, "pause", what.scope + note)
-    return going_on
+    return found
 
 
 def resume(project: Project, what: Pause, who: str, *, narrower: bool = False) -> Continued:
@@ -39,6 +58,10 @@ def resume(project: Project, what: Pause, who: str, *, narrower: bool = False) -
         target = in_words(lifted) if lifted else what.scope
         Audit(project.store).record(who, "continue" if lifted else "continue_refused", target + note)
     return found
+
+
+def some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def in_words(pauses: list[Pause]) -> str:

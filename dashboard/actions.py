@@ -34,6 +34,7 @@ Action = Callable[[Visit], Done]
 _NOTICES = {
     "paused": "Paused. Running jobs finish, and Watchbill's workers start no more.",
     "not-obeyed": "The pause is not obeyed on {n} queue{s}: workers other than Watchbill's still take jobs there.",
+    "maybe-not-obeyed": "The pause may not be obeyed on {n} queue{s}: other workers are on the same broker.",
     "continued": "Continued.",
     "continued-partly": "Continued, but for {n} narrower pause{s}. The overview lists every pause.",
     "not-paused": "Nothing changed: there is no such pause.",
@@ -93,8 +94,10 @@ def _pause(visit: Visit) -> Done:
         visit.fields.get("queue"),
     )
     Controls(visit.project.store).pause(what)
-    going_on = pausing.record_pause(visit.project, what, _who(visit), visit.readings.recent())
-    return Done("not-obeyed", len(going_on)) if going_on else Done("paused")
+    ignored = pausing.record_pause(visit.project, what, _who(visit), visit.readings.recent())
+    if ignored.queues:
+        return Done("not-obeyed" if ignored.certain else "maybe-not-obeyed", len(ignored.queues))
+    return Done("paused")
 
 
 def _continue(visit: Visit) -> Done:

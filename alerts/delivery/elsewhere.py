@@ -23,7 +23,8 @@ class Elsewhere:
     def send(self, letter: Letter, thread: Thread | None, timeout: float) -> None:
         from apprise import NotifyFormat, NotifyType
 
-        body = "\n\n".join(f"{text}\n{url}" if url else text for text, url in paragraphs(letter, time.time()))
+        parts = paragraphs(letter, letter.tried_at or letter.at)
+        body = "\n\n".join(f"{text}\n{url}" if url else text for text, url in parts)
         tone = NotifyType.FAILURE if letter.alerts[0].severity == "critical" else NotifyType.WARNING
         tone = NotifyType.SUCCESS if letter.event == "resolved" else tone
         for service in self._client:

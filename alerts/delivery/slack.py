@@ -43,7 +43,7 @@ class Webhook:
         self._client.timeout = math.ceil(timeout)
         # An edit can be left from when there was a token.
         if letter.event != "edit":
-            _or_text_alone(self._post, message(letter, time.time()))
+            _or_text_alone(self._post, message(letter, letter.tried_at or letter.at))
 
     def illustrate(self, thread: Thread) -> None:
         """A webhook cannot upload files."""
@@ -76,7 +76,7 @@ class Bot:
             if thread:
                 self._mark_as_over(thread, letter)
             return None
-        body = message(letter, time.time())
+        body = message(letter, letter.tried_at or letter.at)
         if thread:
             # The channel sees the all-clear; reminders stay in the thread.
             reply = {"channel": thread.channel, "thread_ts": thread.ts, "reply_broadcast": letter.event == "resolved"}

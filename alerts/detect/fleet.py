@@ -18,6 +18,9 @@ def unreachable(survey: Survey) -> None:
     for name in [STORE] if STORE in down else down:
         message = f"Redis cannot be used, so its queues are not being checked: {error_line(down[name])}"
         fix = "Check the Redis server, its memory, and the network and credentials that reach it."
+        if "maxmemory" in down[name] or "OutOfMemory" in down[name]:
+            message = f"Redis is full, so it takes no new jobs and its queues are not checked: {error_line(down[name])}"
+            fix = "Raise maxmemory, or free some. `watchbill doctor` shows Watchbill's share of it."
         survey.add(survey.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
 
 

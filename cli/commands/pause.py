@@ -79,8 +79,9 @@ def pause(
     what = _scope(project, name, supervisor, queue, connection)
     # First, since a reading can take a while.
     Controls(project.store).pause(what)
-    if going_on := pausing.record_pause(project, what, who(), read_status(project)):
-        errors.print(printable(f"Not obeyed on {', '.join(going_on)}: workers other than `watchbill run` go on there."))
+    ignored = pausing.record_pause(project, what, who(), read_status(project))
+    if going_on := ignored.queues:
+        errors.print(printable(ignored.words))
     if not commands.live(project):
         errors.print("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
     done = f"Paused {what.scope}{', but only for `watchbill run`' if going_on else ''}."

@@ -126,7 +126,7 @@ def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack):
     site.configure(settings(slack))
     site.redis.config_set("maxmemory", 1)
     with checking(site):
-        until(lambda: slack.about("maxmemory"))
+        until(lambda: slack.about("Redis is full"))
         site.redis.config_set("maxmemory", 0)
         until(lambda: slack.about("resolved"))
     assert len(slack.posts) == 2
@@ -211,6 +211,7 @@ def test_checks_and_the_heartbeat_go_on_when_the_hosts_clock_steps(site, slack, 
             more_checks(slack)
         site.send("noop", "a")
         until(lambda: slack.posts)
+    assert not slack.about("delayed")
 
 
 def test_the_checker_follows_a_failover_by_name(slack, tmp_path):

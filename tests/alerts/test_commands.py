@@ -1,12 +1,16 @@
 import json
 import signal
+import time
 
 import pytest
-from support.alerting import settings
+import typer
+from support.alerting import queue, settings
 from support.waiting import until
 
 from watchbill.alerts.overview import overview
 from watchbill.alerts.standin import Reply
+from watchbill.cli.commands.watch import check
+from watchbill.core.status import Status
 
 
 def late_job(site):
@@ -71,3 +75,25 @@ def test_a_trial_message_needs_no_redis_and_reports_a_dead_webhook(site, slack):
     assert (dead.returncode, "404 no_service" in dead.stderr, "/services/" in dead.stderr) == (1, True, False)
     assert site.ask("alerts", "test") == [{"destination": "Slack", "sent": True, "error": None}]
     assert len(slack.about("test alert")) == 1
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_key_of_the_wrong_type_is_named_and_the_other_queue_is_still_checked(site, slack):
+    site.configure(settings(slack), connection={"queues": ["mail", "q"]})
+    late_job(site)
+    site.redis.set("mail", "x")
+    answer = site.run("watchbill", "check", "--json")
+    found = {alert["queue"]: alert["kind"] for alert in json.loads(answer.stdout)["alerts"]}
+    assert (answer.returncode, found) == (1, {"mail": "wait_unknown", "q": "long_wait"})
+    assert slack.about("cannot be read")
+    assert not slack.about("unreachable")
+
+
+def test_check_exits_2_on_a_wait_that_is_unknown(site, monkeypatch):
+    site.configure()
+    monkeypatch.setattr(
+        "watchbill.alerts.once.read_status", lambda _: Status(at=time.time(), queues=[queue(wait=None)])
+    )
+    with pytest.raises(typer.Exit) as ended:
+        check(site.folder / "watchbill.toml")
+    assert ended.value.exit_code == 2

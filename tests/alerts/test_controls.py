@@ -39,13 +39,13 @@ def test_a_pause_that_a_stock_worker_ignores_is_shown_so(site):
     site.configure(queues=["q"])
     project = site.project()
     site.stock_worker()
-    until(lambda: overview(project).queues[0].other_workers)
+    until(lambda: any(row.other_workers for row in overview(project).queues if row.queue == "q"))
     assert site.ask("pause", "q")["not_obeyed"] == ["q"]
     assert "(pause not obeyed)" in site.run("watchbill", "status").stdout
     with serving(project) as web:
         assert "not obeyed on 1 queue" in web.post("/actions/pause", follow_redirects=True).text
         assert web.post("/actions/pause", data={"connection": "main", "queue": ""}).status_code == 400
-    assert log(project)[0] == ("pause", "queue q; not obeyed by the other workers of q")
+    assert log(project)[0] == ("pause", "queue q; it is not obeyed on q")
     assert site.ask("continue", "--all")["paused"] == []
 
 
