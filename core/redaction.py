@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterable
 
+from watchbill.core.masking.text import SHAPES
+
 MASK = "***"
 _MAX_LENGTH = 2000
-_SHAPES = re.compile(
+_IN_SETTINGS = re.compile(
     r"(?<=://)\S+(?=@)"  # a URL's user and password
     r"|(?<=password=)[^\s&]+"
     r"|(?<=hooks\.slack\.com/)\S+"
@@ -26,4 +28,4 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     if len(text) > _MAX_LENGTH:
         # Whole words only: half of a URL would no longer look like one.
         text = text[:_MAX_LENGTH].rpartition(" ")[0] + " ..."
-    return _SHAPES.sub(MASK, text)
+    return SHAPES.sub(MASK, _IN_SETTINGS.sub(MASK, text))

@@ -13,12 +13,14 @@ from watchbill.core.policies.arguments import Job, signature_of
 
 _CALL = re.compile(r"(?P<open>[\w.<>]*[(\[])(?P<inside>.*?)(?P<close>,?[)\]])?", re.DOTALL)
 _NOT_TEXT = re.compile(r"-?[\d.]+|None|True|False")
+# Shown even where the parameter is not known: an email address, or a date with or without a time.
+_NO_SECRET = re.compile(r"[\w.+-]{1,64}@(?:[a-z0-9-]{1,63}\.){1,5}[a-z]{2,24}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 _SHORTEST = 4  # a shorter value is looked for only as a whole word
 _LONGEST = 200  # a longer one is found by its start
 
 
 class Masker(TextMasker):
-    """`signatures` gives a job's parameters by its name. Where it cannot, all text passed by position is masked."""
+    """`signatures` gives a job's parameters by its name. Where it cannot, text passed by position is masked."""
 
     def __init__(self, names: Iterable[str] = (), signatures: Callable[[str], Signature | None] | None = None) -> None:
         super().__init__(names)
@@ -71,7 +73,7 @@ class Masker(TextMasker):
         match value:
             case {"task": str(job), "args": list()} if depth == 0:  # another job's call, to be sent later
                 return {**value, "args": [self._argument(None, item, 1) for item in value["args"]], "task": job}
-            case str() if name is None:
+            case str() if name is None and not _NO_SECRET.fullmatch(value):
                 return MASK
             case list() | tuple() if name is None:
                 return [self._argument(None, item, depth + 1) for item in value[:MAX_VALUES]]
@@ -98,7 +100,9 @@ class Masker(TextMasker):
         return ((keyword, keyword or next(names, None), value) for keyword, value in found)
 
     def _hides(self, name: str | None, written: str) -> bool:
-        return self.is_secret(name) if name else not (_NOT_TEXT.fullmatch(written) or written.startswith("{"))
+        if name:
+            return self.is_secret(name)
+        return not (_NOT_TEXT.fullmatch(written) or _NO_SECRET.fullmatch(written[1:-1]) or written.startswith("{"))
 
     def _written(self, payload: Mapping[str, Any]) -> list[re.Match[str]]:
         texts = (payload.get(name) for name in ("args", "description"))
@@ -125,7 +129,8 @@ class Masker(TextMasker):
         """The values under secret names, at any depth. A name of None is one that is not known."""
         pending = [(name, value, False) for name, value in islice(named, MAX_VALUES)]
         for name, value, above in islice(pending, MAX_VALUES):  # it grows as it is read
-            secret = above or (isinstance(value, str) if name is None else self.is_secret(str(name)[:200]))
+            unknown = name is None and isinstance(value, str) and not _NO_SECRET.fullmatch(value)
+            secret = above or unknown or self.is_secret(str(name)[:200])
             if isinstance(value, dict):
                 pending += [(str(inner), item, secret) for inner, item in islice(value.items(), MAX_VALUES)]
             elif isinstance(value, list | tuple):

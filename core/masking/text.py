@@ -45,7 +45,7 @@ _VALUE = re.compile(
 )
 # A header's value is a scheme and a credential, or a list of name=value.
 _HEADER_VALUE = re.compile(r"""(?:[\w-]+[ ])?(?:[\w-]+=(?:"[^"]*"|[^\s,;'"]*)(?:[,;][ ]?)?)++|[\w-]+[ ][^\s,;'"]+""")
-_SHAPES = re.compile(
+SHAPES = re.compile(
     r"""
       -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----[^-]*
     | (?<=://)[^/\s:@]{0,100}:[^/\s]{1,200}(?=@)
@@ -77,7 +77,7 @@ class TextMasker:
 
     def text(self, text: str) -> str:
         """Mask secrets inside prose: an error, a traceback, or a repr of arguments."""
-        shown = _SHAPES.sub(MASK, text[:MAX_TEXT])
+        shown = SHAPES.sub(MASK, text[:MAX_TEXT])
         shown = _RANDOM.sub(lambda found: MASK if _looks_random(found[0]) else found[0], self._named_values(shown))
         shown = _CARD.sub(lambda found: MASK if _is_card(found[0]) else found[0], shown)
         return shown + ("…" if len(text) > MAX_TEXT else "")

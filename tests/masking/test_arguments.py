@@ -87,8 +87,8 @@ def test_a_positional_secret_is_masked_by_its_parameter(masker, job):
 @pytest.mark.parametrize("job", ["elsewhere.login", "store.work.injected", "../../x.y", "store.work.nothing"])
 def test_text_is_masked_where_the_parameters_are_not_known(masker, job):
     assert masker.payload(job, {"args": ["ann", ["hunter2"]], "kwargs": {}})["args"] == [MASK, [MASK]]
-    shown = masker.payload(job, {"description": "f(7, 'hunter2')"})
-    assert shown == {"description": f"f(7, {MASK})"}
+    shown = masker.payload(job, {"description": "f(7, 'ann@example.com', 'hunter2')"})
+    assert shown == {"description": f"f(7, 'ann@example.com', {MASK})"}
 
 
 def test_an_argument_that_was_cut_short_does_not_shift_the_next(masker):
