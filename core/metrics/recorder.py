@@ -104,10 +104,13 @@ class Recorder:
         self._backlog: deque[tuple[float, str]] = deque()
         self._backlog_bytes = 0
         self._resume_at = 0.0
-        self._failing = False
+        self._failing = self._cut_tags = False
 
     def add(self, run: JobRun) -> None:
         self._notice_fork()
+        if not self._cut_tags and len(_listed_tags([*map(clean_name, run.tags[:_MAX_TAGS])])) < len(run.tags):
+            self._cut_tags = True
+            log.warning("%s has more tags than are listed: %d, of %d bytes in all.", run.job, _MAX_TAGS, _MAX_TAG_BYTES)
         run = replace(run, wait_s=_believable(run.wait_s), runtime_s=_believable(run.runtime_s))
         with self._gathering:
             _add_run(self._cells.setdefault((run.connection, run.queue, run.job), {}), run)

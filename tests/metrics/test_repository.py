@@ -188,7 +188,7 @@ def test_history_is_bounded_in_bytes_and_loses_its_oldest_part(site, limit):
     assert metrics.series("main", "q", span=3500)[0].at > time.time() - 2000
 
 
-def test_a_flood_of_names_is_bounded_in_bytes(site):
+def test_a_flood_of_names_is_bounded_in_bytes(site, caplog):
     site.configure("[metrics]\nmax_mb = 0.5")
     name = "\U0001f600" * 5000
     runs = [run(f"{n}{name}", queue=f"q{n % 10}", tags=(name, "a" * 300) * 50, silenced=n > 9) for n in range(600)]
@@ -201,6 +201,7 @@ def test_a_flood_of_names_is_bounded_in_bytes(site):
             recorder.flush()
     until(lambda: recorder.flush() or not recorder._backlog)
     assert stored_bytes(site.redis) < 2**20
+    assert caplog.text.count("more tags than are listed") == 1
     assert max(map(len, site.redis.lrange("watchbill:metrics:recent", 0, -1))) < 2500
     assert sum(Metrics(project).throughput_for_queue(f"q{n}") for n in range(10)) == 600
 
@@ -216,3 +217,15 @@ def test_recording_on_a_full_redis_is_one_refused_call_and_loses_nothing(project
     assert site.redis.info("commandstats")["cmdstat_evalsha"]["calls"] <= 20
     site.redis.config_set("maxmemory", 0)
     until(lambda: recorder.flush() or Metrics(project).throughput_for_queue("q") == 21)
+
+
+def test_rates_from_before_the_clock_was_put_back_are_not_counted_again(site):
+    watcher = Watcher(site)
+    recorder = Recorder(watcher.project.store, watcher.project.config)
+    recorder.add(run())
+    recorder._close()
+    recorder._backlog[0] = (time.monotonic() + 600, recorder._backlog[0][1])
+    recorder.flush()
+    [ahead] = site.redis.scan_iter("watchbill:metrics:queue:main:q:10:*")
+    watcher.rows()
+    assert not site.redis.exists(ahead)

@@ -76,21 +76,24 @@ local function merge(entry)
   end
 end
 
+local function drop(step, key, score)
+  call('UNLINK', key)
+  call('ZREM', layout.prefix .. 'kept:' .. step, key)
+  return call('DECRBY', layout.prefix .. 'size:' .. step, score % SIZES)
+end
+
 -- A tier that is over its share loses its oldest buckets. Those that rates are read from stay.
 local function trim()
   for tier, growth in pairs(grown) do
     local step, seconds = unpack(layout.tiers[tier])
     local kept, sum = layout.prefix .. 'kept:' .. step, layout.prefix .. 'size:' .. step
-    local size, freed = call('INCRBY', sum, growth), 0
+    local size = call('INCRBY', sum, growth)
     for _ = 1, math.min(500, 20 + growth) do
       local key, score = unpack(call('ZRANGE', kept, 0, 0, 'WITHSCORES'))
       local age = key and now - (math.floor(score / SIZES) + 1) * step
-      if not key or (age < seconds and (size - freed <= tier_share() or age < LEAST_KEPT)) then break end
-      call('UNLINK', key)
-      call('ZREM', kept, key)
-      freed = freed + score % SIZES
+      if not key or (age < seconds and (size <= tier_share() or age < LEAST_KEPT)) then break end
+      size = drop(step, key, score)
     end
-    if freed > 0 then call('DECRBY', sum, freed) end
     for _, key in ipairs({kept, sum}) do call('EXPIRE', key, step + seconds) end
   end
 end
