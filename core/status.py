@@ -23,7 +23,8 @@ class QueueStatus(BaseModel):
     processes: int | None = None
     prefetched: int | None = None  # jobs that stock Celery workers have taken and not acknowledged, if any is alive
     busy_elsewhere: int | None = None  # stock RQ workers of this queue that are in a job of another
-    other_workers: bool = False  # workers that no supervisor runs take its jobs, and so ignore a pause
+    # Workers that no supervisor runs take its jobs, and so ignore a pause. None: it is paused, and some may.
+    other_workers: bool | None = False
     paused: bool = False
     arrivals: float | None = None  # this and the next four: jobs in the last minute
     throughput: float | None = None  # attempts that ended, however they did

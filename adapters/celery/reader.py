@@ -58,6 +58,14 @@ class CeleryReader:
                 reading.sealed = any(move.lasted for move in lists)
         return readings
 
+    def has_unseen_workers(self) -> bool:
+        """kombu waits for jobs with BRPOP, which we never use. Redis does not say on which keys."""
+        try:
+            clients = self._redis.client_list("normal")
+        except ResponseError:  # no right to ask
+            return False
+        return any(each["cmd"] == "brpop" and int(each["db"]) == self._broker.endpoint.db for each in clients)
+
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         taken = [
             one

@@ -78,6 +78,9 @@ class RQReader:
         self._add_limited(readings, look)
         return readings
 
+    def has_unseen_workers(self) -> bool:
+        return False
+
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         key = self._broker.lists(queue)[0]
         ids = self._redis.lrange(key, offset, offset + limit - 1) if self._redis.type(key) == b"list" else []

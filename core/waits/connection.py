@@ -23,6 +23,7 @@ from watchbill.core.waits.rows import Staff, gauges, queue_row
 MAX_NAME = 256  # of a queue
 _FORGET_AFTER = 86400  # an empty queue that nothing names any more
 _HOLDS_EVERY = 10  # seconds between looks for queues that only the ledger knows
+_WORKERS_EVERY = 5  # and between looks for other workers, while a queue is paused
 _IDLE_CHARTED = 12  # idle queues, the latest to be busy, that have cells of their own; the others share one
 
 
@@ -43,7 +44,8 @@ class ConnectionSampler:
         self._clock = Clock(self._ledger.redis)
         self._declared = {*self._ledger.broker.queues, *project.config.connections[name].queues}
         self._thresholds: dict[str, float] = {}
-        self._holds_read_at = -math.inf
+        self._holds_read_at = self._workers_read_at = -math.inf
+        self._unseen_workers = False
 
     def blank_rows(self, staffed: Iterable[str]) -> list[QueueStatus]:
         """The queues that we know of, for when they cannot be read."""
@@ -106,6 +108,7 @@ class ConnectionSampler:
         if unknown := [one.row.queue for one in sample.read if one.row.wait_s is None]:
             reason = readings[unknown[0]].unread
             sample.warnings.append(f"The wait is not known in {_some(unknown)} of {self.name}: {reason}.")
+        self._doubt_pauses(sample.rows, thorough)
         own.at = began
         sample.changes[CONNECTION] = Change(own.model_dump_json())
         if buckets:
@@ -115,6 +118,13 @@ class ConnectionSampler:
         self.memories.keep(sample.changes)
         self._clock.end()
         return sample
+
+    def _doubt_pauses(self, rows: list[QueueStatus], thorough: bool) -> None:
+        paused = [row for row in rows if row.paused and not row.other_workers]
+        if paused and (thorough or time.monotonic() - self._workers_read_at > _WORKERS_EVERY):
+            self._workers_read_at, self._unseen_workers = time.monotonic(), self._reader.has_unseen_workers()
+        for row in paused if self._unseen_workers else ():
+            row.other_workers = None
 
     def _named(self, own: ConnectionMemory, staffed: set[str], thorough: bool) -> set[str]:
         named = self._declared | staffed

@@ -17,6 +17,7 @@ _LOCATE = Script(BUDGET, lua(__package__, "locate"))
 _LISTS_PER_CALL = 200
 MAX_SEARCH = 50_000  # arrivals in one list between two samples, while workers that are not ours take from it
 _MAX_SEARCH_BYTES = 128 << 20  # of large jobs, in one sample
+_HUGE, _LONGEST_REST = 2 << 20, 15  # bytes that earn a second's rest, and the most seconds
 NARROW, _WIDE, _LONG = 4, 256, 1000  # elements read at once; a list in which it pays to ask which
 
 
@@ -71,11 +72,15 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
     moves: dict[str, dict[int, Move]] = {queue: {} for queue in look.memories}
     todo: deque[tuple[str, Move, int]] = deque()
     for queue, memory in look.memories.items():
-        listed = look.summaries[queue].listed
+        summary, counters = look.summaries[queue], memory.counters
+        listed = summary.listed
+        unchanged = (listed, summary.pulled) == (counters.get("listed"), counters.get("pulled"))
         for index, key in enumerate(broker.lists(queue) if listed or memory.lists else ()):
             before = memory.lists.get(index) or _EMPTY
             move = moves[queue][index] = Move(key, before, Track(start=before.end) if before.marks else _EMPTY)
-            if listed:
+            if unchanged and 0 < before.rest_until - look.now <= _LONGEST_REST + 1:
+                move.track, move.lasted = before.model_copy(), True
+            elif listed:
                 todo.append((queue, move, 0))
     searched_bytes = 0
     while todo:
@@ -125,4 +130,5 @@ def _advance(move: Move, found: _Found, after: float | None, oldest: float | Non
     move.lasted = start < before.end
     move.track = before.moved(start, start + found.length, after, seen)
     move.track.head, move.track.newest = found.head, found.newest
+    move.track.rest_until = seen + min(_LONGEST_REST, found.size / _HUGE) if found.size > _HUGE else 0
     move.arrived = max(0, move.track.end - before.end) + max(0, before.start - start)

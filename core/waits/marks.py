@@ -57,6 +57,7 @@ class Track(BaseModel):
     marks: list[Mark] = Field(default_factory=list)
     head: str = ""  # digests of the elements at the two ends
     newest: str = ""
+    rest_until: float = 0  # its ends are so large that they are not read before then, unless its length changes
     # For lists whose elements never change, so that each is read once:
     read_to: int = 0
     runs: list[Run] = Field(default_factory=list)

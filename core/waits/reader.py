@@ -119,5 +119,8 @@ class Reader(Protocol):
 
     def read(self, look: Look) -> dict[str, Reading]: ...
 
+    def has_unseen_workers(self) -> bool:
+        """Whether workers that are not ours are there, with nothing to say which queues they serve."""
+
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         """A page of a queue's jobs, in the order in which they would start. Large ones are cut: see CUT_FROM."""

@@ -131,6 +131,19 @@ def test_a_running_job_that_is_acked_late_is_not_waiting(site):
     assert (row["depth"], row["wait_s"]) == (0, 0)
 
 
+def test_acks_late_on_a_base_class_in_another_module_is_known_while_only_watching(site):
+    (site.folder / "bases.py").write_text("from celery import Task\nclass Careful(Task):\n    acks_late = True\n")
+    (site.folder / "billing.py").write_text(
+        "from bases import Careful\nfrom celery_site import app\n@app.task(base=Careful)\ndef charge(tag): pass\n"
+    )
+    site.celery_conf["imports"] = ["billing"]
+    watcher = Watcher(site)
+    watcher.send_stamped(time.time() - 100, job="billing.charge")
+    watcher.prefetch()
+    [row] = [row for row in site.ask("status")["queues"] if row["queue"] == "q"]
+    assert (row["depth"], row["wait_s"]) == (0, 0)
+
+
 def test_what_a_dead_worker_had_taken_is_not_counted_as_prefetched(watcher):
     watcher.send(3)
     watcher.prefetch(2)

@@ -159,3 +159,15 @@ def test_listing_large_jobs_reads_only_their_start(watcher):
     assert redis.info("memory")["used_memory_lua"] < 1e6
     assert [(job.job, job.cut, job.size > 2e6) for job in page[1:]] == [("jobs.quick", True, True)] * 3
     assert (page[0].id, page[0].cut) == (small, False)
+    assert all("raw" not in job.payload for job in page)
+
+
+@celery_only
+def test_huge_messages_are_not_read_at_every_sample(watcher):
+    watcher.site.send("quick", "x" * (16 << 20))
+    seen = watcher.sample_between()
+    watcher.site.redis.config_resetstat()
+    watcher.assert_waits_since(*seen)
+    assert "cmdstat_lindex" not in watcher.site.redis.info("commandstats")
+    watcher.send()
+    assert watcher.assert_waits_since(*seen).depth == 2
