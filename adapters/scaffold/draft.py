@@ -16,6 +16,7 @@ from watchbill.core.endpoint import Endpoint
 _COMMENTS = {
     "app": "the broker and its settings are read from it",
     "preload": "imported once, before workers are forked, as the worker command does",
+    "waits": "another connection on this Redis alerts on these",
     "balance": "queues are taken in this order",
     "min_processes": "for each queue, or in all with balance = false",
     "max_processes": "in all",
@@ -136,11 +137,13 @@ class Draft:
 def _table(name: str, values: dict[str, Any]) -> str:
     lines = [f"[{name}]"]
     for key, value in values.items():
-        if value not in (None, [], ""):
+        if value not in (None, [], {}, ""):
             written = _written(value) if key in _MAY_HOLD_VARIABLES else _written(value).replace("${", "$${")
             lines.append(f"{key} = {written}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else ""))
     return "\n".join([*lines, ""])
 
 
 def _written(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_written(key)} = {_written(each)}" for key, each in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

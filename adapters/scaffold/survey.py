@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
 
 from watchbill.adapters.scaffold import celery_app, celery_command, env_files, rq_queues
@@ -47,6 +48,11 @@ def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> 
     served = {queue for found in named.values() for queue in found.served}
     for found in named.values():
         _finish(found, served, own_env_files=chosen is False)
+    for found, other in permutations(named.values(), 2):
+        same = found.endpoint == other.endpoint and (found.endpoint or found.table.get("url") == other.table.get("url"))
+        if same and found.table["adapter"] == other.table["adapter"]:
+            theirs = {queue: 0 for queue in other.served if queue not in found.served}
+            found.table["waits"] = found.table.get("waits", {}) | theirs
     if chosen is False:
         notes.append("The application chooses among env files, so Watchbill reads none. To name one, set env_file.")
     for adapter in dict.fromkeys(found.table["adapter"] for found in named.values()):

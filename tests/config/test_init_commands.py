@@ -94,6 +94,12 @@ def test_a_second_way_to_start_the_workers_adds_no_process_to_a_queue(init):
     assert "Left out how dev.sh serves high" in notes
 
 
+def test_commands_with_different_serializers_each_alert_on_their_own_queues(init):
+    config, _ = init({"web.py": PRODUCER, "Procfile": "a: rq worker high\nb: rq worker -S json low"})
+    assert [each.serializer for each in config.connections.values()] == [None, "json"]
+    assert [config.threshold(name, queue) for name in ("rq", "rq_2") for queue in ("high", "low")] == [60, 0, 0, 60]
+
+
 def test_rq_classes_are_carried_over_and_the_rest_is_listed(init):
     line = (
         "rq worker -u redis://:hunter2@h/3 --serializer my.Json -w my.Worker -j my.Job --queue-class my.Queue "
