@@ -12,6 +12,7 @@ NAMES = [
     "queues",
     "holds",
     "check",
+    "watching",
     "soak",
     "dashboard",
     "diagnosis",

@@ -79,10 +79,11 @@ class Fleet:
         now = self.store.now()
         namesakes = self.store.key("supervisors", state.name)
         text = state.model_copy(update={"seen_at": now}).model_dump_json()
-        with self.store.redis.pipeline(transaction=False) as pipe:
-            pipe.hset(namesakes, state.id, text).expire(namesakes, FORGET_AFTER)
-            pipe.sadd(self._key, state.name).expire(self._key, FORGET_AFTER)
-            found = self._parse(pipe.hvals(namesakes).execute()[-1], now)
+        self.store.write(
+            *[("HSET", namesakes, state.id, text), ("EXPIRE", namesakes, FORGET_AFTER)],
+            *[("SADD", self._key, state.name), ("EXPIRE", self._key, FORGET_AFTER)],
+        )
+        found = self._parse(self.store.redis.hvals(namesakes), now)
         peers = []
         for peer in found:
             if _is_replaced(peer, state, now):
@@ -103,11 +104,11 @@ class Fleet:
         return sorted(self._parse(texts, self.store.now()), key=lambda state: (state.name, state.host, state.id))
 
     def record(self, connection: str, decisions: list[Decision]) -> None:
-        with self.store.redis.pipeline(transaction=False) as pipe:
-            for decision in decisions:
-                key = self.store.key("decisions", connection, decision.queue)
-                pipe.lpush(key, decision.model_dump_json()).ltrim(key, 0, 49).expire(key, 7 * 86400)
-            pipe.execute()
+        for decision in decisions:
+            key = self.store.key("decisions", connection, decision.queue)
+            self.store.write(
+                ("LPUSH", key, decision.model_dump_json()), ("LTRIM", key, 0, 49), ("EXPIRE", key, 7 * 86400)
+            )
 
     def decisions(self, connection: str, queue: str, limit: int = 20) -> list[Decision]:
         """The balancer's latest decisions about a queue, newest first; 50 are kept."""
@@ -116,9 +117,8 @@ class Fleet:
 
     def mark_deploy(self, host: str) -> None:
         key = self.store.key("deploys")
-        with self.store.redis.pipeline(transaction=False) as pipe:
-            pipe.zadd(key, {f"{time.time_ns()} {host}": self.store.now()})
-            pipe.zremrangebyrank(key, 0, -1001).expire(key, 30 * 86400).execute()
+        mark = "ZADD", key, self.store.now(), f"{time.time_ns()} {host}"
+        self.store.write(mark, ("ZREMRANGEBYRANK", key, 0, -1001), ("EXPIRE", key, 30 * 86400))
 
     def deploys(self, since: float) -> list[tuple[float, str]]:
         """When, and on which host, `watchbill run` started or reloaded."""

@@ -6,9 +6,12 @@ from redis import Redis
 
 from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+from watchbill.core.scripts import Script, lua
 
 # Raise it only together with a tested migration: stored state must open in every later release.
 FORMAT = 1
+
+_WRITE = Script(lua("watchbill.core", "write"))
 
 
 def check_format(redis: Redis, namespace: str) -> None:
@@ -33,7 +36,10 @@ class Store:
         seconds, micros = self.redis.time()
         return float(seconds + micros / 1e6)
 
+    def write(self, *commands: tuple[str | float, ...]) -> None:
+        """Run commands as one step, even on a full Redis. Only for small records that have a bound."""
+        _WRITE(self.redis, self.key(""), *(word for words in commands for word in (len(words), *words)))
+
     def mark(self) -> None:
         """Record that the fleet's state lives in this database, and in which format."""
-        self.redis.set(self.key("format"), FORMAT, nx=True)
-        self.redis.set(self.key("store"), 1, nx=True)
+        self.write(("SET", self.key("format"), FORMAT, "NX"), ("SET", self.key("store"), 1, "NX"))

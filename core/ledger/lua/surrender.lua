@@ -5,4 +5,5 @@ if call('EXISTS', P .. 'claims:' .. ARGV[3]) == 1 then
 else
   call('ZREM', P .. 'leases', ARGV[3])
   call('HDEL', P .. 'lease_lengths', ARGV[3])
+  if call('EXISTS', P .. 'leases') == 0 then call('DEL', P .. 'served') end
 end
