@@ -4,29 +4,63 @@ The job leaves a receipt with its key. If its owner goes silent, any Watchbill w
 """
 
 import json
+import logging
+from typing import Any
 
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure
+from watchbill.core.policies.guards import Orphan
 from watchbill.core.policies.verdicts import Receipt
+from watchbill.core.project import Project
 from watchbill.core.services import Services
+
+log = logging.getLogger("watchbill.worker")
 
 _LOST = "Its worker went silent for a whole lease."
 
 
 def receipt_for(services: Services, queue: str, key: str, item: bytes, info: JobInfo, tags: tuple[str, ...]) -> Receipt:
     head = {"queue": queue, "list": key, "id": info.id, "name": info.name, "retries": info.retries, "tags": tags}
-    return Receipt(_place(services), json.dumps(head).encode() + b"\n" + item)
+    head["ledger"] = _address(services.project, services.connection)
+    return Receipt(_place(services.project, services.connection), json.dumps(head).encode() + b"\n" + item)
 
 
-def list_orphans(services: Services) -> None:
-    listed: list[str] = []
-    while found := services.guards.orphans(_place(services), listed):
-        for _token, key, receipt in found:
-            text, _, item = receipt.partition(b"\n")
-            head = json.loads(text)
-            info, failure = JobInfo(head["id"], head["name"], retries=head["retries"]), _failure(key)
-            services.failed.add(head["queue"], head["list"], item, info, failure, tuple(head["tags"]))
-        listed = [token for token, _, _ in found]
+def list_orphans(services: Services) -> bool:
+    """List a few. True if there may be more."""
+    listed = False
+    for orphan in services.guards.orphans(_place(services.project, services.connection)):
+        if not orphan.head:
+            if services.guards.drop_orphan(orphan):
+                log.warning("A job's worker went silent, and its receipt is gone from Redis, so it cannot be listed.")
+        elif _is_ours(services, orphan.place, head := json.loads(orphan.head)):
+            _list(services, orphan, head)
+            listed = True
+    return listed
+
+
+def _list(services: Services, orphan: Orphan, head: dict[str, Any]) -> None:
+    if receipt := services.guards.receipt(orphan):
+        info, item = JobInfo(head["id"], head["name"], retries=head["retries"]), receipt.partition(b"\n")[2]
+        services.failed.add(head["queue"], head["list"], item, info, _failure(orphan.key), tuple(head["tags"]))
+        services.guards.drop_orphan(orphan)
+
+
+def _is_ours(services: Services, place: str, head: dict[str, Any]) -> bool:
+    """By the ledger's address, which outlasts a rename; else by the connection's name, which outlasts a move."""
+    project, queue = services.project, head["queue"]
+    if owners := [name for name in project.brokers if _address(project, name) == head.get("ledger")]:
+        return services.connection in owners
+    if owners := [name for name in project.brokers if _place(project, name) == place]:
+        return services.connection in owners
+    if "ledger" in head:
+        return False  # it is of a connection that this host's config does not have
+    # An earlier release wrote no address, so its queue must tell.
+    alike = {
+        name: (bool(project.config.supervisors_of(name, queue)), queue in broker.queues)
+        for name, broker in project.brokers.items()
+        if place.startswith(f"{broker.adapter}:") and head["list"] in broker.lists(queue)
+    }
+    return services.connection == max(alike, key=alike.__getitem__, default=None)
 
 
 def _failure(key_in_doubt: str) -> Failure:
@@ -35,5 +69,10 @@ def _failure(key_in_doubt: str) -> Failure:
     return Failure("crashed", "HostLost", _LOST)
 
 
-def _place(services: Services) -> str:
-    return f"{services.ledger.broker.adapter}:{services.connection}"
+def _place(project: Project, connection: str) -> str:
+    return f"{project.brokers[connection].adapter}:{connection}"
+
+
+def _address(project: Project, connection: str) -> str:
+    endpoint = project.brokers[connection].endpoint
+    return f"{endpoint.server}/{endpoint.db} {project.ledger(connection).prefix}"

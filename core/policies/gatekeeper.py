@@ -8,15 +8,16 @@ from collections.abc import Callable
 
 from redis import RedisError
 from redis.client import PubSub
-from redis.exceptions import LockError, NoPermissionError
+from redis.exceptions import NoPermissionError
 
+from watchbill.core.election import Election, Post
 from watchbill.core.ledger import Holds
 from watchbill.core.policies.guards import Guards
+from watchbill.core.store import Store
 
 log = logging.getLogger("watchbill.policies")
 
 BEAT = 1.0
-TERM = 3.0  # how long the gates go unkept after their keeper dies
 SOON = 0.01  # a hold is written just after it is announced
 AGAIN = 0.5  # a woken job may be revoked, or sit in a paused queue, and never use its room
 SAFETY = 5.0  # in case an announcement was lost
@@ -28,21 +29,24 @@ class Gatekeeper:
 
     def __init__(self, holds: Holds, guards: Guards, on_wake: Callable[[], object] | None = None) -> None:
         self._holds, self._guards, self._on_wake = holds, guards, on_wake
-        self._office = holds.ledger.redis.lock(f"{holds.ledger.prefix}gatekeeper", timeout=TERM, thread_local=False)
+        # On the ledger's own Redis, since a store may serve several ledgers that have the same prefix.
+        ledger, store = holds.ledger, guards.store
+        if store.endpoint != ledger.broker.endpoint:
+            store = Store(ledger.broker.endpoint, ledger.namespace)
+        self._election = Election(store, f"gates {ledger.prefix}")
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                # After an outage the office may still be ours.
-                if self._office.acquire(blocking=False) or self._office.owned():
+                if self._election.stand() == Post.LEADER:
                     self._keep(stop)
             except RedisError as error:
                 log.debug("The gatekeeper will try again: %s", error)
             except Exception:
                 log.exception("The gatekeeper failed, and will start again.")
             stop.wait(BEAT)
-        with contextlib.suppress(RedisError, LockError):
-            self._office.release()
+        with contextlib.suppress(RedisError):
+            self._election.resign()
 
     def look(self, gate: str) -> float | None:
         """Wake as many as the gate has room for. Returns the seconds until the next look, if jobs wait there."""
@@ -55,16 +59,12 @@ class Gatekeeper:
         if opening.max_hold is not None:
             # Those that have waited too long are woken to be refused, and so listed.
             overdue_in = first + opening.max_hold - opening.now
-            room += self._held_since(gate, opening.now - opening.max_hold) if overdue_in <= 0 else 0
+            room += self._holds.held_since(gate, opening.now - opening.max_hold) if overdue_in <= 0 else 0
             times.append(overdue_in)
         check_in = max(SOON, min(each for each in [*times, AGAIN if room else None] if each is not None))
         if self._holds.wake(gate, room, check_in) and self._on_wake:
             self._on_wake()
         return check_in
-
-    def _held_since(self, gate: str, moment: float) -> int:
-        ledger = self._holds.ledger
-        return int(ledger.redis.zcount(f"{ledger.prefix}gate:{gate}", "-inf", moment))
 
     def _keep(self, stop: threading.Event) -> None:
         with self._guards.store.redis.pubsub() as news:
@@ -72,7 +72,8 @@ class Gatekeeper:
             pause, beat_at, sweep_at, any_held = SOON, 0.0, 0.0, False
             while not stop.is_set():
                 if time.monotonic() >= beat_at:
-                    self._office.reacquire()
+                    if self._election.stand() != Post.LEADER:
+                        return
                     if any_held:
                         self._guards.reap()
                     beat_at = time.monotonic() + BEAT
@@ -102,9 +103,9 @@ class Gatekeeper:
         gates = self._holds.gates(BATCH)
         if not gates:
             return None
-        seconds, micros = self._holds.ledger.redis.time()
-        now = seconds + micros / 1e6
-        times = [at - now if at > now else self.look(gate) for gate, at in gates]
+        now = self._holds.ledger.now()
+        # No look is ever put further off than SAFETY, unless Redis's clock has since gone back.
+        times = [at - now if 0 < at - now <= SAFETY + BEAT else self.look(gate) for gate, at in gates]
         if len(gates) == BATCH and gates[-1][1] <= now:
             return 0
         return min((each for each in times if each is not None), default=None)

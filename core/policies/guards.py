@@ -1,8 +1,8 @@
 """The fleet-wide guards around an attempt: its key, its overlap lock, its downstreams' limits and the retry budget."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+import logging
+from typing import Any, NamedTuple
 
 from redis import RedisError
 
@@ -28,12 +28,23 @@ from watchbill.core.store import Store
 
 __all__ = ["BudgetUse", "Call", "DownstreamUse", "Duplicate", "Guards", "Refused", "Run", "Wait"]
 
+log = logging.getLogger("watchbill.policies")
+
 MAX_RESULT = 1024 * 1024
 
 _SCRIPTS = {
-    name: Script(*(lua(__package__, part) for part in ("shared", "budget", "grants", name)))
-    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage", "orphans")
+    name: Script(*(lua(__package__, part) for part in ("shared", "budget", "results", "grants", name)))
+    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage", "orphans", "drop_orphan")
 }
+
+
+class Orphan(NamedTuple):
+    """A job that a silent owner left behind, and that nobody has listed yet."""
+
+    place: str
+    token: str
+    key: str  # the key in doubt, if any
+    head: bytes  # the first line of its receipt; empty if that is gone
 
 
 class Guards:
@@ -67,6 +78,8 @@ class Guards:
         if answer == b"wait":
             return Wait(reason_of(details[0].decode()), details[0].decode(), since=float(details[1]))
         if answer == b"done":
+            if details[2]:
+                log.warning("%s %s is a duplicate, and gets None: the result was evicted for room.", call.name, call.id)
             return Duplicate(details[0], details[1] == call.id.encode())
         if answer == b"spent":
             return Refused(Failure("budget_spent", "BudgetSpent", "The retry budget had no room for this retry."))
@@ -90,9 +103,21 @@ class Guards:
     def reap(self) -> None:
         self._run("keep_alive")
 
-    def orphans(self, place: str, listed: Sequence[str]) -> list[tuple[str, str, bytes]]:
-        """Token, key and receipt of some jobs that silent owners left behind, less those that are now `listed`."""
-        return [(token.decode(), key.decode(), data) for token, key, data in self._run("orphans", place, *listed)]
+    def orphans(self, place: str) -> list[Orphan]:
+        """Some from `place`, and some from every other."""
+        rows = self._run("orphans", place)
+        return [Orphan(at.decode(), token.decode(), key.decode(), head) for at, token, key, head in rows]
+
+    def receipt(self, orphan: Orphan) -> bytes | None:
+        found: bytes | None = self.store.redis.get(f"{self._prefix}receipt:{orphan.token}")
+        return found
+
+    def drop_orphan(self, orphan: Orphan) -> bool:
+        """False if another worker has already."""
+        return bool(self._run("drop_orphan", orphan.place, orphan.token))
+
+    def evicted_results(self) -> int:
+        return int(self.store.redis.hget(f"{self._prefix}results:totals", "evicted") or 0)
 
     def decide(self, key: str, happened: bool, id: str | None = None) -> None:
         """A person's word on a key in doubt, given about the listed job `id`."""

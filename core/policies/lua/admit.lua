@@ -1,6 +1,7 @@
 -- Take all that an attempt needs, or nothing. ARGV: the request as JSON (see Guards._request),
 -- and the receipt to keep if it has a place.
--- Returns {'run'}, {'wait', gate, since}, {'done', result, job id}, {'doubt'}, {'mismatch'} or {'spent'}.
+-- Returns {'run'}, {'wait', gate, since}, {'done', result, job id, whether the result was evicted}, {'doubt'},
+-- {'mismatch'} or {'spent'}.
 local request = cjson.decode(ARGV[3])
 local token, name = request.token, request.name
 
@@ -9,12 +10,12 @@ local function earn_all()
   for _, budget in ipairs(request.budgets) do earn(budget, name) end
 end
 
+writes()
 if not request.granted then
   earn_all()
   return {'run'}
 end
 
-writes()
 reap()
 -- The same request again, because its reply was lost.
 if call('SISMEMBER', P .. 'owned:' .. request.owner, token) == 1 then return {'run'} end
@@ -48,7 +49,9 @@ if request.key then
   if record.fingerprint and request.fingerprint and record.fingerprint ~= request.fingerprint then
     return answer('mismatch')
   end
-  if record.state == 'done' then return answer('done', record.result or false, record.presumed and '' or record.id) end
+  if record.state == 'done' then
+    return answer('done', record.result or false, record.presumed and '' or record.id, record.evicted or false)
+  end
   if record.state == 'doubt' and request.on_doubt ~= 'rerun' then return answer('doubt') end
   if record.state == 'running' then return wait('key:' .. request.key) end
 end

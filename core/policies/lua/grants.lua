@@ -7,6 +7,11 @@ local function mark_done(key, ttl, ...)
   call('PEXPIRE', P .. 'key:' .. key, millis(ttl))
 end
 
+local function note_place(place)
+  call('SADD', P .. 'places', place)
+  call('EXPIRE', P .. 'places', KEEP)
+end
+
 -- Returns whether the grant's key is in doubt because of it.
 local function end_key(grant, ending, result)
   local name = P .. 'key:' .. grant.key
@@ -18,7 +23,7 @@ local function end_key(grant, ending, result)
       call('DEL', name)
       mark_done(grant.key, grant.ttl, 'token', grant.token, 'id', grant.id)
       if grant.fingerprint then call('HSET', name, 'fingerprint', grant.fingerprint) end
-      if result then call('HSET', name, 'result', result) end
+      if result then keep_result(grant, result) end
     end
   elseif not mine or record.state == 'done' then
     return false
@@ -49,6 +54,7 @@ local function finish(token, ending, result, unwitnessed)
   if grant.place and unwitnessed then
     call('HSET', P .. 'orphans:' .. grant.place, token, doubted or '')
     call('EXPIRE', P .. 'orphans:' .. grant.place, KEEP)
+    note_place(grant.place)
   elseif grant.place then
     call('DEL', P .. 'receipt:' .. token)
   end

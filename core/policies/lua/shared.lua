@@ -2,12 +2,15 @@
 -- gates are announced; a script's own arguments follow.
 --
 -- Keys, after the prefix P:
---   key:KEY          hash: state (running, done or doubt), token, id, ttl, on_doubt, fingerprint, result, presumed
+--   key:KEY          hash: state (running, done or doubt), token, id, ttl, on_doubt, fingerprint, result, presumed,
+--                    evicted
 --   holders:GATE     set of the tokens that hold a lock or a downstream's permits
 --   starts:GATE      sorted set: token -> when it started, within a rate's window
 --   grant:TOKEN      what one attempt holds, as JSON
 --   receipt:TOKEN    how to list its job, if it has no claim in a ledger
 --   orphans:PLACE    hash: token -> the key in doubt or '', for receipts whose owner went silent
+--   places           set of the places that have orphans
+--   places_cursor    how far the search for those of an earlier release has got
 --   steps:TOKEN      set of the tokens of the steps that an attempt is in
 --   owned:OWNER      set of the tokens that an owner keeps alive
 --   owners           sorted set: owner -> when its silence becomes too long
@@ -15,6 +18,7 @@
 --   contact          hash: last, since. Redis has been in use without a break from `since` to `last`.
 --   waited:ID        hash: gate, since, for a job that was told to wait
 --   budget:...       see budget.lua
+--   results:...      see results.lua
 local P, CHANNEL = ARGV[1], ARGV[2]
 local call = redis.call
 local clock = call('TIME')
