@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from watchbill.alerts.mutes import Mute
-from watchbill.core.controls import Pause
+from watchbill.core.sizes import size
 
 UNKNOWN = "\N{EN DASH}"
 
@@ -27,10 +26,10 @@ def duration(seconds: float | None) -> str:
     if seconds < 9.95:
         return f"{seconds:.2g}s"
     whole = round(seconds)
-    for size, unit, part, part_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
-        if whole >= size:
-            rest = whole % size // part
-            return f"{whole // size}{unit}" + (f" {rest}{part_unit}" if rest else "")
+    for length, unit, part, part_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= length:
+            rest = whole % length // part
+            return f"{whole // length}{unit}" + (f" {rest}{part_unit}" if rest else "")
     return f"{whole}s"
 
 
@@ -57,13 +56,4 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def scope(what: Pause | Mute) -> str:
-    """What a pause or a mute applies to."""
-    place = "/".join(filter(None, [what.connection, what.queue]))
-    named = [f"{'queue' if what.queue else 'connection'} {place}"] if place else []
-    if isinstance(what, Mute):
-        return " on ".join([f"{words(what.kind).lower()} alerts" if what.kind else "all alerts", *named])
-    return ", ".join([f"supervisor {what.supervisor}", *named] if what.supervisor else named) or "everything"
-
-
-FILTERS = {each.__name__: each for each in (number, duration, milliseconds, percent, prose, scope, stamp, words)}
+FILTERS = {each.__name__: each for each in (number, duration, milliseconds, percent, prose, size, stamp, words)}

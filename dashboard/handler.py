@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from redis import RedisError
 
+from watchbill.adapters.signatures import masker_for
 from watchbill.core import failures
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.ledger import Filter
@@ -13,7 +14,6 @@ from watchbill.dashboard import actions, pages
 from watchbill.dashboard.access import Access, is_cross_site
 from watchbill.dashboard.endpoints import Endpoints
 from watchbill.dashboard.links import Links
-from watchbill.dashboard.masking import Masker
 from watchbill.dashboard.readings import Readings
 from watchbill.dashboard.render import render, static
 from watchbill.dashboard.visit import Page, Visit
@@ -26,7 +26,7 @@ class Dashboard:
         self.project = self.readings.project
         self.settings = project.config.dashboard
         self.endpoints = Endpoints(self.readings)
-        self.masker = Masker(self.settings.secret_names)
+        self.masker = masker_for(project.config)
 
     def handle(self, request: Request, access: Access) -> Response:
         """Answer a visitor who has been let in."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
+from watchbill.core.masking import Masker
 from watchbill.core.project import Project
 from watchbill.dashboard.access import Access
 from watchbill.dashboard.links import Links
-from watchbill.dashboard.masking import Masker
 from watchbill.dashboard.readings import Readings
 from watchbill.dashboard.web import Fields, Refusal
 
@@ -68,7 +68,7 @@ class Visit:
             self.here(offset=start + PAGE_SIZE) if len(items) > PAGE_SIZE else None,
         )
 
-    def arguments(self, payload: dict[str, Any], indent: int | None = None) -> str | None:
+    def arguments(self, job: str, payload: dict[str, Any], indent: int | None = None) -> str | None:
         """A job's arguments with their secrets masked, or None if the config hides them all."""
         if self.project.config.dashboard.hide_arguments:
             return None
@@ -76,9 +76,9 @@ class Visit:
         shown = {
             name: value
             for name, value in payload.items()
-            if value and not (name == "description" and "args" in payload)
+            if value and name != "truncated" and not (name == "description" and "args" in payload)
         }
-        masked = self.masker.value(shown)
+        masked = self.masker.payload(job, shown)
         if list(masked) == ["description"]:
             return str(masked["description"])
         return json.dumps(masked, indent=indent, ensure_ascii=False, default=str) if masked else ""

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import get_args
 
 from watchbill.adapters.celery.broker import CeleryBroker
-from watchbill.adapters.doctor import queues, retries, servers, timeouts
+from watchbill.adapters.doctor import alerting, memory, own_commands, queues, retries, servers, timeouts
 from watchbill.adapters.doctor.facts import Facts, Framework, Job
 from watchbill.adapters.doctor.finding import Finding, Severity
 from watchbill.adapters.rq.broker import RQBroker
@@ -21,7 +21,7 @@ SPAN = 3600
 MAX_QUEUES = 200  # whose jobs and history are read, the deepest first
 MAX_FAILED = 500
 
-_CHECKS = (*timeouts.CHECKS, *queues.CHECKS, *retries.CHECKS, *servers.CHECKS)
+_CHECKS = (*timeouts.CHECKS, *queues.CHECKS, *retries.CHECKS, *servers.CHECKS, *memory.CHECKS)
 
 
 def examine(project: Project) -> list[Finding]:
@@ -32,7 +32,8 @@ def examine(project: Project) -> list[Finding]:
     gathered = [_gather(project, name, status) for name in project.brokers]
     every = [(facts, list(facts.placed())) for facts in gathered]
     found = [finding for facts, placed in every for check in _CHECKS for finding in check(facts, placed)]
-    found += [*queues.over_downstream(every), *retries.broken_policies(gathered)]
+    found += [*queues.over_downstream(every), *retries.broken_policies(gathered), *own_commands.findings()]
+    found += [*alerting.undeliverable(project), *memory.examine_memory(project)]
     clients = {broker.endpoint.server: project.redis(name) for name, broker in project.brokers.items()}
     for server, redis in {project.store.endpoint.server: project.store.redis, **clients}.items():
         found += servers.examine_server(redis, server)
@@ -53,7 +54,8 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
         framework.jobs += [Job(name) for name in sorted(seen)]
         framework.jobs += [Job(name) for name in project.config.jobs if not _matched(name, known | seen)]
     hosts = Counter(state.name for state in status.supervisors if not state.silent)
-    failed = project.failed(connection).page(Filter(reason="error"), limit=MAX_FAILED)[0]
+    pages = [project.failed(connection).page(Filter(reason=each), limit=MAX_FAILED) for each in ("error", "crashed")]
+    failed = [job for jobs, _ in pages for job in jobs]
     return Facts(project.config, connection, framework, rows, runs, failed, hosts, _ahead(project, connection, filled))
 
 

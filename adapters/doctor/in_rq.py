@@ -42,12 +42,12 @@ def _waiting(project: Project, broker: RQBroker, queues: Iterable[str]) -> Itera
 
 def _workers(project: Project, broker: RQBroker) -> Iterator[Worker]:
     redis = project.redis(broker.name)
-    keys = list(islice(redis.sscan_iter(f"{broker.key_prefix}:workers", count=500), MAX_WORKERS))
+    keys = list(islice(redis.sscan_iter(broker.keys("workers"), count=500), MAX_WORKERS))
     with redis.pipeline(transaction=False) as pipe:
         for key in keys:
             pipe.hmget(key, "queues", "death", "watchbill")
         rows = pipe.execute()
     for key, (queues, death, installed) in zip(keys, rows, strict=True):
-        name = key.decode(errors="replace").removeprefix(f"{broker.key_prefix}:worker:")
+        name = broker.keys.name_in("worker", key.decode(errors="replace")) or ""
         if queues and not death and not name.startswith("watchbill"):
             yield Worker(name, tuple(queues.decode(errors="replace").split(",")), bool(installed))

@@ -76,7 +76,19 @@ def single_try(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             code="single_try",
             severity="warning",
             message=f"{name} has one try, and failed {count(failures, 'time')} on {errors}, which tends to pass.",
-            fix=f'If it is safe to repeat, set tries = 3 in [jobs."{name}"].',
+            fix=f'If it is safe to repeat, set tries = 3 in [jobs."{name}"]. It then runs again after a crash too.',
+        )
+
+
+def crashed(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+    if jobs := [job.job for job in facts.failed if job.reason == "crashed"]:
+        yield Finding(
+            code="crashed_jobs",
+            severity="warning",
+            message=f"The failed list has {count(len(jobs), 'crashed job')} of {listing(jobs)}. A crashed job runs "
+            "again only where the framework's own worker would run it again, or with tries or max_crashes.",
+            fix="Decide with `watchbill failed retry` or `forget`. Give a job that is safe to repeat max_crashes = 3 "
+            "in its [jobs] table: autoretry_for does not cover a crash, nor acks_late a killed process.",
         )
 
 
@@ -90,4 +102,4 @@ def broken_policies(every: list[Facts]) -> Iterator[Finding]:
             yield Finding(code="job_policy", severity="error" if fatal else "warning", message=message, fix=fix)
 
 
-CHECKS = (no_jitter, stacked, single_try)
+CHECKS = (no_jitter, stacked, single_try, crashed)

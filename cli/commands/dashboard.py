@@ -32,7 +32,7 @@ def dashboard(
     from watchbill.dashboard.server import Server
     from watchbill.dashboard.web import Request, Response
 
-    settings = load_config(config or leading.config, env or leading.env, senders=False)
+    settings = load_config(config or leading.config, env or leading.env, senders=False, export=True)
     password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
     if not is_loopback(host) and not password:
         raise ConfigError(

@@ -9,6 +9,7 @@ from typing import Annotated, get_args
 
 import typer
 
+from watchbill.adapters.signatures import masker_for
 from watchbill.cli.common import (
     ConfigOption,
     ConnectionOption,
@@ -36,6 +37,7 @@ Job = Annotated[str | None, typer.Option(help="Only this job name.")]
 Reason = Annotated[str | None, typer.Option(help=f"Only this reason: {', '.join(get_args(FailReason))}.")]
 Tag = Annotated[str | None, typer.Option(help="Only jobs with this tag.")]
 Text = Annotated[str | None, typer.Option("--text", "--search", help="Only with this in the id, name, tags or error.")]
+Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask what looks like a secret.")]
 
 TABLE_ROWS = 50
 
@@ -58,16 +60,21 @@ def list_failed(
     tag: Tag = None,
     text: Text = None,
     limit: Annotated[int | None, typer.Option(min=1, help=f"At most this many; {TABLE_ROWS} in a table.")] = None,
+    reveal: Reveal = False,
     connection: ConnectionOption = None,
     config: ConfigOption = None,
     env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """List failed jobs, newest first."""
-    found = failures.matching(
-        _open(config, env, connection, reason), Filter(queue, job, reason, None, tag, text), connection
-    )
+    project = _open(config, env, connection, reason)
+    found = failures.matching(project, Filter(queue, job, reason, None, tag, text), connection)
     jobs = list(islice(found, limit or (None if json else TABLE_ROWS)))
+    if not reveal:
+        masker = masker_for(project.config)
+        jobs = [failures.masked(project, masker, each) for each in jobs]
+    for losses in failures.all_losses(project, connection):
+        (errors if json else console).print(printable(losses), style="yellow", soft_wrap=True)
     if json:
         print_json([asdict(each) for each in jobs])
         return
@@ -87,6 +94,8 @@ def _find(project: Project, id: str, connection: str | None) -> FailedJob:
 
 def show(
     id: str,
+    full: Annotated[bool, typer.Option("--full", help="All of a large payload, unmasked.")] = False,
+    reveal: Reveal = False,
     connection: ConnectionOption = None,
     config: ConfigOption = None,
     env: EnvOption = None,
@@ -95,7 +104,15 @@ def show(
     """Show one failed job, with its traceback and its arguments."""
     project = _open(config, env, connection)
     job = _find(project, id, connection)
-    traceback, payload = project.failed(job.connection).details(job.id) or ("", {})
+    traceback, payload = project.failed(job.connection).details(job.id, whole=full) or ("", {})
+    if payload.get("truncated") and not full:
+        errors.print("The payload is large, so this is only its start. --full shows all of it.")
+    if not (reveal or full):
+        masker = masker_for(project.config)
+        fit = failures.masked(project, masker, job), masker.text(traceback), masker.payload(job.job, payload)
+        if fit != (job, traceback, payload):
+            errors.print("What may be a secret is masked, and long values are cut. --reveal shows them.")
+        job, traceback, payload = fit
     if json:
         print_json({**asdict(job), "traceback": traceback, "payload": payload})
         return

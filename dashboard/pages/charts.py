@@ -72,8 +72,11 @@ class Charts:
         if not classes:
             lines = [
                 self._line("Dispatched", "s1", "count", self._own, lambda point: point.arrivals),
-                self._line("Completed", "s2", "count", self._own, lambda point: point.throughput),
+                self._line("Completed", "s2", "count", self._own, lambda point: point.completed),
             ]
+            # Of the framework's own workers, only how many jobs they took may be known.
+            if any(point.throughput and point.completed is None for point in self._own):
+                lines.append(self._line("Taken", "s3", "count", self._own, lambda point: point.throughput))
             if any(point.failures for point in self._own):
                 lines.append(self._line("Failed", "bad", "count", self._own, lambda point: point.failures))
         label = "Oldest age in the queue" if self._job else "Oldest age"

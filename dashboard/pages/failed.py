@@ -36,7 +36,8 @@ def failed(visit: Visit) -> Page:
         total = len(jobs)
     groups, sampled = _groups(lists, where._replace(exception=None))
     values = {
-        "jobs": jobs,
+        "jobs": _masked(visit, jobs),
+        "losses": failures.all_losses(visit.project, connection),
         "pager": pager,
         "by_id": bool(exact),
         "total": total,
@@ -51,7 +52,7 @@ def failed(visit: Visit) -> Page:
 def in_doubt(visit: Visit) -> Page:
     lists = [visit.project.failed(name) for name in failures.ledgers(visit.project)]
     jobs, pager = _page(visit, lists, Filter(reason="in_doubt"))
-    return Page("in_doubt.html", {"jobs": jobs, "pager": pager})
+    return Page("in_doubt.html", {"jobs": _masked(visit, jobs), "pager": pager})
 
 
 def failed_job(visit: Visit) -> Page:
@@ -59,7 +60,11 @@ def failed_job(visit: Visit) -> Page:
     job, details = listed.get(id), listed.details(id)
     if not job or not details:
         raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. It was retried, forgotten, or has expired.")
-    return Page("failed_job.html", {"job": job, "traceback": details[0], "payload": details[1]})
+    return Page("failed_job.html", {"job": _masked(visit, [job])[0], "traceback": details[0], "payload": details[1]})
+
+
+def _masked(visit: Visit, jobs: list[FailedJob]) -> list[FailedJob]:
+    return [failures.masked(visit.project, visit.masker, job) for job in jobs]
 
 
 def _page(visit: Visit, lists: list[FailedJobs], where: Filter) -> tuple[list[FailedJob], Pager]:

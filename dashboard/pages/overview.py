@@ -40,6 +40,8 @@ def headline(found: Overview) -> Headline:
         return Headline("bad", count(firing, "open incident"))
     if found.alerts:
         return Headline("warn", count(len(found.alerts), "muted incident"))
+    if found.concern:
+        return Headline("warn", found.concern)
     if paused := sum(queue.paused for queue in found.queues):
         return Headline("warn", count(paused, "paused queue"))
     return Headline("good", "All queues are healthy") if found.queues else Headline("warn", "No queues yet")

@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+from watchbill.alerts.mutes import Mutes
 from watchbill.core.controls import Controls
 from watchbill.core.errors import UnreachableError
 from watchbill.core.fleet import Fleet
@@ -48,6 +49,7 @@ def queue(visit: Visit) -> Page:
         "found": found,
         "incidents": visit.readings.diagnosed(found, alerts),
         "failed": failed,
+        "mutes": [mute for mute in Mutes(project.store).list() if mute.reaches(connection, name)],
         "spans": SPANS,
         "charts": charts,
         "flow": charts.flow(threshold, list(classes) if "split" in visit.fields else []),

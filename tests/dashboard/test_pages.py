@@ -221,11 +221,12 @@ def test_commands_in_advice_are_set_as_code():
 
 @pytest.mark.parametrize("hidden", [False, True])
 def test_secret_arguments_are_masked_and_all_can_be_hidden(site, hidden):
+    site.add_module("accounts", "def reset(email, password): pass")
     site.configure(f"[dashboard]\nhide_arguments = {json.dumps(hidden)}")
     project, call = site.project(), {"kwargs": {"password": "hunter2"}}
-    site.send("quick", "ana@example.com", **call)
+    site.send("accounts.reset", "ana@example.com", **call)
     [id] = fail_waiting(project, ValueError("bad token=hunter2"), key="reset:ana@example.com")
-    site.send("quick", "ana@example.com", **call)
+    site.send("accounts.reset", "ana@example.com", **call)
     with serving(project) as web:
         for page in [web.get("/jobs").text, web.get(f"/failed/job?connection=main&id={id}").text]:
             assert "hunter2" not in page
@@ -253,13 +254,15 @@ def test_pauses_and_mutes_show_at_once_and_are_logged(site, project, web):
     for number in range(FEW_QUEUES + 5):
         site.send("quick", "a", queue=f"q[{number}]")
     place = {"connection": "main", "queue": "q[1]"}
-    assert "All queues are healthy" in web.get("/").text
-    assert "1 paused queue" in web.post("/actions/pause", data=place, follow_redirects=True).text
+    assert "No supervisor is running" in web.get("/").text
+    assert "Paused</span> queue main/q[1]" in web.post("/actions/pause", data=place, follow_redirects=True).text
     assert Controls(project.store).pauses() == [Pause(None, "main", "q[1]")]
     web.post("/actions/pause")
     assert "Still paused" in web.post("/actions/continue", data=place, follow_redirects=True).text
-    assert "All queues are healthy" in web.post("/actions/continue", follow_redirects=True).text
+    web.post("/actions/continue")
+    assert "Paused</span>" not in web.get("/").text
     web.post("/actions/mute", data={**place, "seconds": 60})
+    assert "Unmute" in web.get(f"/queues/main/{quote('q[1]')}").text
     [mute] = Mutes(project.store).list()
     assert mute.queue == "q[[]1]"
     web.post("/actions/unmute", data={"id": mute.id})

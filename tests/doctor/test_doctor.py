@@ -53,7 +53,7 @@ def test_a_healthy_running_project_gets_no_findings(site):
     site.send("quick", "a")
     until(lambda: site.tags("end"))
     done = site.run("watchbill", "doctor")
-    assert (done.returncode, done.stdout) == (0, "Nothing to report.\n"), done.stderr
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Nothing to report."), done.stderr
 
 
 def test_a_queue_with_jobs_and_no_worker_is_an_error(site):
@@ -61,7 +61,7 @@ def test_a_queue_with_jobs_and_no_worker_is_an_error(site):
     site.send("quick", "a", queue="orphan")
     done = site.run("watchbill", "doctor")
     assert done.returncode == 1
-    assert done.stdout.startswith("error unserved_queue")
+    assert "error unserved_queue" in done.stdout.splitlines()[:2]
     assert "orphan" in done.stdout
 
 

@@ -70,8 +70,7 @@ def test_holds_are_released_after_a_failover_by_name(tmp_path):
             services.guards.settle(hold_behind_a_permit(services, "before"), "success")
             until(lambda: server.client.rpop("q") == b"before")
             server.fail_over()
-            others = services_on(server.url)
-            until(lambda: others.ledger.redis.config_get("replicaof") == {"replicaof": ""})
+            others = services_on(server.primary.url)
             others.guards.settle(hold_behind_a_permit(others, "after"), "success")
             until(lambda: others.ledger.redis.rpop("q") == b"after")
 

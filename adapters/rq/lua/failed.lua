@@ -11,6 +11,9 @@ end
 
 function framework.record_key(id) return K.job(id) end
 
+-- With a failure_ttl of 0, RQ deletes the hash and still registers the id.
+function framework.let_go(queue, id) return call('ZSCORE', K.failed(queue), id) end
+
 -- As RQ itself does for a failure_ttl of -1.
 function framework.keep(queue, id)
   for _, part in ipairs({'', ':dependents', ':dependencies'}) do call('PERSIST', framework.record_key(id) .. part) end

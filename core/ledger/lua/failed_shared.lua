@@ -16,6 +16,7 @@
 -- A framework that keeps each job in a hash of its own adds to its dialect:
 --   record_key(item)      the key of that hash
 --   keep(queue, item)     stop it from expiring
+--   let_go(queue, item)   whether a hash that is gone was deleted on purpose, as its job failed
 local F = P .. 'failed:'
 
 local function awaits_person(reason) return reason == 'crashed' or reason == 'in_doubt' end

@@ -1,3 +1,0 @@
-from watchbill.core.masking import Masker
-
-__all__ = ["Masker"]
