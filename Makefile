@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos outside
+.PHONY: demo test lint bench score chaos outside
 
 demo: $(VENV)/.demo
 	$(BIN)/watchbill demo $(ARGS)
@@ -14,6 +14,10 @@ test: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Follows the advice in seeded incidents, and exits 1 if it harms one or ends too few. About 12 minutes.
+score: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.score $(ARGS)
 
 # 500 faults under 100,000 jobs on each framework. `make -j2 chaos` runs the two at once.
 chaos: chaos-celery chaos-rq

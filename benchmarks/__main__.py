@@ -15,7 +15,6 @@ NAMES = [
     "watching",
     "soak",
     "dashboard",
-    "diagnosis",
     "simulation",
 ]
 

@@ -69,7 +69,8 @@ def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: 
     queue = case.queue
     oldest = f", the oldest for {seconds(queue.wait_s)}" if queue.wait_s else ""
     pool = "" if queue.processes is None else f"; {count(queue.processes, 'process')}"
-    say(f"{queue.queue} on {queue.connection}: {count(queue.depth or 0, 'job')} waiting{oldest}{pool}.", "bold")
+    depth = "an unknown number of jobs" if queue.depth is None else count(queue.depth, "job")
+    say(f"{queue.queue} on {queue.connection}: {depth} waiting{oldest}{pool}.", "bold")
     say(f"Diagnosis: {diagnosis.cause}. {diagnosis.evidence}")
     if diagnosis.fix:
         say(f"Fix: {diagnosis.fix}")

@@ -68,13 +68,14 @@ def _from_metrics(project: Project, only: str | None, wait: float | None, span: 
 
 
 def _table(queues: "list[QueuePlan]") -> Table:
-    table = Table("Queue", "Jobs/s", "Peak/s", "Runtime", "Target", "Processes", "Utilised", "At peak", box=None)
+    table = Table("Queue", "Jobs/s", "Peak/s", "Runtime", "Target", "Usual", "Utilised", "At peak", "Now", box=None)
+    table.caption = "Usual, At peak and Now are the processes needed."
     for queue in queues:
         known: tuple[str, ...] = ("no jobs",)
         if queue.processes is not None:
             known = (figure(queue.rate or 0), figure(queue.peak_rate or 0), seconds(queue.runtime_s or 0))
             known += (seconds(queue.wait_target), str(queue.processes), f"{queue.utilisation:.0%}")
-            known += (str(queue.peak_processes),)
+            known += (str(queue.peak_processes), "-" if queue.processes_needed is None else str(queue.processes_needed))
         table.add_row(printable(queue.queue), *known)
     return table
 

@@ -14,6 +14,7 @@ from watchbill.core.config.supervisors import SupervisorSettings
 TURN_S = 1.0  # with more waiting queues than processes, each keeps its process this long at least
 # How a limit other than max_processes is named; diagnosis reads these to say what to change.
 BY_SCALE, BY_MEMORY, BY_FLEET = "set by `watchbill scale`", "that fit in memory", "fleet_max_processes"
+EVEN_SPLIT = "An even split of"
 
 
 def balance(
@@ -21,7 +22,7 @@ def balance(
 ) -> Plan:
     """Decide for one supervisor on one host. Pass the plan's memory to the next call."""
     readings = {queue: readings.get(queue) or Reading() for queue in settings.queues}
-    ceiling, limit = _ceiling(settings, host)
+    ceiling, limit = ceiling_of(settings, host)
     elastic = settings.balance != "simple" and host.fixed is None
     queues = {
         queue: _remember(memory.queues.get(queue) or QueueMemory(), reading, now, settings.min_processes, elastic)
@@ -43,14 +44,15 @@ def balance(
     capped = frozenset(queue for queue, kept in queues.items() if kept.plateau.cap is not None)
     limits |= {queue: reasons[queue] for queue in capped if demands[queue].capped}
     if settings.balance == "simple":
-        reasons = limits = dict.fromkeys(shares, f"An even split of {limit}.")
+        reasons = limits = dict.fromkeys(shares, f"{EVEN_SPLIT} {limit}.")
     return Plan(shares, processes, reasons, Memory(pace, queues), capped, limits)
 
 
-def _ceiling(settings: SupervisorSettings, host: Host) -> tuple[int, str]:
+def ceiling_of(settings: SupervisorSettings, host: Host) -> tuple[int, str]:
     """The lowest of the limits on this host's pool, and its name."""
     limits = [(settings.max_processes, f"max_processes = {settings.max_processes}")]
-    if host.fixed is not None:
+    # A pool of threads is fixed at its ceiling with nobody having asked.
+    if host.fixed is not None and (settings.pool == "prefork" or host.fixed != settings.max_processes):
         limits = [(host.fixed, f"the {host.fixed} {BY_SCALE}")]
     if host.memory_ceiling is not None:
         fit = max(1, host.memory_ceiling)

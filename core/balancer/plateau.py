@@ -16,7 +16,8 @@ WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
 WORTH_WINDOWS = 5  # nor is one that a few measurements would use up
 PATIENCE_S = 15.0  # nor one younger than this: a trial must not slow the answer to a burst
-PROBE_S = 30.0  # between attempts to grow again
+PROBE_S = 15.0  # between attempts to grow again; "do not add workers" rests on the last of them
+FORGET_S = 30.0  # a cap outlasts its backlog by this long
 HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
 
 
@@ -39,7 +40,7 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
     if runtime is None:
         return state
     if not reading.waiting:
-        if state.cap is None or now - state.backlog_at > PROBE_S:
+        if state.cap is None or now - state.backlog_at > FORGET_S:
             return Plateau(usual_runtime=min(runtime, state.usual_runtime or runtime) if reading.running else runtime)
         return replace(state, window=None)
     since = now if state.backlog_since is None else state.backlog_since
@@ -73,6 +74,8 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
     if state.phase == "holding":
         # Jobs that sped up during the trial look just like a plateau, so the first probe comes at once.
         due = not state.confirmed or now - state.phase_at >= PROBE_S or rate < state.rate / 2
+        if rate >= GAINS * state.rate:  # what the jobs share has changed, so the cap is unproven again
+            return replace(state, phase="doubling", cap=2 * cap, rate=rate, confirmed=False)
         return replace(state, phase="doubling", cap=2 * cap, rate=rate) if due else state
     if state.phase == "halving" and rate >= HOLDS * state.rate:
         surprising = rate > SUSPECT * state.rate
@@ -91,5 +94,5 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
 def describe(state: Plateau) -> str:
     if state.confirmed:
         probe = f" Trying {state.cap} again." if state.phase == "doubling" else ""
-        return f"{HELD} {state.proven}: more processes brought no more than {state.rate:.1f} jobs/s.{probe}"
-    return f"{TRYING} {state.cap}, to see whether throughput moves from {state.rate:.1f} jobs/s."
+        return f"{HELD} {state.proven}: twice as many processes finished no more jobs.{probe}"
+    return f"{TRYING} {state.cap}, to see whether throughput moves with the processes."

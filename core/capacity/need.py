@@ -1,6 +1,7 @@
 """How many processes a queue needs now. Alerts, `status`, `plan` and `/api/hosts` all take the number from here."""
 
 import math
+import sys
 from collections.abc import Iterable
 
 from watchbill.core.balancer.plateau import HELD
@@ -27,26 +28,38 @@ def keeping_up(rate: float, cost_s: float, wait_s: float, cv2: float = 1) -> int
 def processes_needed(queue: QueueStatus, supervisors: Iterable[SupervisorState] = ()) -> int:
     """Over the whole fleet: enough to keep up with arrivals, and to clear the backlog in a minute."""
     running, depth, wait = queue.running or 0, queue.depth or 0, queue.wait_s or 0
-    if queue.paused and not getattr(queue, "other_workers", None):
+    if queue.paused and not queue.other_workers:
         return running
     # Held jobs call for no process, but only a running supervisor releases them.
     least = max(running, 1 if depth or queue.held else 0)
-    if queue.held_by.get("downstream", 0) > depth or plateau(queue, supervisors):
+    if limit_binds(queue, "downstream") or plateau(queue, supervisors):
         return least
     # Until a job has ended, those that run show how long one takes at the least.
-    cost_ms = getattr(queue, "job_cost_ms", None) or queue.runtime_ms
-    cost_s = queue.longest_running_s or 0 if cost_ms is None else cost_ms / 1000
+    cost_ms = queue.job_cost_ms or queue.runtime_ms
+    cost_s = (queue.longest_running_s or 0) if cost_ms is None else cost_ms / 1000
     threshold = queue.threshold_s or CLEAR_IN_S
     rate = (queue.arrivals or 0) / 60
     if wait:
         # The waiting jobs all came since the oldest did, which shows a rise sooner than the minute's count.
         rate = max(rate, depth / max(wait, threshold, _LEAST_WAIT_S))
     steady = max(keeping_up(rate, cost_s, threshold), running if depth else 0)
-    needed = steady + math.ceil(depth * min(1, cost_s / CLEAR_IN_S))
-    if wait > min(threshold, _LEAST_WAIT_S):
+    needed = steady + round(depth * min(1, cost_s / CLEAR_IN_S))
+    if queue.running is not None and wait > min(threshold, _LEAST_WAIT_S):
         # All that has come in that time is here, so a further process would find no job.
         needed = min(needed, running + depth)
-    return max(least, needed)
+    return max(least, min(needed, largest_step(queue)))
+
+
+def largest_step(queue: QueueStatus) -> int:
+    """Jobs that crowd a service slow down with each process added, and would ask for more without end."""
+    return max(4 * queue.running, queue.running + 12) if queue.running and queue.depth else sys.maxsize
+
+
+def limit_binds(queue: QueueStatus, reason: str) -> bool:
+    """Whether jobs wait for this kind of hold rather than for a process."""
+    depth, running = queue.depth or 0, queue.running or 0
+    # Under a limit, free processes move waiting jobs to its holds. A full pool with a line of its own is the limit.
+    return queue.held_by.get(reason, 0) > depth and not 0 < (queue.processes or 0) <= running < depth
 
 
 def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState]) -> str | None:

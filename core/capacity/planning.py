@@ -8,6 +8,7 @@ import tomli_w
 from pydantic import BaseModel
 
 from watchbill.core.capacity.erlang import DEFAULT_WAIT_S, size
+from watchbill.core.capacity.need import keeping_up, processes_needed
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.diagnosis.stretches import busy, merge
@@ -18,7 +19,6 @@ from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.waits import read_status
 
-HEADROOM = 1.25  # over the busiest minute
 RECENT_S = 3600  # as far back as history is kept in steps finer than a snapshot
 
 
@@ -26,6 +26,8 @@ class Measured(NamedTuple):
     whole: Point
     minutes: Sequence[Point]
     jobs: Mapping[str, Point]
+    needed: int | None = None  # the processes that it needs now
+    late: bool = False
 
 
 class QueuePlan(BaseModel):
@@ -39,6 +41,7 @@ class QueuePlan(BaseModel):
     processes: int | None = None  # fleet-wide, for the mean rate
     utilisation: float | None = None
     peak_processes: int | None = None
+    processes_needed: int | None = None  # now, as alerts and /api/hosts have it
     useful_processes: int | None = None  # the most that the downstreams' limits can keep busy
     limited_by: list[str] = []
 
@@ -57,9 +60,13 @@ def plan_project(
 ) -> tuple[list[QueuePlan], list[SupervisorPlan]]:
     """Plan each supervisor that has run jobs in the last `span` seconds, and each queue that has no supervisor."""
     config, status = project.config, read_status(project)
+    rows = {(row.connection, row.queue): row for row in status.queues}
 
     def planned(connection: str, queue: str, default_s: float) -> QueuePlan:
         measured = _measure(project, connection, queue, span)
+        if (row := rows.get((connection, queue))) and row.depth is not None:
+            late = 0 < row.threshold_s < (row.wait_s or 0) and not row.paused
+            measured = measured._replace(needed=processes_needed(row, status.supervisors), late=late)
         return plan_queue(config, connection, queue, measured, default_s if wait_s is None else wait_s)
 
     queues, supervisors = [], []
@@ -102,7 +109,7 @@ def _minutes(metrics: Metrics, connection: str, queue: str, span: float) -> list
 
 
 def plan_queue(config: Config, connection: str, queue: str, measured: Measured, wait_s: float) -> QueuePlan:
-    plan = QueuePlan(connection=connection, queue=queue, wait_target=wait_s)
+    plan = QueuePlan(connection=connection, queue=queue, wait_target=wait_s, processes_needed=measured.needed)
     whole = measured.whole
     # Over the time that has data, which is less than the span on a new install.
     rates = [(rate / 60, point.seconds) for point in measured.minutes if (rate := _rate(point)) is not None]
@@ -113,8 +120,11 @@ def plan_queue(config: Config, connection: str, queue: str, measured: Measured, 
     plan.runtime_s, plan.cv2 = whole.runtime_ms / 1000, whole.runtime_cv2 or 0
     usual = size(plan.rate, plan.runtime_s, wait_s, plan.cv2)
     plan.processes, plan.utilisation = usual.processes, round(usual.utilisation, 4)
-    plan.peak_processes = size(plan.peak_rate * HEADROOM, plan.runtime_s, wait_s, plan.cv2).processes
-    plan.useful_processes, plan.limited_by = _useful(config, measured.jobs, plan.peak_processes)
+    plan.peak_processes = max(keeping_up(plan.peak_rate, plan.runtime_s, wait_s, plan.cv2), usual.processes)
+    if measured.late:
+        # A mean over the day says little of an incident, so the ceiling is at least what its alert asks for.
+        plan.peak_processes = max(plan.peak_processes, measured.needed or 0)
+    plan.useful_processes, plan.limited_by = _useful(config, measured.jobs, plan.peak_processes or 0)
     return plan
 
 

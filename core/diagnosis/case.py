@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, computed_field, field_validator
 
+from watchbill.core.controls import Pause
+from watchbill.core.diagnosis.actions import Action
+from watchbill.core.diagnosis.outages import Outage
 from watchbill.core.diagnosis.stretches import Split, split
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.metrics import Point, SlowCalls
@@ -21,6 +24,7 @@ Cause = Literal[
     "head_of_line",
     "retry_storm",
     "downstream_saturated",
+    "redis_outage",
     "unknown",
 ]
 Figures = dict[str, int | float | str | None]
@@ -29,8 +33,18 @@ Figures = dict[str, int | float | str | None]
 class Diagnosis(BaseModel):
     cause: Cause
     evidence: str
-    fix: str
+    actions: list[Action] = []
     figures: Figures = {}  # rates are per minute
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def fix(self) -> str:
+        return " ".join(action.text for action in self.actions)
+
+    def model_post_init(self, _: object) -> None:
+        for action in self.actions:
+            if action.processes is not None:
+                self.figures["processes_needed"] = action.processes
 
     @field_validator("figures")
     @classmethod
@@ -40,7 +54,10 @@ class Diagnosis(BaseModel):
 
 @dataclass(frozen=True)
 class Case:
-    """One queue now and lately. Only `queue` is needed; each of the rest lets more causes be told apart."""
+    """One queue now and lately. Only `queue` is needed; each of the rest lets more causes be told apart.
+
+    The series are for judging. A figure that `queue` has is quoted from `queue`, as the rest of the message does.
+    """
 
     queue: QueueStatus
     points: Sequence[Point] = ()
@@ -49,6 +66,9 @@ class Case:
     slow_calls: Sequence[SlowCalls] = ()
     supervisors: Sequence[SupervisorState] = ()  # the running ones that list the queue
     configured: Sequence[str] = ()  # the names of those that the config gives it
+    pauses: Sequence[Pause] | None = None  # those that cover it
+    outage: Outage | None = None
+    at: float = 0  # when `queue` was read
 
     @cached_property
     def whole(self) -> Split:

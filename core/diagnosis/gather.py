@@ -2,9 +2,12 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 
 from redis import RedisError
 
+from watchbill.core.controls import Controls
+from watchbill.core.diagnosis import outages
 from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.causes import diagnose
 from watchbill.core.diagnosis.stretches import busy
@@ -38,20 +41,23 @@ def gather(project: Project, queue: QueueStatus, status: Status, span: float | N
     heaviest = sorted(classes, key=lambda job: -busy(classes[job]))
     main = dict.fromkeys([*heaviest[:CLASSES], *list(classes)[:CLASSES]])
     present = _present(project, queue, status)
-    return Case(
-        queue,
+    names = {*present.configured, *(state.name for state in present.supervisors)}
+    pauses = Controls(project.store).pauses() if queue.paused else []
+    return replace(
+        present,
         points=metrics.series(*where, span=span),
         jobs={job: metrics.series(*where, job, span=span) for job in main},
         waiting=_waiting_classes(project, queue) if len(main) > 1 else {},
         slow_calls=metrics.slow_calls(span=120) if main else (),
-        supervisors=present.supervisors,
-        configured=present.configured,
+        pauses=[pause for pause in pauses if any(pause.covers(name, *where) for name in names or [None])],
+        outage=outages.latest(project.store, ["store", queue.connection]),
     )
 
 
 def _present(project: Project, queue: QueueStatus, status: Status) -> Case:
     serving = [s for s in status.supervisors if s.connection == queue.connection and queue.queue in s.queues]
-    return Case(queue, supervisors=serving, configured=project.config.supervisors_of(queue.connection, queue.queue))
+    configured = project.config.supervisors_of(queue.connection, queue.queue)
+    return Case(queue, supervisors=serving, configured=configured, at=status.at)
 
 
 def _waiting_classes(project: Project, queue: QueueStatus) -> Counter[str]:

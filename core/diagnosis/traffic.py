@@ -1,5 +1,9 @@
 """Causes in the jobs themselves: they fail and return, block one another, or have slowed."""
 
+import shlex
+
+from watchbill.core.diagnosis.actions import Action, Do
+from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.stretches import BASELINE_JOBS, Split, busy, ended, merge
 from watchbill.core.figures import count, per_minute, seconds
@@ -18,15 +22,15 @@ def retry_storm(case: Case) -> Diagnosis | None:
         return None
     job = max(case.classes, key=lambda name: case.classes[name].now.retries or 0, default=None)
     share = retries / now.throughput if now.throughput else 0
-    evidence = f"{share:.0%} of attempts fail and come back ({per_minute(retries)})"
+    evidence = f"In the last {seconds(now.seconds)}, {share:.0%} of attempts failed and came back"
     evidence += f", most of them {job}." if job and retries else "."
-    fix = f"Mend what {job or 'the job'} fails on (`watchbill failed list`); more workers only add to its load."
+    actions = [Action(do=Do.MEND_FAILURES, name=job or "the job")]
     if held:
-        evidence += f" The retry budget holds {count(held, 'job')}."
+        evidence = f"{evidence if retries else ''} The retry budget holds {count(held, 'job')}.".lstrip()
     else:
-        fix += " A longer `backoff` and a [retry_budget] keep retries from crowding out new jobs."
-    figures: Figures = {"job": job, "retries": retries, "throughput": now.throughput, "held": held}
-    return Diagnosis(cause="retry_storm", evidence=evidence, fix=fix, figures=figures)
+        actions.append(Action(do=Do.SPACE_RETRIES))
+    figures: Figures = {"job": job, "retries": case.queue.retries, "throughput": case.queue.throughput, "held": held}
+    return Diagnosis(cause="retry_storm", evidence=evidence, actions=actions, figures=figures)
 
 
 def slowdown(split: Split) -> float:
@@ -73,7 +77,8 @@ def head_of_line(case: Case) -> Diagnosis | None:
             cause="head_of_line",
             evidence=f"{fast} ({seconds(fast_ms / 1000)} each) is down from {per_minute(usual)} to {per_minute(done)}, "
             f"behind {slow} ({seconds(slow_ms / 1000)} each), which takes {share:.0%} of process time.",
-            fix=f"Move {slow} to a queue of its own, or set fast_lane = true on the supervisor.",
+            # Moving the class does nothing for the jobs that are already in the queue.
+            actions=[Action(do=Do.MOVE_JOB, name=slow), add_processes(case)],
             figures={
                 "fast_job": fast,
                 "slow_job": slow,
@@ -94,18 +99,24 @@ def slower_jobs(case: Case) -> Diagnosis | None:
     job, (before, now) = slowed
     was_ms = (now.runtime_ms or 0) / slowdown(slowed[1])
     evidence = (
-        f"{job or 'A job'} now takes {seconds((now.runtime_ms or 0) / 1000)}, up from {seconds(was_ms / 1000)}; "
-        f"{per_minute(now.throughput or 0)} end, against {per_minute(before.throughput or 0)} before."
+        f"In the last {seconds(now.seconds)}, {job or 'a job'} took {seconds((now.runtime_ms or 0) / 1000)}, "
+        f"up from {seconds(was_ms / 1000)} before the backlog."
     )
-    fix = f"Look at what changed for {job or 'these jobs'}: a deploy, its data, or a service that it calls."
+    look = Action(do=Do.FIND_SLOWDOWN, name=job or "these jobs")
     calls = next((calls for calls in case.slow_calls if calls.job == job), None)
-    host = calls.host if calls else None
     if calls:
         evidence += f" It made {count(calls.count, 'slow call')} to {calls.host}, of {seconds(calls.mean_s)} each."
-        fix = f"Look at {calls.host}, and bound the calls to it with a timeout."
+        look = Action(do=Do.CHECK_HOST, name=job, host=calls.host)
     figures: Figures = {"job": job or None, "runtime_ms": now.runtime_ms, "runtime_ms_before": was_ms}
-    figures |= {"throughput": now.throughput, "throughput_before": before.throughput}
-    return Diagnosis(cause="slower_jobs", evidence=evidence, fix=fix, figures=figures | {"host": host})
+    figures |= {"throughput": case.queue.throughput, "throughput_before": before.throughput, "host": look.host}
+    return Diagnosis(cause="slower_jobs", evidence=evidence, actions=_while_slow(case, look), figures=figures)
+
+
+def _while_slow(case: Case, look: Action) -> list[Action]:
+    more = add_processes(case)
+    if more.do in (Do.WAIT, Do.AWAIT_TRIAL):
+        return [look, more]
+    return [more, look, Action(do=Do.COMPARE_THROUGHPUT, name=shlex.quote(case.queue.queue))]
 
 
 def _completions_fell(case: Case) -> Diagnosis | None:
@@ -115,11 +126,11 @@ def _completions_fell(case: Case) -> Diagnosis | None:
         return None
     if (now.processes or 0) < 0.8 * (before.processes or 0):
         return None
+    queue, look = case.queue, Action(do=Do.FIND_SLOWDOWN, name="these jobs")
     return Diagnosis(
         cause="slower_jobs",
-        evidence=f"Completions fell from {per_minute(before.throughput)} to {per_minute(now.throughput)}, "
-        "though jobs are waiting and no worker was seen to stop.",
-        fix="Look for a deploy or a slow service. With watchbill.install(app), or the Watchbill RQ worker class, "
-        "this would name the job.",
-        figures={"throughput": now.throughput, "throughput_before": before.throughput, "arrivals": now.arrivals},
+        evidence=f"Throughput has fallen by {1 - now.throughput / before.throughput:.0%} since before the backlog, "
+        "though no worker was seen to stop.",
+        actions=[*_while_slow(case, look), Action(do=Do.RECORD_RUNTIMES)],
+        figures={"throughput": queue.throughput, "throughput_before": before.throughput, "arrivals": queue.arrivals},
     )

@@ -1,11 +1,18 @@
 """Causes in which nothing is being done: the queue is paused, unserved, or its workers hang."""
 
+import shlex
+from collections.abc import Sequence
+
+from watchbill.core.diagnosis.actions import Action, Do
+from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.stretches import busy, ended, merge
 from watchbill.core.figures import count, seconds
+from watchbill.core.metrics import Point
 
 STUCK_S = 5  # no job is called stuck sooner
 STUCK_UNSEEN_S = 10  # nor sooner than this, where no job has been seen to end
+STUCK_NEW_S = 60  # nor this, beside a class that is new: the runtimes of the others say nothing of it
 STUCK_TIMES = 4  # the slowest that jobs have been
 STILL_S = 5  # with nothing known of the workers, a queue must be seen not to move for this long
 
@@ -18,9 +25,19 @@ def paused(case: Case) -> Diagnosis | None:
     return Diagnosis(
         cause="paused",
         evidence=f"The queue is paused, with {count(queue.depth or 0, 'job')} waiting.",
-        fix="Resume it with `watchbill continue`.",
+        actions=_how_to_resume(case),
         figures={"depth": queue.depth},
     )
+
+
+def _how_to_resume(case: Case) -> list[Action]:
+    if case.pauses is None:
+        return [Action(do=Do.CONTINUE, name=" --all")]
+    options = (
+        "".join(f" --{scope} {shlex.quote(name)}" for scope, name in pause._asdict().items() if name is not None)
+        for pause in case.pauses
+    )
+    return [Action(do=Do.CONTINUE, name=each) for each in options] or [Action(do=Do.RESUME_WORKERS)]
 
 
 def no_workers(case: Case) -> Diagnosis | None:
@@ -29,19 +46,21 @@ def no_workers(case: Case) -> Diagnosis | None:
         return Diagnosis(
             cause="no_workers",
             evidence=f"Held or scheduled jobs have been due for {seconds(queue.overdue_s)}, and nothing releases them.",
-            fix="Start `watchbill run` or an RQ scheduler, or hand held jobs back with `watchbill release`.",
+            actions=[Action(do=Do.START_RELEASER)],
             figures={"overdue_s": queue.overdue_s},
         )
-    if queue.running or queue.prefetched or any(state.processes for state in case.live):
+    # The jobs of a supervisor that has gone count as running until another takes them over.
+    abandoned = bool(case.supervisors) and not case.live and not queue.processes
+    if (queue.running and not abandoned) or queue.prefetched or any(state.processes for state in case.live):
         return None
     if queue.processes:
         return _only_registered(case)
-    if queue.processes is None and not _seen_still(case):
+    if queue.processes is None and not _seen_still(case) and not (abandoned and not merge(case.points[-1:]).throughput):
         return None
     return Diagnosis(
         cause="no_workers",
         evidence=f"{count(queue.depth or 0, 'job')} waiting, and no worker is taking from the queue.",
-        fix=_how_to_staff(case),
+        actions=[_how_to_staff(case)],
         figures={"depth": queue.depth, "processes": queue.processes},
     )
 
@@ -55,7 +74,7 @@ def _only_registered(case: Case) -> Diagnosis | None:
         cause="no_workers",
         evidence=f"{count(queue.depth or 0, 'job')} waiting, and none is being taken. "
         f"The {count(queue.processes or 0, 'worker')} that RQ lists as idle must have died.",
-        fix="Start the workers again. Their logs may say what killed them.",
+        actions=[Action(do=Do.START_DEAD_WORKERS)],
         figures={"depth": queue.depth, "processes": queue.processes},
     )
 
@@ -65,17 +84,17 @@ def _seen_still(case: Case) -> bool:
     return last.throughput == 0 and min(last.seconds, case.queue.wait_s or 0) >= min(STILL_S, case.queue.threshold_s)
 
 
-def _how_to_staff(case: Case) -> str:
+def _how_to_staff(case: Case) -> Action:
     for state in case.supervisors:
         if state.state == "failing":
-            return f"The workers of {state.name} cannot boot on {state.host}; its log says why."
+            return Action(do=Do.MEND_BOOT, name=state.name, host=state.host)
         if state.silent:
-            return f"The supervisor {state.name} on {state.host} has gone silent. Start `watchbill run` there."
+            return Action(do=Do.START_RUN_ON_HOST, name=state.name, host=state.host)
     if case.live:
-        return f"The supervisor {case.live[0].name} has no processes. Give it some with `watchbill scale`."
+        return add_processes(case)
     if case.configured:
-        return f"Start `watchbill run`: the supervisor {case.configured[0]} is not running."
-    return f"Start a worker on {case.queue.queue}, or add it to a supervisor's queues. Check the name for a typo."
+        return Action(do=Do.START_RUN, name=case.configured[0])
+    return Action(do=Do.START_WORKER, name=case.queue.queue)
 
 
 def stuck_workers(case: Case) -> Diagnosis | None:
@@ -90,6 +109,8 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     usual = _slowest_s(case)
     if longest < (STUCK_UNSEEN_S if usual is None else max(STUCK_S, STUCK_TIMES * usual)):
         return None
+    if usual is not None and longest < STUCK_NEW_S and any(map(_never_ended, case.jobs.values())):
+        return None
     end = case.points[-1].at + case.points[-1].seconds if case.points else 0
     reach = min(longest, 20)
     lately = merge([point for point in case.points if point.at >= end - reach] or case.points[-1:])
@@ -98,7 +119,9 @@ def stuck_workers(case: Case) -> Diagnosis | None:
         return None
     history = "none has been seen to end" if usual is None else f"jobs here have taken {seconds(usual)} at most"
     evidence = f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}."
-    if unseen and not queue.processes:
+    if unseen and queue.processes:
+        evidence = f"No job has ended for {seconds(longest)}, on {count(queue.processes, 'process')}; {history}."
+    elif unseen:
         evidence = (
             f"Workers have taken {count(queue.prefetched or 0, 'job')} and moved none on for {seconds(longest)}: "
             "they hang, are in long jobs, or have just died."
@@ -106,9 +129,13 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     return Diagnosis(
         cause="stuck_workers",
         evidence=evidence,
-        fix="Find what they wait for, then restart those workers. Set a `timeout`, so that hung jobs are stopped.",
+        actions=[Action(do=Do.RESTART_HUNG)],
         figures={"running": queue.running or queue.processes, "longest_running_s": longest, "usual_runtime_s": usual},
     )
+
+
+def _never_ended(points: Sequence[Point]) -> bool:
+    return any(point.arrivals for point in points) and not any(point.throughput for point in points)
 
 
 def _still_s(case: Case) -> float:

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from watchbill.core.balancer import Host, Memory, Meter, Plan, Reading, balance
-from watchbill.core.balancer.decide import _ceiling
+from watchbill.core.balancer.decide import ceiling_of
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.fleet import SupervisorState
 from watchbill.core.job import JobRun
@@ -109,7 +109,7 @@ class Scaling:
         self._waiting = any(reading.waiting for reading in readings.values())
         host = self._host(now)
         self._plan = balance(self._settings, readings, self._plan.memory, now, host)
-        self.scaled = None if self._fixed is None else Scaled(self._fixed, *_ceiling(self._settings, host))
+        self.scaled = None if self._fixed is None else Scaled(self._fixed, *ceiling_of(self._settings, host))
         before = self.shares
         self.shares, self.processes, self.reasons = (
             dict(self._plan.shares),

@@ -1,0 +1,83 @@
+"""What happened to throughput when a queue with a backlog was given more processes."""
+
+import math
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from watchbill.core.diagnosis.case import Case
+from watchbill.core.diagnosis.stretches import ended, merge
+from watchbill.core.metrics import Point
+
+MORE = 1.5  # times the processes, for a comparison to mean anything
+FLAT = 1.2  # times the throughput; less is no growth
+RISEN = 1.5  # times the throughput in the last seconds; the bottleneck may just have been lifted
+SAME_MIX = 0.25  # the share of jobs that may be of other classes
+ERRORS = 3  # standard errors, by which throughput must fall short of growing with the pool
+LEAST_S, LEAST_JOBS = 9, 5
+ENOUGH_JOBS = 40
+SHORT_S, LONG_S = 10, 50  # before the growth and after it, when jobs end in waves
+KEEPING_UP_S = 6  # the balancer lets jobs wait up to 5 s by default
+
+
+class Growth(NamedTuple):
+    fewer: Point
+    more: Point
+
+
+def fruitless_growth(case: Case) -> Growth | None:
+    """The latest growth of the pool, if no more jobs ended just after it, and no more end now."""
+    latest_first = list(takewhile(lambda point: point.running, reversed(case.points)))
+    smaller = (case.queue.running or 0) / MORE
+    large = list(takewhile(lambda point: (point.running or 0) > smaller, latest_first))
+    # A pool that was keeping up shows what arrived and not what it could do. It may also have grown because its
+    # jobs slowed, which would look just like a bottleneck. The point in which it fell behind is partly such a time.
+    behind = list(takewhile(lambda point: (point.wait_s or 0) > KEEPING_UP_S, latest_first[len(large) :]))
+    small = _enough(behind[:-1], SHORT_S)
+    if not (small and large) or (small[0].wait_s or 0) < case.queue.threshold_s - small[0].seconds:
+        return None
+    # The pool grew within the first of these points, and its new jobs take one runtime to end.
+    fewer = merge(small)
+    settled = large[-1].at + max(1, (fewer.runtime_ms or 0) / 1000)
+    large = [point for point in large if point.at >= settled]
+    last = merge(large[:2])
+    if (last.throughput or 0) >= RISEN * (fewer.throughput or 0):
+        return None
+    # Crowding slows each job. If those that end now are no slower, it is over, or the added processes hang.
+    if fewer.runtime_ms and last.runtime_ms and last.runtime_ms < FLAT * fewer.runtime_ms:
+        return None
+    if all(_no_gain(case, small, _enough(more, LONG_S)) for more in (large, large[::-1])):
+        return Growth(fewer, merge(_enough(large, LONG_S)))
+    return None
+
+
+def _enough(points: Sequence[Point], least_s: float) -> list[Point]:
+    """The first of the points, as few as make a fair measurement."""
+    found: list[Point] = []
+    for point in points:
+        found.append(point)
+        if sum(each.seconds for each in found) >= least_s and sum(map(ended, found)) >= ENOUGH_JOBS:
+            break
+    return found
+
+
+def _no_gain(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> bool:
+    before, after = merge(fewer), merge(more)
+    if min(ended(before), ended(after)) < LEAST_JOBS or min(before.seconds, after.seconds) < LEAST_S:
+        return False
+    if min(before.depth or 0, after.depth or 0) < 1:
+        return False
+    gain, growth = (after.throughput or 0) / (before.throughput or 1), (after.running or 0) / (before.running or 1)
+    # How far chance would move the two counts, if throughput did grow with the pool.
+    counts, cv2 = (ended(before), ended(after) * growth / gain), before.runtime_cv2
+    error = math.sqrt(sum((1 if cv2 is None else cv2) / jobs + 1 / jobs**2 for jobs in counts))
+    plain = growth >= MORE and gain < FLAT and math.log(growth / gain) > ERRORS * error
+    return plain and _mix_moved(case, fewer, more) <= SAME_MIX
+
+
+def _mix_moved(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> float:
+    def shares(stretch: Sequence[Point]) -> list[float]:
+        starts, total = {point.at for point in stretch}, sum(map(ended, stretch))
+        return [sum(ended(point) for point in points if point.at in starts) / total for points in case.jobs.values()]
+
+    return sum(abs(one - other) for one, other in zip(shares(fewer), shares(more), strict=True)) / 2

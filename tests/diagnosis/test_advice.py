@@ -1,0 +1,192 @@
+"""Advice rests on evidence, and quotes the same figures as everything beside it."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from watchbill.core.autoscale import demand
+from watchbill.core.balancer import Host, Memory, Reading, balance
+from watchbill.core.capacity.need import job_cost_ms, processes_needed
+from watchbill.core.capacity.planning import Measured, plan_queue
+from watchbill.core.config import Config
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.controls import Pause
+from watchbill.core.diagnosis import Case, diagnose
+from watchbill.core.diagnosis.outages import Outage
+from watchbill.core.fleet import QueueShare, SupervisorState
+from watchbill.core.metrics import Point
+from watchbill.core.status import QueueStatus, Status
+
+
+def row(**figures):
+    return QueueStatus(connection="main", queue="q", **{"threshold_s": 10} | figures)
+
+
+def pool(processes, reason="", **state):
+    size = {"processes": processes, "running": processes}
+    names = dict.fromkeys(("id", "name", "host", "master"), "pool") | {"connection": "main", "state": "running"}
+    numbers = {"pid": 1, "lease": 5, "started_at": 0, "min_processes": 1, "max_processes": max(1, processes)}
+    queues = {"q": QueueShare(**size, target=processes, reason=reason)}
+    return SupervisorState(**names | numbers | size | state, queues=queues)
+
+
+def series(*steps):
+    """A point every ten seconds, from (running, jobs a second, wait)."""
+    return [
+        Point(
+            at=10 * n,
+            seconds=10,
+            arrivals=600,
+            throughput=60 * rate,
+            runtime_cv2=0.1,
+            wait_s=wait,
+            depth=30 * wait,
+            running=running,
+            **dict.fromkeys(("runtime_ms", "runtime_p99_ms"), 1000 * running / rate if rate else None),
+        )
+        for n, (running, rate, wait) in enumerate(steps)
+    ]
+
+
+def late(points, jobs=None, reason="", **figures):
+    running, last = round(points[-1].running), points[-1]
+    known = {"depth": 300, "wait_s": last.wait_s, "runtime_ms": last.runtime_ms, "arrivals": 600}
+    queue = row(**known | {"running": running, "processes": running} | figures)
+    return Case(queue, points, jobs or {"work": points}, supervisors=[pool(running, reason)], at=last.at + 10)
+
+
+CALM = [(0.3, 1, 0)] * 3
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [(1, 0.83, 9), (1, 0.83, 18), (1, 0.83, 27)],
+        [(2, 1.7, 9), (2, 1.7, 18), (2, 1.7, 27)],
+        [(2, 1.7, 9), (2, 1.7, 18), (2, 1.7, 27), (5, 4, 30), (8, 6.7, 30), (8, 6.7, 30)],
+        [(2, 6, 2), (2, 6, 3), (2, 6, 3), (5, 6, 6), (8, 6, 12), (8, 6, 20)],
+    ],
+    ids=["one process", "two", "four times as many finish four times the jobs", "it grew because they slowed"],
+)
+def test_heavier_jobs_get_more_workers(steps):
+    found = diagnose(late(series(*CALM, *steps)))
+    assert "Do not add" not in found.fix
+    assert found.actions[0].value == found.figures["processes_needed"] > steps[-1][0]
+
+
+FLAT = [*CALM, (2, 5, 9), (2, 5, 18), (2, 5, 27), (5, 5, 35), (8, 5, 40), (8, 5, 50)]
+
+
+def test_a_larger_pool_that_finishes_no_more_is_told_not_to_grow():
+    found = diagnose(late(series(*FLAT)))
+    assert (found.cause, found.fix[:19]) == ("downstream_saturated", "Do not add workers.")
+
+
+def test_two_sizes_are_not_compared_across_a_change_of_jobs_or_once_throughput_has_risen():
+    points = series(*FLAT)
+    jobs = {
+        name: [point if (point.at < 70) == early else replace(point, throughput=0) for point in points]
+        for name, early in [("light", True), ("heavy", False)]
+    }
+    assert "Do not add" not in diagnose(late(points, jobs)).fix
+    assert "Do not add" not in diagnose(late(series(*FLAT, (8, 19, 40), (8, 19, 30)))).fix
+
+
+def test_holds_are_no_reason_against_workers_while_the_pool_has_a_line_of_its_own():
+    points = series(*CALM, (4, 4, 9), (4, 4, 18))
+    assert "Do not add" in diagnose(late(points, depth=0, held_by={"downstream": 500})).fix
+    assert "Do not add" not in diagnose(late(points, depth=300, held_by={"downstream": 500})).fix
+
+
+@pytest.mark.parametrize("supervisor", [pool(2), pool(2, silent=True)])
+def test_the_wait_after_a_freeze_is_put_down_to_it(supervisor):
+    queue = row(depth=40, wait_s=61, running=2, longest_running_s=61)
+    found = diagnose(Case(queue, series(*CALM), supervisors=[supervisor], outage=Outage(30, 90), at=91))
+    assert (found.cause, found.figures["outage_s"]) == ("redis_outage", 60)
+
+
+@pytest.mark.parametrize("outage", [Outage(-500, -440), Outage(58, 59)], ids=["long ago", "after the wait began"])
+def test_an_outage_does_not_answer_for_another_wait(outage):
+    case = late(series(*[(1, 1, 0)] * 3, (2, 2, 9), (2, 2, 18), (2, 2, 27)))
+    assert diagnose(replace(case, outage=outage)).cause == "under_provisioned"
+
+
+def test_the_jobs_of_a_silent_supervisor_are_not_called_stuck():
+    queue = row(depth=40, wait_s=30, running=2, longest_running_s=30)
+    found = diagnose(Case(queue, series(*CALM, (2, 0, 20), (2, 0, 30)), supervisors=[pool(2, silent=True)]))
+    assert (found.cause, found.figures["processes"]) == ("no_workers", None)
+
+
+def test_an_alert_plan_and_the_autoscaler_ask_for_the_same_processes():
+    case = late(series(*[(4, 4, 0)] * 3, (8, 8, 9), (8, 8, 18)), throughput=360)
+    supervisors = {"pool": {"queues": ["q"], "max_processes": 8}}
+    config = Config(connections={"main": {"adapter": "rq", "url": "redis://unused.invalid"}}, supervisors=supervisors)
+    needed = processes_needed(case.queue)
+    plan = plan_queue(config, "main", "q", Measured(case.points[-1], case.points, {}, needed, late=True), 5)
+    hosts = demand(config, "pool", Status(at=0, queues=[case.queue]))
+    assert diagnose(case).figures["processes_needed"] == hosts.processes == plan.peak_processes == needed == 26
+
+
+def test_evidence_quotes_the_row_and_not_the_series():
+    case = late(series(*[(4, 4, 0)] * 3, (8, 8, 9), (8, 8, 18)), arrivals=227, throughput=133)
+    found = diagnose(case)
+    assert re.findall(r"\d+", found.evidence) == ["300", "8", "227", "133"]
+    assert (found.figures["arrivals"], found.figures["throughput"]) == (227, 133)
+
+
+def test_the_balancers_line_on_the_status_screen_holds_no_reading_of_its_own():
+    reading = Reading(depth=900, oldest_s=36, arrival_rate=24, runtime_s=1, running=8, processes=8)
+    plan = balance(SupervisorSettings(queues=("q",), max_processes=8), {"q": reading}, Memory(), 0, Host())
+    assert plan.limits == {"q": "At max_processes = 8."}
+
+
+@pytest.mark.parametrize(
+    ("figures", "needed"),
+    [
+        ({"depth": 1, "wait_s": 40, "running": 2, "arrivals": 400, "runtime_ms": 1200}, 3),
+        ({"depth": 1, "wait_s": 40, "running": 2, "arrivals": 0, "runtime_ms": 1200}, 2),
+        ({"depth": 1, "wait_s": 40, "running": 1, "runtime_ms": 3_600_000}, 2),
+        ({"depth": 10**7, "wait_s": 40, "running": 10, "runtime_ms": 10**6}, 40),
+        ({"depth": 50, "wait_s": 40, "running": 0}, 1),
+        ({"depth": 100, "wait_s": 10, "running": 2, "runtime_ms": 110, "job_cost_ms": 400}, 6),
+        ({}, 0),
+    ],
+)
+def test_the_processes_needed_are_sane_at_the_edges(figures, needed):
+    assert processes_needed(row(**figures)) == needed
+
+
+def test_a_plateau_that_the_balancer_found_asks_for_no_more_hosts():
+    case = late(series(*CALM, (4, 4, 9), (4, 4, 18)), reason="Held at 4: no more.")
+    assert (diagnose(case).cause, processes_needed(case.queue, case.supervisors)) == ("downstream_saturated", 4)
+
+
+def test_a_jobs_cost_is_the_recent_one_and_covers_what_the_framework_adds():
+    minute = Point(0, 60, throughput=400, runtime_ms=50, running=0.5, depth=10)
+    assert job_cost_ms(Point(45, 15, throughput=200, runtime_ms=110, running=1, depth=40), minute) == 300
+
+
+@pytest.mark.parametrize(
+    ("limit", "advice"),
+    [
+        ("At max_processes = 8.", "Raise max_processes of pool to 26"),
+        ("At the 8 set by `watchbill scale`.", "`watchbill scale pool 26 --all`"),
+        ("At this host's 8 of fleet_max_processes = 8.", "Raise fleet_max_processes of pool to 26"),
+        ("At the 8 that fit in memory.", "add a host for pool"),
+    ],
+)
+def test_the_advice_names_the_limit_that_binds(limit, advice):
+    assert advice in diagnose(late(series(*[(4, 4, 0)] * 3, (8, 8, 9), (8, 8, 18)), reason=limit)).fix
+
+
+@pytest.mark.parametrize(
+    ("pauses", "command"),
+    [
+        ([Pause()], "`watchbill continue`"),
+        ([Pause(queue="a {b}")], "`watchbill continue --queue 'a {b}'`"),
+        ([], "`rq resume`"),
+    ],
+)
+def test_the_advice_names_the_pause_to_lift(pauses, command):
+    assert command in diagnose(Case(row(depth=5, wait_s=20, paused=True), pauses=pauses)).fix
