@@ -128,7 +128,7 @@ class Backlogs:
         items = from_list(self._redis, move.key, "right", position - track.start, _FRONT)
         infos = list(enumerate((self._broker.describe(item, {}) for item in items), position))
         plain = [(at, info) for at, info in infos if info.due is None and not is_opaque(info)]
-        oldest = min((track.mark(at).since(info.enqueued_at) for at, info in plain), default=None)
+        oldest = min((track.since(at, info.enqueued_at) for at, info in plain), default=None)
         if unread or (infos and is_opaque(infos[0][1])):
             reading.unread = UNREAD if unread else OPAQUE
             reading.waits_since(oldest)

@@ -110,9 +110,10 @@ class RQReader:
 
     def _add_list(self, reading: Reading, row: Row, move: Move | None, look: Look) -> None:
         for index, stamp in filter(None, row["jobs"]):
-            # A job that came since the lists were followed has hardly waited.
-            mark = move.track.mark(move.track.start + index) if move and move.length else Mark(0, look.now, look.now)
-            reading.waits_since(mark.since(_time(stamp)))
+            if move and move.length:
+                reading.waits_since(move.track.since(move.track.start + index, _time(stamp)))
+            else:  # it came since the lists were followed, and has hardly waited
+                reading.waits_since(Mark(0, look.now, look.now).since(_time(stamp)))
         if move and move.arrived and look.previous is not None:
             reading.arrived = move.arrived
             if (at_back := move.track.end - move.before.end) > 0:

@@ -63,6 +63,7 @@ def _retime(memory: QueueMemory, moved: Callable[[float], float]) -> None:
     memory.taken = {tag: Since(moved(since.at), since.exact) for tag, since in memory.taken.items()}
     memory.counters |= {name: moved(value) for name, value in memory.counters.items() if name.endswith("_at")}
     for track in memory.lists.values():
+        track.stamps_moved += moved(track.marks[0].seen) - track.marks[0].seen
         track.marks = [Mark(mark.end, mark.after and moved(mark.after), moved(mark.seen)) for mark in track.marks]
         track.oldest = track.oldest and Since(moved(track.oldest.at), track.oldest.exact)
         track.read_to, track.runs = track.start, []

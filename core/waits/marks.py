@@ -57,6 +57,7 @@ class Track(BaseModel):
     marks: list[Mark] = Field(default_factory=list)
     head: str = ""  # digests of the elements at the two ends
     newest: str = ""
+    stamps_moved: float = 0  # by steps of the clock, for the elements that were there before anybody looked
     rest_until: float = 0  # its ends are so large that they are not read before then, unless its length changes
     # For lists whose elements never change, so that each is read once:
     read_to: int = 0
@@ -70,6 +71,10 @@ class Track(BaseModel):
 
     def mark(self, position: int) -> Mark:
         return self.marks[min(bisect_right(self.marks, position, key=lambda mark: mark.end), len(self.marks) - 1)]
+
+    def since(self, position: int, stamp: float | None) -> Since:
+        mark = self.mark(position)
+        return mark.since(stamp + self.stamps_moved if stamp is not None and mark.after is None else stamp)
 
     def moved(self, start: int, end: int, after: float | None, seen: float) -> "Track":
         """The list now spans these positions. Those beyond its old end are new."""

@@ -85,6 +85,15 @@ def test_a_step_of_the_redis_clock_changes_no_wait(watcher, steps):
     watcher.assert_waits_since(earliest - 0.5, latest + 0.05)
 
 
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_wait_from_before_the_first_sample_survives_a_clock_that_is_put_back(watcher):
+    since = time.time() - 100
+    watcher.send_stamped(since)
+    watcher.rows()
+    watcher.step_clock(-3600)
+    watcher.assert_waits_since(since - 0.5, since + 0.05)
+
+
 def test_a_step_of_the_hosts_clock_changes_no_wait(watcher, monkeypatch):
     now = time.time()
     watcher.send_stamped(now - 90)
