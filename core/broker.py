@@ -1,5 +1,6 @@
 """What the core needs to know about one connection's Redis. Adapters supply it, without their framework."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from redis import Redis
@@ -27,6 +28,10 @@ class Broker(Protocol):
     @property
     def key_prefix(self) -> str:
         """What the framework puts before its keys."""
+
+    @property
+    def changed_keys(self) -> Mapping[str, str]:
+        """The framework's key names that the application has changed."""
 
     @property
     def queues(self) -> tuple[str, ...]:

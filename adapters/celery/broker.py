@@ -1,5 +1,6 @@
 """Where and how a Celery application keeps its queues."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,10 @@ class CeleryBroker:
     @property
     def dialect(self) -> str:
         return lua(__package__, "dialect")
+
+    @property
+    def changed_keys(self) -> Mapping[str, str]:
+        return {}
 
     def lists(self, queue: str) -> list[str]:
         base = self.key_prefix + queue

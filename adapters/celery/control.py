@@ -9,10 +9,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from celery.backends.redis import RedisBackend
 from celery.worker import state
 from celery.worker.control import Panel, nok, ok
-from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from watchbill.adapters.celery.inline import Inline
@@ -35,10 +33,6 @@ def _refuse(command: str, advice: str, panel: Any, **_: Any) -> Any:
     """Logged too, since most callers ask for no reply."""
     log.warning("Refused Celery's %s command; use %s", command, advice)
     return nok(f"Watchbill runs this worker; use {advice}")
-
-
-class Reconnected:
-    """Tells workers that their own connections for events may lead to a primary that has been replaced."""
 
 
 class Switches(NamedTuple):
@@ -74,13 +68,8 @@ class Control:
         self._node.start()
 
     def _listening(self) -> None:
-        if self._node.consumer.restart_count:
-            self._link.pass_on(Reconnected())
-            if isinstance(backend := self._node.app.backend, RedisBackend):
-                backend.client.connection_pool.disconnect()
         if self._node.mingles:  # again, for what was revoked while nobody here listened
-            with contextlib.suppress(RedisError, OperationalError):
-                learn_from_neighbours(self._node.app, self._node.hostname, self._holds)
+            learn_from_neighbours(self._node.app, self._node.hostname, self._holds)
 
     def _answer(self, name: str, stock: Any, panel: Any, **arguments: Any) -> Any:
         if name not in _NEED_NO_TASKS:

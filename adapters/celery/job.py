@@ -8,7 +8,7 @@ from typing import Any
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
-from watchbill.adapters.celery.messages import DISPATCHED_AT, ENQUEUED_AT, POLLING, REVIVED
+from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, REVIVED
 from watchbill.adapters.celery.results import ResultSerializer
 from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.celery.stamps import polling
@@ -31,14 +31,15 @@ def _sets_itself(task: Any, setting: str) -> bool:
 
 class TaskRun:
     def __init__(self, services: Services, custody: Custody, task: Any, headers: Any, args: Any, kwargs: Any) -> None:
-        # Protocol 1 has the message's headers one level down.
-        ours = headers if headers.get(ENQUEUED_AT) else headers.get("headers") or {}
-        dispatched_at, self._revived = ours.get(DISPATCHED_AT), ours.get(REVIVED)
+        nested = headers.get("headers") or {}  # where protocol 1 has them
+        dispatched_at, polls, self._revived = (
+            headers.get(name) or nested.get(name) for name in (DISPATCHED_AT, POLLING, REVIVED)
+        )
         self.task = task
         self.attempt = Attempt(
             *(services, custody, task.run, args, kwargs),
             dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
-            charged=custody.info.retries > 0 and not ours.get(POLLING),
+            charged=custody.info.retries > 0 and not polls,
             # A chord's body has its header's group id, but no place in it.
             group=None if headers.get("group_index") is None else headers.get("group"),
         )

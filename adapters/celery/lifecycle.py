@@ -10,6 +10,9 @@ import threading
 from typing import Any
 
 from celery import signals
+from celery.utils import timer2
+from kombu.exceptions import OperationalError
+from redis import ConnectionError as RedisConnectionError
 
 from watchbill.adapters.importing import users_code
 
@@ -37,18 +40,26 @@ class Lifecycle:
             self._app.log.already_setup = False
             self._app.log.setup(self._node.loglevel, self._node.logfile, hostname=self._node.hostname)
 
+    def keep_own_time(self) -> None:
+        """In a threaded worker. The timer that it inherits is run by an event loop, which only the companion has."""
+        self._node.timer = self._node.consumer.timer = timer2.Timer()
+
     def start(self) -> None:
-        """The application's own worker steps, then `worker_ready`."""
+        """The application's own worker steps, then `worker_ready`. Call it again if it raises a RedisError."""
         node, consumer = self._node, self._node.consumer
-        self._started_in = os.getpid()
-        with users_code("the Celery worker's boot steps"):
-            for step in self._steps:
-                step.start(node)
+        if self._started_in != os.getpid():
+            self._started_in = os.getpid()
+            with users_code("the Celery worker's boot steps"):
+                for step in self._steps:
+                    step.start(node)
         if not signals.worker_ready.has_listeners(consumer):
             return
         # Handlers expect a connected consumer. The companion opens its own.
         with self._app.connection_for_read() as consumer.connection:
-            consumer.open_queues(self._app.amqp.TaskConsumer(consumer.connection))
+            try:
+                consumer.open_queues(self._app.amqp.TaskConsumer(consumer.connection, auto_declare=False))
+            except OperationalError as error:
+                raise RedisConnectionError(str(error)) from error
             signals.worker_ready.send(sender=consumer)
         consumer.connection = consumer.task_consumer = None
 

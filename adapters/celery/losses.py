@@ -6,7 +6,6 @@ from billiard.einfo import ExceptionInfo
 from celery import signals
 from celery.exceptions import WorkerLostError
 
-from watchbill.adapters.celery import sequels
 from watchbill.adapters.celery.inline import Delivery
 from watchbill.adapters.celery.job import TaskRun
 from watchbill.adapters.celery.routes import way_back
@@ -25,8 +24,7 @@ def record_loss(ticket: Ticket, cut_off: CutOff, delivery: Delivery, request: An
             options = {"countdown": job.policy.delay(retries), **way_back(task.app, ticket.queue)}
             again = task.signature_from_request(request._context, retries=retries + 1, **options)
             if ticket.confirm(last_run=True):
-                with sequels.following(ticket):
-                    again.apply_async()
+                again.apply_async()
             retried = True
         else:
             task.acks_late = task.acks_late and celerys_choice and not job.policy.fail_on_timeout
@@ -54,6 +52,5 @@ def _tell_of_crash(ticket: Ticket, request: Any, message: str) -> bool:
     try:
         raise WorkerLostError(message)
     except WorkerLostError:
-        with sequels.following(ticket):
-            request.on_failure(ExceptionInfo())
+        request.on_failure(ExceptionInfo())
     return bool(retries)

@@ -65,7 +65,7 @@ def describe(item: bytes) -> JobInfo:
 
 
 def payload(item: bytes) -> dict[str, Any]:
-    """Of a message whose body has been cut, it shows what the headers say."""
+    """Of a message whose body is empty, or has "..." in place of its middle, it shows what the headers say."""
     try:
         envelope = _without_body(item)
         headers = envelope.get("headers") or {}
@@ -117,7 +117,7 @@ def _json_body(item: bytes, envelope: dict[str, Any]) -> Any:
     if _is_json(envelope):
         with contextlib.suppress(*_MALFORMED):
             body = json.loads(item)["body"]
-            return json.loads(base64.b64decode(body) if _is_base64(envelope) else body)
+            return json.loads(base64.b64decode(body, validate=True) if _is_base64(envelope) else body)
     return None
 
 

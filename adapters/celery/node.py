@@ -10,8 +10,6 @@ from typing import Any
 from celery.concurrency.base import BasePool
 from celery.utils.imports import symbol_by_name
 from celery.utils.nodenames import default_nodename, gethostname, host_format, node_format
-from kombu.transport.redis import Channel
-from redis import ReadOnlyError
 
 from watchbill.adapters.celery.settings import read_options
 from watchbill.adapters.importing import users_code
@@ -19,8 +17,6 @@ from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 
 log = logging.getLogger("watchbill.pool")
-
-PROBE_EVERY = 2
 
 
 class RemotePool(BasePool):
@@ -35,18 +31,8 @@ class RemotePool(BasePool):
 class Listening:
     """Mixed into the application's consumer, which then declares the queues and leaves their jobs to the pool."""
 
-    app: Any
-    connection: Any
-    connection_errors: tuple[type[BaseException], ...]
-    qos: Any
     timer: Any
     on_listening: Callable[[], None]  # each time that remote control has connected
-
-    def start(self) -> None:
-        self.connection_errors = (*self.connection_errors, ReadOnlyError)
-        self.app.control.mailbox.producer_pool = None  # replies then use a connection that is opened anew with the rest
-        self.timer.call_repeatedly(PROBE_EVERY, self._probe_soon)
-        super().start()  # type: ignore[misc]
 
     def open_queues(self, consumer: Any) -> None:
         self.task_consumer = consumer
@@ -54,21 +40,8 @@ class Listening:
 
     def loop_args(self) -> Any:
         self.open_queues(self.task_consumer)
-        self.qos.callback = self._probe
-        self._probe()
         self.timer.call_after(0, self.on_listening)
         return super().loop_args()  # type: ignore[misc]
-
-    def _probe_soon(self) -> None:
-        """An error must be raised in Celery's loop for it to reconnect. Both loops call `qos` when it has changed."""
-        if self.qos:
-            self.qos.prev = None
-
-    def _probe(self, **_: Any) -> None:
-        """A primary that became a replica keeps its subscribers, and only a write finds that out."""
-        if isinstance(channel := self.connection.default_channel, Channel):
-            with channel.conn_or_acquire() as client:
-                client.srem(channel.keyprefix_queue % self.app.control.mailbox.exchange.name, "")
 
 
 def build_node(app: Any, supervisor: str, settings: SupervisorSettings) -> Any:

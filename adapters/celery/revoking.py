@@ -12,6 +12,7 @@ from celery.app.control import Control
 from celery.utils.functional import maybe_list
 from celery.worker import state
 from celery.worker.control import Panel
+from kombu.exceptions import KombuError
 from redis import RedisError
 
 from watchbill.adapters.celery.messages import headers_of
@@ -67,15 +68,18 @@ def has_revoked_stamp(holds: Holds, stamps: Mapping[str, Any]) -> bool:
 def learn_from_neighbours(app: Any, hostname: str, holds: Holds) -> None:
     """Celery's mingle. It takes a second, so it is skipped where all the other nodes are supervisors."""
     control = Control(app)  # one of its own, since it keeps a reply queue that forks must not share
-    with app.connection_for_write(transport_options={"socket_timeout": 5}) as connection:
-        bound = connection.default_channel.get_table(control.mailbox.exchange.name)
-        if all(queue.startswith(("watchbill-", f"{hostname}.")) for *_, queue in bound):
-            return
-        control.mailbox.producer_pool = None
-        replies = control.broadcast("hello", {"from_node": hostname}, connection=connection, reply=True)
-    for answer in (answer for reply in replies or () for answer in reply.values()):
-        if isinstance(answer, dict):
-            record(holds, answer.get("revoked") or ())
+    control.mailbox.producer_pool = None
+    try:
+        with app.connection_for_write(transport_options={"socket_timeout": 5}) as connection:
+            bound = connection.default_channel.get_table(control.mailbox.exchange.name)
+            if all(queue.startswith(("watchbill-", f"{hostname}.")) for *_, queue in bound):
+                return
+            replies = control.broadcast("hello", {"from_node": hostname}, connection=connection, reply=True)
+        for answer in (answer for reply in replies or () for answer in reply.values()):
+            if isinstance(answer, dict):
+                record(holds, answer.get("revoked") or ())
+    except (RedisError, KombuError) as error:  # a full Redis, say, whose backlog must still drain
+        log.warning("Cannot ask other workers for their revocations: %s", error)
 
 
 def _names(stamps: Mapping[str, Any]) -> set[str]:

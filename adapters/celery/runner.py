@@ -18,13 +18,11 @@ from celery.utils.objects import Bunch
 from celery.utils.time import rate
 from celery.worker import state
 from celery.worker.consumer import Events
-from kombu.exceptions import ContentDisallowed, OperationalError
-from redis import ConnectionError as RedisConnectionError
-from redis.exceptions import NoPermissionError
+from kombu.exceptions import ContentDisallowed
 
 from watchbill.adapters import django_connections, error_trackers
 from watchbill.adapters.celery import revoking, sequels
-from watchbill.adapters.celery.control import Control, Reconnected, Switches
+from watchbill.adapters.celery.control import Control, Switches
 from watchbill.adapters.celery.inline import Delivery, Inline
 from watchbill.adapters.celery.job import TaskRun, current_job
 from watchbill.adapters.celery.lifecycle import Lifecycle
@@ -100,12 +98,6 @@ class CeleryRunner:
 
     def prepare(self, services: Services) -> None:
         self._services, self._holds = services, Holds(services.ledger)
-        self._learn_revocations()
-        self._lifecycle.redirect_output()
-        if self._prefork:
-            self._lifecycle.start()
-            self.settings = completed(self._node, self._supervisor, self._table)
-        self._node.concurrency = self._node.pool.limit = self.settings.max_processes
         tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
         report_problems(services, {name: task.run for name, task in tasks.items()})
         for name, task in tasks.items():
@@ -114,6 +106,14 @@ class CeleryRunner:
                 log.warning('The timeout of %s cannot work in a supervisor with pool = "threads"', name)
         # A result that meets an outage waits for the backend, as the rest of a job's completion does.
         self._app.conf.result_backend_always_retry = True
+        revoking.record(self._holds, list(state.revoked))  # those of --statedb
+        if self._node.mingles:
+            revoking.learn_from_neighbours(self._app, self._node.hostname, self._holds)
+        self._lifecycle.redirect_output()
+        if self._prefork:
+            self._lifecycle.start()
+            self.settings = completed(self._node, self._supervisor, self._table)
+        self._node.concurrency = self._node.pool.limit = self.settings.max_processes
         django_connections.close_all()
 
     def rate_limit(self, job: str) -> float | None:
@@ -121,9 +121,6 @@ class CeleryRunner:
         return rate(task.rate_limit) if task and task.rate_limit and not self._node.disable_rate_limits else None
 
     def apply(self, note: object) -> None:
-        if isinstance(note, Reconnected):
-            self._inline.event_dispatcher = None
-            return
         assert isinstance(note, Switches)
         self._events = note.events
         for step in self._node.consumer.steps:  # for a companion that is started again
@@ -150,7 +147,10 @@ class CeleryRunner:
         if event == "forking" and self._prefork:
             signals.worker_before_create_process.send(sender=self._node.pool)
         elif event == "serving" and not self._prefork:
+            self._lifecycle.keep_own_time()
             self._lifecycle.start()
+            if late := set(self._app.amqp.queues.consume_from) - set(self.settings.queues):
+                raise ConfigError(f"{', '.join(sorted(late))} was added too late; name it in the supervisor's queues.")
         elif event == "stopping":
             self._lifecycle.announce_stop()
 
@@ -203,18 +203,9 @@ class CeleryRunner:
         _identify(ticket, delivery)
         request = self._inline.request(delivery)
         job = TaskRun(self._services, ticket, request.task, request.request_dict, request.args, request.kwargs)
-        record_loss(ticket, cut_off, delivery, request, job)
-
-    def _learn_revocations(self) -> None:
-        """Before the first claim: those of --statedb, and those that running workers remember."""
-        revoking.record(self._holds, list(state.revoked))
-        try:
-            if self._node.mingles:
-                revoking.learn_from_neighbours(self._app, self._node.hostname, self._holds)
-        except NoPermissionError as error:
-            log.warning("%s: cannot ask other workers for their revocations (%s)", self._supervisor, error)
-        except OperationalError as error:
-            raise RedisConnectionError(str(error)) from error
+        ticket.ending = True
+        with sequels.following(ticket):
+            record_loss(ticket, cut_off, delivery, request, job)
 
     def _hold_that_the_pool_missed(self, ticket: Ticket, named: str) -> Terms | None:
         """The pool goes by what it can read without decoding. `named` is what it took the task's name for."""
@@ -270,7 +261,9 @@ class CeleryRunner:
         if isinstance(error, NotRegistered):
             with contextlib.suppress(Exception):  # its body need not be one that this release can decode
                 _identify(ticket, delivery)
-            self._announce_unknown(ticket.info, delivery.message, error)
+            ticket.ending = True
+            with sequels.following(ticket):
+                self._announce_unknown(ticket.info, delivery.message, error)
         elif isinstance(error, InvalidTaskError | ContentDisallowed):
             signals.task_rejected.send(sender=self._inline, message=delivery.message, exc=error)
         info = ticket.info

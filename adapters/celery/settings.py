@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 from billiard import cpu_count
+from celery import Task
 from celery.app.defaults import DEFAULTS
 from celery.bin.base import CLIContext
 from celery.bin.worker import worker as worker_command
@@ -53,7 +54,9 @@ UNUSED_SETTINGS = {
     "worker_lost_wait": "a dead process is noticed at once",
     "worker_proc_alive_timeout": "a process has 60 s to start",
     "broker_connection_retry": _ALWAYS_RETRIES,
+    "broker_connection_retry_on_startup": _ALWAYS_RETRIES,
     "broker_connection_max_retries": _ALWAYS_RETRIES,
+    "result_backend_always_retry": "a result always waits for its backend",
 }
 UNUSED_OPTIONS = dict.fromkeys(["prefetch_multiplier", "optimization"], _NO_PREFETCH)
 
@@ -120,7 +123,8 @@ def check_application(app: Any, supervisor: str) -> None:
                 "worker_consumer. Serve these queues with `celery worker`."
             )
     for name, why in UNUSED_SETTINGS.items():
-        if name in DEFAULTS and app.conf[name] != DEFAULTS[name]:
+        is_so_anyway = "_retry" in name and app.conf.get(name) is True
+        if name in DEFAULTS and app.conf[name] != DEFAULTS[name] and not is_so_anyway:
             log.info("%s: %s has no effect: %s", supervisor, name, why)
 
 
@@ -131,7 +135,7 @@ def check_tasks(app: Any, supervisor: str) -> None:
                 symbol_by_name(getattr(task, hook))
             except (ImportError, AttributeError, ValueError) as error:
                 raise ConfigError(f"[supervisors.{supervisor}] cannot load the {hook} of {name}: {error}") from None
-        if task.Strategy != app.Task.Strategy:
+        if task.Strategy != Task.Strategy:
             log.warning(
                 "%s: %s has a Strategy of its own. Unless that hands each task to the pool at once, its jobs go to "
                 "the failed list",

@@ -95,7 +95,8 @@ class Ledger:
 
     def register(self) -> None:
         """Leave what `watchbill release` needs to find this ledger from a URL alone."""
-        self.run("register", self.namespace, FORMAT, json.dumps([self.broker.adapter, self.broker.key_prefix]))
+        entry = self.broker.adapter, self.broker.key_prefix, self.broker.changed_keys
+        self.run("register", self.namespace, FORMAT, json.dumps(entry))
 
     def summaries(self, queues: Sequence[str]) -> dict[str, Summary]:
         found: dict[str, Summary] = {}

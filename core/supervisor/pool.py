@@ -228,6 +228,7 @@ class Pool:
             return
         self._draining = True
         self._kit.title("pool (stopping)")
+        self._kit.runner.notify("stopping")
         self._reporter.at_once()
         if running := sum(1 for _ in self._workers.running()):
             log.info("%s: stopping once %d running jobs have finished", self._kit.supervisor, running)

@@ -69,6 +69,7 @@ class WorkerProcess:
 
     def serve(self) -> None:
         self._boot()
+        self._kit.runner.notify("serving")
         self._channel.send("ready")
         try:
             if self._kit.threaded:

@@ -180,6 +180,7 @@ class Workers:
         used = {worker.index for worker in self.all}
         index, deadline = next(n for n in itertools.count() if n not in used), Deadline()
         permit = Pass()
+        self._kit.runner.notify("forking")
         pid, channel = forking.fork(
             lambda link: main(WorkerProcess(self._kit, index, deadline, permit, link)), self._detach
         )

@@ -1,0 +1,48 @@
+"""Start-up and shutdown hooks, worker settings and log files on `celery worker` and on `watchbill run`."""
+
+import re
+
+from parity.celery_side import compare, prepare, start
+from parity.harness import Difference
+from support.waiting import until
+
+THREADS = "Start-up signals with the `threads` and `gevent` pools"
+EARLY = ["celeryd_init", "worker_init", "celeryd_after_setup", "worker_process_init"]
+
+
+def timer_fired(side):
+    return any(row["aspect"] == "timer" for row in side.site.events("saw", "step"))
+
+
+def test_prefork(tmp_path):
+    def play(side):
+        order = {"queue_order_strategy": "priority"}
+        app = prepare(
+            side, "parity_start", worker_concurrency=1, broker_transport_options=order, result_backend="rpc://"
+        )
+        for name in ("low 1", "high 1", "low 2", "high 2"):
+            app.send_task("in_turn", [name], queue=name.split()[0])
+        start(side, "--logfile=worker-%i.log", queues=["high", "low"])
+        for queue in ("added", "late"):
+            app.send_task("report", [queue, *EARLY], queue=queue)
+        until(lambda: side.runs("order") == 8 and side.runs("added") and side.runs("late"))
+        until(lambda: timer_fired(side))
+        side.see("unknown", error=type(app.send_task("nobody", queue="low").get(60, propagate=False)).__name__)
+        side.stop()
+        side.see(
+            "print", lines=re.findall(r"(\w+)/\S+ (.* has spoken)", (side.site.folder / "worker-1.log").read_text())
+        )
+
+    compare(tmp_path, play, [])
+
+
+def test_threads(tmp_path):
+    def play(side):
+        app = prepare(side, "parity_start", worker_pool="threads", worker_concurrency=2)
+        start(side, "--region=south")
+        app.send_task("report", ["state", *EARLY, "worker_ready", "step"], queue="added")
+        until(lambda: side.runs("state") and timer_fired(side))
+        side.stop()
+
+    early = ["celeryd_init", "worker_init", "after_setup_logger", "celeryd_after_setup", "worker_shutting_down"]
+    compare(tmp_path, play, [Difference(THREADS, "where", name, ["parent"]) for name in early])
