@@ -85,10 +85,8 @@ class Mutes:
         if sum(mute.until > now and mute.id != id for mute in stored) >= MAX_MUTES:
             raise WatchbillError(f"There are already {MAX_MUTES} mutes. Remove some, or use a glob.")
         mute = Mute(id=id, until=now + seconds, reason=reason, **scope)
-        with self.store.redis.pipeline() as pipe:
-            if lapsed:
-                pipe.hdel(self._key, *lapsed)
-            pipe.hset(self._key, id, mute.model_dump_json()).expire(self._key, MAX_SECONDS).execute()
+        stale = (("HDEL", self._key, each) for each in lapsed)
+        self.store.write(*stale, ("HSET", self._key, id, mute.model_dump_json()), ("EXPIRE", self._key, MAX_SECONDS))
         return mute
 
     def remove(self, id: str) -> bool:

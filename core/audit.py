@@ -26,9 +26,10 @@ class Audit:
         """`action` is a verb such as "pause"; `target` is what it was done to, in words."""
         target = target[:MAX_TARGET].encode(errors="replace").decode()
         entry = Entry(at=self.store.now(), who=clean_name(who), action=clean_name(action), target=target)
-        with self.store.redis.pipeline() as pipe:
-            pipe.lpush(self._key, entry.model_dump_json()).ltrim(self._key, 0, KEPT - 1).expire(self._key, RETENTION)
-            pipe.execute()
+        key = self._key
+        self.store.write(
+            ("LPUSH", key, entry.model_dump_json()), ("LTRIM", key, 0, KEPT - 1), ("EXPIRE", key, RETENTION)
+        )
 
     def entries(self, limit: int = 50, offset: int = 0) -> list[Entry]:
         """Newest first."""

@@ -57,7 +57,7 @@ class Controls:
         self.pauses_key = store.key("paused")
 
     def pause(self, what: Pause) -> None:
-        self.store.redis.sadd(self.pauses_key, json.dumps(what))
+        self.store.write(("SADD", self.pauses_key, json.dumps(what)))
 
     def resume(self, what: Pause, *, narrower: bool = False) -> list[Pause]:
         """Lift the pauses of `what`, and return them. Those of things inside it stay, unless `narrower` is set."""
@@ -70,11 +70,7 @@ class Controls:
     def send(self, masters: set[str], order: Order) -> str:
         """Give an order to these `watchbill run` processes. Returns the id that their answers come under."""
         order = order.model_copy(update={"id": uuid.uuid4().hex})
-        with self.store.redis.pipeline() as pipe:
-            for master in masters:
-                key = self.store.key("orders", master)
-                pipe.rpush(key, order.model_dump_json()).expire(key, ORDER_TTL)
-            pipe.execute()
+        self._push([self.store.key("orders", master) for master in masters], order)
         return order.id
 
     def next_order(self, master: str, wait: float) -> Order | None:
@@ -82,9 +78,12 @@ class Controls:
         return Order.model_validate_json(found[1]) if found else None
 
     def answer(self, order: Order, answer: Answer) -> None:
-        key = self.store.key("answers", order.id)
-        self.store.redis.pipeline().rpush(key, answer.model_dump_json()).expire(key, ORDER_TTL).execute()
+        self._push([self.store.key("answers", order.id)], answer)
 
     def next_answer(self, order_id: str, wait: float) -> Answer | None:
         found = self.store.redis.blpop([self.store.key("answers", order_id)], wait)
         return Answer.model_validate_json(found[1]) if found else None
+
+    def _push(self, keys: list[str], message: BaseModel) -> None:
+        text = message.model_dump_json()
+        self.store.write(*(("RPUSH", key, text) for key in keys), *(("EXPIRE", key, ORDER_TTL) for key in keys))

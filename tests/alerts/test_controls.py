@@ -2,10 +2,11 @@ import pytest
 from support.waiting import until
 from support.web import serving
 
+from watchbill.alerts.mutes import Mutes
 from watchbill.alerts.overview import overview
 from watchbill.core import pausing
 from watchbill.core.audit import Audit
-from watchbill.core.controls import Controls, Pause
+from watchbill.core.controls import Answer, Controls, Order, Pause
 
 ALL, POOL, QUEUE, OTHER = Pause(), Pause("pool"), Pause(queue="q"), Pause(queue="other")
 
@@ -47,6 +48,30 @@ def test_a_pause_that_a_stock_worker_ignores_is_shown_so(site):
         assert web.post("/actions/pause", data={"connection": "main", "queue": ""}).status_code == 400
     assert log(project)[0] == ("pause", "queue q; it is not obeyed on q")
     assert site.ask("continue", "--all")["paused"] == []
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_pause_beside_an_idle_celery_worker_is_not_called_obeyed(site):
+    site.configure(queues=["q"])
+    project = site.project()
+    Controls(project.store).pause(QUEUE)
+    site.stock_worker()
+    until(lambda: any(warning.startswith("The pause may not be obeyed on q") for warning in overview(project).warnings))
+
+
+def test_controls_work_on_a_full_redis(site):
+    site.configure(queues=["q"])
+    project = site.project()
+    controls = Controls(project.store)
+    site.redis.config_set("maxmemory", 1)
+    controls.pause(QUEUE)
+    assert pausing.resume(project, QUEUE, "ana").lifted == [QUEUE]
+    assert log(project) == [("continue", "queue q")]
+    assert [Mutes(project.store).add(60)] == Mutes(project.store).list()
+    controls.send({"master"}, Order(action="reload"))
+    order = controls.next_order("master", 1)
+    controls.answer(order, Answer(master="master"))
+    assert controls.next_answer(order.id, 1).master == "master"
 
 
 def test_scale_says_the_real_number_and_status_says_when_nothing_can_run(site):
