@@ -103,7 +103,7 @@ class Course:
             self._agenda.append((mend_at, lambda: self._mend("failing", action.name, mend_at)))
         elif action.do in (Do.FIND_SLOWDOWN, Do.CHECK_HOST):
             self._agenda.append((mend_at, lambda: self._mend("slowdown", action.name, mend_at)))
-        elif action.do is Do.RELIEVE_BOTTLENECK:
+        elif action.do in (Do.RELIEVE_BOTTLENECK, Do.SUSPECT_BOTTLENECK):
             self._agenda.append((mend_at, self._relieve))
         elif action.do is Do.RAISE_LIMIT and self.limit:
             self._agenda.append((at, self._raise_limit))

@@ -36,7 +36,8 @@ class Run(NamedTuple):
         incident = course.incident
         threshold, scale = incident.threshold_s, incident.scale
         late = [(sent + threshold, start) for sent, start in waits if start - sent > threshold]
-        nearly = [sent + threshold for sent, start in waits if start - sent > threshold - _CLOCKS_S]
+        nearly = (sent + threshold - _CLOCKS_S for sent, start in waits if start - sent > threshold - _CLOCKS_S)
+        first_trouble = min([scale.length_s + 1, *nearly, *(fault.at for fault in incident.faults)])
         return cls(
             incident,
             course.advice,
@@ -44,7 +45,7 @@ class Run(NamedTuple):
             late_s=sum(start - due for due, start in late),
             was_late=bool(late),
             recovered=all(start < scale.length_s - scale.steady_s for _, start in late),
-            false_alert=course.alerted_at is not None and all(course.alerted_at < due - _CLOCKS_S for due in nearly),
+            false_alert=course.alerted_at is not None and course.alerted_at < first_trouble,
         )
 
 

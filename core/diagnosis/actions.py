@@ -37,6 +37,7 @@ class Do(StrEnum):
     NARROW_LOCK = auto()
     CHECK_KEY_HOLDER = auto()
     RELIEVE_BOTTLENECK = auto()
+    SUSPECT_BOTTLENECK = auto()
     CHECK_REDIS = auto()
     WATCH_RECOVERY = auto()
     WAIT = auto()
@@ -78,6 +79,8 @@ _WORDS = {
     Do.CHECK_KEY_HOLDER: "Look at why that job is taking so long.",
     Do.RELIEVE_BOTTLENECK: "Find what the jobs share, such as a database, an API or the host's CPU, "
     "and give it more capacity. Name its limit in [downstreams].",
+    Do.SUSPECT_BOTTLENECK: "They also slowed as the pool grew, which suggests a bottleneck but does not prove one. "
+    "First see whether a database or an API that they share is at its limit, and if so give it more capacity.",
     Do.CHECK_REDIS: "Redis's log and SLOWLOG may say what stopped it.",
     Do.WATCH_RECOVERY: "It answers again, so leave the workers running. "
     "If the wait does not fall, `watchbill explain {name}` will give the processes needed.",

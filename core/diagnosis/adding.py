@@ -27,7 +27,7 @@ def add_processes(case: Case) -> Action:
     total = sum(each.processes for each in hosts) + needed - (queue.processes or 0)
     each, limit = math.ceil(total / len(hosts)), state.queues[queue.queue].reason
     action.do, action.name, action.value = Do.RAISE_MAX_PROCESSES, state.name, min(each, MAX_PROCESSES)
-    if BY_SCALE in limit or not state.max_processes:
+    if BY_SCALE in limit:
         action.do, action.name = Do.SCALE, shlex.quote(state.name)
     elif BY_FLEET in limit:
         action.do, action.value = Do.RAISE_FLEET_MAX_PROCESSES, total

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from watchbill.core.diagnosis.case import Case
-from watchbill.core.diagnosis.stretches import ended, merge
+from watchbill.core.diagnosis.stretches import ended, merge, onset
 from watchbill.core.metrics import Point
 
 MORE = 1.5  # times the processes, for a comparison to mean anything
@@ -81,3 +81,16 @@ def _mix_moved(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> flo
         return [sum(ended(point) for point in points if point.at in starts) / total for points in case.jobs.values()]
 
     return sum(abs(one - other) for one, other in zip(shares(fewer), shares(more), strict=True)) / 2
+
+
+def slowed_as_it_grew(case: Case) -> bool:
+    """A sign of a bottleneck that falls short of proof: too few jobs may have ended, or they may have changed."""
+    now = case.whole.now
+    return any(
+        point.running
+        and point.runtime_ms
+        and (point.wait_s or 0) > case.queue.threshold_s / 2
+        and (case.queue.running or 0) >= MORE * point.running
+        and (now.runtime_ms or 0) >= MORE * point.runtime_ms
+        for point in case.points[onset(case.points) + 1 :]
+    )

@@ -5,6 +5,7 @@ import shlex
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
+from watchbill.core.diagnosis.growth import slowed_as_it_grew
 from watchbill.core.diagnosis.stretches import BASELINE_JOBS, Split, busy, ended, merge
 from watchbill.core.figures import count, per_minute, seconds
 
@@ -114,6 +115,8 @@ def slower_jobs(case: Case) -> Diagnosis | None:
 
 def _while_slow(case: Case, look: Action) -> list[Action]:
     more = add_processes(case)
+    if slowed_as_it_grew(case):
+        return [Action(do=Do.SUSPECT_BOTTLENECK), more, look]
     if more.do in (Do.WAIT, Do.AWAIT_TRIAL):
         return [look, more]
     return [more, look, Action(do=Do.COMPARE_THROUGHPUT, name=shlex.quote(case.queue.queue))]

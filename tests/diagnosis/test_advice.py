@@ -72,7 +72,7 @@ CALM = [(0.3, 1, 0)] * 3
 def test_heavier_jobs_get_more_workers(steps):
     found = diagnose(late(series(*CALM, *steps)))
     assert "Do not add" not in found.fix
-    assert found.actions[0].value == found.figures["processes_needed"] > steps[-1][0]
+    assert max(action.value or 0 for action in found.actions) == found.figures["processes_needed"] > steps[-1][0]
 
 
 FLAT = [*CALM, (2, 5, 9), (2, 5, 18), (2, 5, 27), (5, 5, 35), (8, 5, 40), (8, 5, 50)]
@@ -91,6 +91,13 @@ def test_two_sizes_are_not_compared_across_a_change_of_jobs_or_once_throughput_h
     }
     assert "Do not add" not in diagnose(late(points, jobs)).fix
     assert "Do not add" not in diagnose(late(series(*FLAT, (8, 19, 40), (8, 19, 30)))).fix
+
+
+def test_too_few_jobs_to_prove_a_bottleneck_only_raise_the_question():
+    found = diagnose(late(series(*CALM, (2, 0.3, 9), (2, 0.3, 18), (2, 0.3, 27), (8, 0.3, 35), (8, 0.3, 40))))
+    assert found.cause == "slower_jobs"
+    assert "does not prove" in found.fix
+    assert "Do not add" not in found.fix
 
 
 def test_holds_are_no_reason_against_workers_while_the_pool_has_a_line_of_its_own():
