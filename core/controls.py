@@ -60,9 +60,10 @@ class Controls:
         self.store.write(("SADD", self.pauses_key, json.dumps(what)))
 
     def resume(self, what: Pause, *, narrower: bool = False) -> list[Pause]:
-        """Lift the pauses of `what`, and return them. Those of things inside it stay, unless `narrower` is set."""
-        inside = (pause for pause in self.pauses() if what.covers(*pause) and (narrower or pause.level == what.level))
-        return [pause for pause in inside if self.store.redis.srem(self.pauses_key, json.dumps(pause))]
+        """Lift the pauses of `what`, and return them. Those inside it go too with `narrower`, or if it has none."""
+        inside = [pause for pause in self.pauses() if what.covers(*pause)]
+        own = [] if narrower else [pause for pause in inside if pause.level == what.level]
+        return [pause for pause in own or inside if self.store.redis.srem(self.pauses_key, json.dumps(pause))]
 
     def pauses(self) -> list[Pause]:
         return [Pause(*json.loads(text)) for text in sorted(self.store.redis.smembers(self.pauses_key))]

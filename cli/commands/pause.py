@@ -98,14 +98,14 @@ def resume(
     env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Lift one pause. Any other stays, such as a queue's own when the whole fleet is continued."""
+    """Lift a pause. A queue's own pause stays when the fleet's is lifted; if the fleet has none, the queue's goes."""
     project = connect(config, env, alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
     found = pausing.resume(project, what, who(), narrower=narrower)
     if found.narrower:
         errors.print("The pauses inside it stay. Name one to lift it, or add --all.")
     if not found.lifted:
-        done = f"Nothing changed: there is no pause of {what.scope} itself."
+        done = f"Nothing changed: there is no pause of {what.scope}."
     elif found.wider:
         done = f"Lifted the pause of {pausing.in_words(found.lifted)}, but a wider one covers it."
     else:

@@ -24,6 +24,7 @@ def log(project):
         ([QUEUE, OTHER], Pause(None, "main", "q"), [OTHER], ("continue", "queue q")),
         ([Pause(None, "main", "q")], QUEUE, [], ("continue", "queue main/q")),
         ([OTHER, POOL], OTHER, [POOL], ("continue", "queue other")),
+        ([QUEUE], ALL, [], ("continue", "queue q")),
     ],
 )
 def test_continue_lifts_what_it_names_and_logs_what_happened(site, paused, continued, left, entry):
