@@ -9,6 +9,7 @@ from watchbill.adapters.scaffold.draft import sized
 from watchbill.adapters.scaffold.options import Options, after, parse
 from watchbill.adapters.scaffold.shell import Command
 from watchbill.adapters.versions import installed
+from watchbill.core.config.env_file import names_a_server
 
 MANAGED = "manage.py"  # among a command's options: the management command, if it is one
 
@@ -102,7 +103,13 @@ def url_by_default(options: Options) -> str:
     host, port, db = (variable(options, f"REDIS_{part}") for part in ("HOST", "PORT", "DB"))
     login = ":${REDIS_PASSWORD}@" if variable(options, "REDIS_PASSWORD") else ""
     spelled = f"redis://{login}{host or 'localhost'}:{port or 6379}/{db or 0}"
-    return variable(options, "REDIS_URL") or (spelled if login else f"${{REDIS_URL:-{spelled}}}")
+    if given := variable(options, "REDIS_URL"):
+        return given
+    set_here = {**os.environ, **options.command.env}
+    if not (host or port) and (others := [name for name in set_here if names_a_server(name, set_here[name])]):
+        options.lost.append(f"its Redis (it names none, and {others[0]} may be meant: check url)")
+        return "${REDIS_URL}"
+    return spelled if login else f"${{REDIS_URL:-{spelled}}}"
 
 
 def variable(options: Options, name: str) -> str | None:

@@ -104,7 +104,9 @@ def _read_settings(config: Config) -> list[tuple[Endpoint, list[str]]]:
 
 
 def _in_source(sources: list[Source], roots: list[str]) -> list[Found]:
-    users = [source for source in sources if re.search(rb"^\s*(from|import) rq\b", source.text, re.MULTILINE)]
+    users = [
+        source for source in sources if re.search(rb"^\s*(from rq|import [\w., ]*\brq)\b", source.text, re.MULTILINE)
+    ]
     settings = [source for source in sources if re.search(rb"^QUEUES\b", source.text, re.MULTILINE)]
     if not users:
         return []

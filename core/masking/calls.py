@@ -53,8 +53,9 @@ class Masker(TextMasker):
     def key(self, job: str, key: str, payload: Mapping[str, Any] | None = None) -> str:
         """An idempotency key or a lock's name. Without the arguments, only its prefix is known to be harmless."""
         signature = self._signatures(job)
-        readable = payload and (isinstance(payload.get("args"), list | tuple) or self._written(payload))
-        if payload and readable:
+        # Where the arguments are a caller's own text, as with Celery's argsrepr, the secrets are not in it.
+        own_words = payload and any(isinstance(payload.get(name), str) for name in ("args", "kwargs"))
+        if payload and not own_words and (isinstance(payload.get("args"), list | tuple) or self._written(payload)):
             return self.text(_without(key, self._in_payload(job, payload)))
         if signature and not any(map(self.is_secret, signature.parameters)):
             return self.text(key)
@@ -115,7 +116,7 @@ class Masker(TextMasker):
             yield from self._secrets(zip(names, args, strict=False))
         if isinstance(kwargs, dict):
             yield from self._secrets(kwargs.items())
-        reprs = [kwargs] if isinstance(kwargs, str) else []
+        reprs = []
         for call in self._written(payload):
             for _, name, value in self._parsed(call, signature):
                 if value and self._hides(name, value):

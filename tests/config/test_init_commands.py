@@ -225,6 +225,11 @@ def test_an_unclear_redis_is_not_guessed(init, settings):
         init({"web.py": CLIENT, "conf.py": settings})
 
 
+def test_a_bare_command_gets_no_default_redis_beside_a_variable_that_names_another(init):
+    with pytest.raises(ConfigError, match="REDIS_URL is not set"):
+        init({".env": "JOBS=redis://live"}, "rq worker")
+
+
 def test_the_env_file_that_the_application_loads_is_the_one_read(init):
     settings = "import os, dotenv\ndotenv.load_dotenv('live.env')\nredis_url = os.getenv('REDIS_URL', 'redis://no')"
     files = {

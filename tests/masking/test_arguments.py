@@ -113,7 +113,9 @@ def test_a_callers_own_words_are_kept(masker):
 def test_a_key_loses_only_its_secret_parts(masker):
     key = "login:ann:hun%3Ater2"
     for payload in spellings("store.login", "ann", "hun:ter2") + spellings("store.login", "ann", password="hun:ter2"):
-        assert masker.key("store.login", key, payload) == f"login:ann:{MASK}"
+        shown = "" if isinstance(payload.get("args"), str) else "ann:"
+        assert masker.key("store.login", key, payload) == f"login:{shown}{MASK}"
+    assert masker.key("store.login", key, {"args": "('ann', '***')", "kwargs": {}}) == f"login:{MASK}"
     assert masker.key("store.login", key) == f"login:{MASK}"
     assert masker.key("store.work.charge", "charge:A-17") == "charge:A-17"
 
