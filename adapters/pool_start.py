@@ -18,8 +18,8 @@ from watchbill.core.ledger import Lease
 from watchbill.core.outage import patiently
 from watchbill.core.project import Project
 from watchbill.core.redaction import redact
+from watchbill.core.startup import leave
 from watchbill.core.supervisor.channel import Channel
-from watchbill.core.supervisor.forking import leave
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool import Pool
 from watchbill.core.supervisor.runner import Runner
@@ -56,6 +56,8 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     if not (runner and name and isinstance(go, Go)):
         return None
     settings = runner.settings
+    if isinstance(sys.__stdout__, io.TextIOWrapper):
+        sys.__stdout__.reconfigure(line_buffering=True)
     try:
         os.nice(settings.nice)
     except PermissionError:
@@ -69,11 +71,9 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     for step in (services.ledger.register, lambda: runner.prepare(services)):
         patiently(step, lambda: _leave_if_unwanted(master))
     setproctitle(f"watchbill: {name}: pool")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.send(Leased(lease.id))
-    return Pool(Kit(name, runner, lease, services, settings, master_pid), master, assignment.master)
+    return Pool(Kit(name, runner, lease, services, runner.settings, master_pid), master, assignment.master)
 
 
 def _leave_if_unwanted(master: Channel) -> None:

@@ -24,7 +24,7 @@ _DEMOTED = re.compile(r"(?:^|-)(?:READONLY|MASTERDOWN|NOREPLICAS|REDIRECT|UNBLOC
 _connections: "WeakValueDictionary[int, Any]" = WeakValueDictionary()
 
 
-class DemotedError(RedisConnectionError):
+class DemotedError(RedisConnectionError):  # type: ignore[misc]
     """The server answers, but is no longer the primary."""
 
 
@@ -54,7 +54,7 @@ def following(kind: type) -> Any:
     return type(kind.__name__, (_Following, kind), {})
 
 
-class RoleCheckingPool(ConnectionPool):
+class RoleCheckingPool(ConnectionPool):  # type: ignore[misc]
     """A replica answers reads without complaint, so a process that only reads has to ask."""
 
     def get_connection(self, *args: Any, **kwargs: Any) -> Any:

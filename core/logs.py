@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from datetime import UTC, datetime
 
 
@@ -28,10 +29,14 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
+def formatter(json: bool) -> logging.Formatter:
+    return _Json() if json else _Text("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+
 def setup(json: bool = False) -> None:
     """Call it again after an application has set up its own logging, which may have disabled ours."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if json else _Text("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler = logging.StreamHandler(sys.__stderr__)  # Celery replaces sys.stderr with a logger
+    handler.setFormatter(formatter(json))
     ours = logging.getLogger("watchbill")
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.INFO)

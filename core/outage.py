@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from redis import AuthenticationError, DataError, Redis, RedisError, ResponseError
 from redis import ConnectionError as RedisConnectionError
-from redis import DataError, Redis, RedisError, ResponseError
 from redis.exceptions import ExecAbortError, ReadOnlyError
+
+from watchbill.core.demotion import DemotedError
 
 log = logging.getLogger("watchbill.redis")
 T = TypeVar("T")
@@ -55,6 +57,7 @@ class Contact:
         self._what, self._pause, self._longest_pause = what, pause, longest_pause
         self.retry_at = 0.0
         self._lost_at: float | None = None
+        self.refusal: str | None = None  # while contact is lost with a server that does answer, what it says
         self._since = time.monotonic()
 
     @property
@@ -78,12 +81,14 @@ class Contact:
             if self._lost_at is None:
                 log.warning("Lost %s (%s); retrying", self._what, cause(error))
                 self._lost_at = began
+            answers = isinstance(error, ResponseError | DemotedError | AuthenticationError)
+            self.refusal = cause(error) if answers else None
             # A server that hangs gets less of the loop's time.
             self.retry_at = now + min(max(self._pause, now - began), self._longest_pause)
         else:
             if self._lost_at is not None:
                 log.info("Reconnected to %s after %.1f s", self._what, time.monotonic() - self._lost_at)
-                self._lost_at = None
+                self._lost_at = self.refusal = None
                 self.interrupted()
 
 

@@ -5,33 +5,39 @@ lost. Under a supervisor they wait for Redis, and messages go through the ledger
 """
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from celery import states
+from celery.backends.base import Backend
 from celery.backends.redis import RedisBackend
+from celery.exceptions import BackendStoreError
 from kombu import Producer
 from kombu.exceptions import OperationalError
 from kombu.transport.redis import Channel
 from kombu.utils.json import dumps
 from redis import ConnectionError as RedisConnectionError
 
+from watchbill.adapters.celery import redis_trouble
+from watchbill.adapters.celery.backend_client import BackendClient, NoRoomError
 from watchbill.adapters.celery.transport import endpoint_of_connection
 from watchbill.adapters.patching import Args, Kwargs, wrap
-from watchbill.core import demotion
-from watchbill.core.outage import Failover
 from watchbill.core.supervisor.ticket import Ticket
+
+log = logging.getLogger("watchbill.worker")
 
 _ticket: ContextVar[Ticket | None] = ContextVar("watchbill_ticket", default=None)
 _number: ContextVar[int] = ContextVar("watchbill_sequel", default=0)  # of the message being sent; 0 if not a sequel
 
 
 def install() -> None:
+    redis_trouble.install()
     wrap(Producer, "publish", _publish)
     wrap(Channel, "_put", _put)
-    wrap(Channel, "_get_pool", _follow_failovers)
-    wrap(RedisBackend, "_get_pool", _follow_failovers)
-    wrap(RedisBackend, "ensure", _store)
+    wrap(Backend, "store_result", _store)
+    wrap(RedisBackend, "on_chord_part_return", _count_in_chord)
 
 
 @contextlib.contextmanager
@@ -47,12 +53,6 @@ def _ending() -> Ticket | None:
     """What the task's own function sends is left alone."""
     ticket = _ticket.get()
     return ticket if ticket and ticket.ending else None
-
-
-def _follow_failovers(get_pool: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
-    pool = get_pool(*args, **kwargs)
-    pool.connection_class = demotion.following(pool.connection_class)
-    return pool
 
 
 def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -90,15 +90,26 @@ def _put(put: Any, channel: Any, args: Args, kwargs: Kwargs) -> Any:
     return ticket.follow(number, channel.global_keyprefix + name, dumps(message).encode())
 
 
-def _store(ensure: Any, backend: Any, args: Args, kwargs: Kwargs) -> Any:
-    if not (ticket := _ending()):
-        return ensure(*args, **kwargs)
-    write, values = args
-    if "watchbill_failover" not in vars(backend):
-        backend.watchbill_failover = Failover(backend.client)
+def _store(store: Any, backend: Any, args: Args, kwargs: Kwargs) -> Any:
+    if not (ticket := _ticket.get()):
+        return store(*args, **kwargs)
+    _take_over(backend)
+    with ticket.waiting():  # Celery repeats this for as long as any kind of backend is away
+        try:
+            return store(*args, **kwargs)
+        except NoRoomError as error:
+            task_id, request = args[0] if args else kwargs["task_id"], kwargs.get("request")
+            log.error("The result of %s %s is lost: %s", ticket.info.name, task_id, error)
+            state = args[2] if len(args) > 2 else kwargs["state"]
+            if state in states.READY_STATES:  # or its caller would wait for ever
+                return store(task_id, BackendStoreError(str(error)), states.FAILURE, request=request)
 
-    def attempt() -> Any:
-        backend.watchbill_failover.moved()
-        return write(*values)
 
-    return ticket.patiently(attempt)
+def _count_in_chord(count: Any, backend: Any, args: Args, kwargs: Kwargs) -> Any:
+    _take_over(backend)
+    return count(*args, **kwargs)
+
+
+def _take_over(backend: Any) -> None:
+    if isinstance(backend, RedisBackend) and "execute_command" not in vars(backend.client):
+        BackendClient(backend.client, _ticket.get)

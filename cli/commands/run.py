@@ -1,8 +1,10 @@
 """`watchbill run` and `watchbill alive`."""
 
 import contextlib
+import logging
 import threading
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,14 +15,17 @@ from watchbill.cli.common import (
     EnvOption,
     Exit,
     JsonOption,
+    brokers_in_words,
     config_file,
     console,
     print_json,
+    printable,
     read_config,
 )
-from watchbill.core import logs
+from watchbill.core import log_relay, logs
 from watchbill.core.config import Config
 from watchbill.core.controls import Order
+from watchbill.core.errors import WatchbillError
 from watchbill.core.project import Project
 from watchbill.core.supervisor.local import STALE, ask_local
 
@@ -39,16 +44,23 @@ def run(
 ) -> None:
     """Run the supervisors and the checker, in the foreground."""
     from watchbill.adapters.connect import prepare_path
+    from watchbill.adapters.last_resolved import remember
     from watchbill.alerts.checker import Checker
     from watchbill.core.supervisor.master import Master
     from watchbill.core.waits import read_status
 
-    def read() -> Config:
-        found = read_config(config, env)
+    if reload and not find_spec("watchfiles"):
+        raise WatchbillError("--reload needs watchfiles. Run `pip install watchfiles`.")
+
+    def read(path: Path) -> Config:
+        found = read_config(path, env)
         prepare_path(found)
         return found
 
     def beside(project: Project) -> contextlib.AbstractContextManager[None]:
+        remember(project)
+        for line in brokers_in_words(project):
+            logging.getLogger("watchbill.master").info("%s", line)
         checker = Checker(project)
         read_status(project)  # arrivals are counted from the first sample, so it comes before any job is taken
         return checking(project, checker)
@@ -64,9 +76,11 @@ def run(
                 stack.callback(serve(project, metrics_host, metrics_port).stop)
             yield
 
+    path = config_file(config)
+    log_relay.start(json_logs)
     logs.setup(json_logs)
-    master = Master(read, "watchbill.adapters.pool", beside, only=supervisor or [], json_logs=json_logs)
-    with _reloading(master, config_file(config)) if reload else contextlib.nullcontext():
+    master = Master(path, read, "watchbill.adapters.pool", beside, only=supervisor or [], json_logs=json_logs)
+    with _reloading(master, path) if reload else contextlib.nullcontext():
         master.run()
 
 
@@ -90,17 +104,22 @@ def _reloading(master: "Master", config: Path) -> Iterator[None]:
 
 
 def alive(config: ConfigOption = None, env: EnvOption = None, json: JsonOption = False) -> None:
-    """Exit 0 if this host's supervisors are looping, else 1. Needs neither Redis nor the application."""
+    """Exit 0 if this host's supervisors can run jobs, else 1. Needs neither Redis nor the application."""
     runs = ask_local(config_file(config), None, 5)
-    stuck = [run for run in runs if run.quiet_s is None or run.quiet_s > STALE]
-    well = bool(runs) and not stuck
+    problems = [] if runs else ["Watchbill is not running on this host with this config."]
+    for run in runs:
+        if run.quiet_s is None or run.quiet_s > STALE:
+            problems.append(f"The supervisors of process {run.pid} are not looping.")
+        problems += [f"The supervisor {name} cannot run jobs: {reason}" for name, reason in run.stuck.items()]
+    dropped = sum(run.dropped_log_lines for run in runs)
     if json:
-        print_json({"alive": well, "pids": sorted(run.pid for run in runs)})
-    elif stuck:
-        console.print(f"The supervisors of process {stuck[0].pid} are not looping.")
+        pids = sorted(run.pid for run in runs)
+        print_json({"alive": not problems, "pids": pids, "problems": problems, "dropped_log_lines": dropped})
     else:
-        console.print("Alive." if well else "Watchbill is not running on this host with this config.")
-    raise typer.Exit(Exit.OK if well else Exit.UNHEALTHY)
+        console.print(printable("\n".join(problems)) or "Alive.", soft_wrap=True)
+        if dropped:
+            console.print(f"{dropped} log lines were dropped, because the log's reader did not keep up.")
+    raise typer.Exit(Exit.UNHEALTHY if problems else Exit.OK)
 
 
 def register(app: typer.Typer) -> None:

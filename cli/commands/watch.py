@@ -35,8 +35,9 @@ def watch(
 ) -> None:
     """Watch the queues and send alerts, until stopped. Starts no workers."""
     from watchbill.alerts.checker import Checker
-    from watchbill.core import logs
+    from watchbill.core import log_relay, logs
 
+    log_relay.start(json_logs)
     log = logging.getLogger("watchbill.alerts")
     with ExitStack() as running:
         try:

@@ -9,11 +9,12 @@ from watchbill.core.config.jobs import RetrySettings
 from watchbill.core.config.values import Count, Duration, Integer, Name, PositiveCount, PositiveDuration
 
 MAX_PROCESSES = 1000
+MAX_QUEUES = 1000
 
 
 class SupervisorSettings(RetrySettings):
     connection: Name | None = None
-    queues: tuple[Name, ...] = Field(min_length=1, max_length=1000)
+    queues: tuple[Name, ...] = Field(min_length=1)
     balance: Literal["auto", "simple", False] = "auto"
     strategy: Literal["wait", "time", "size"] = "wait"
     wait_target: PositiveDuration = 5
@@ -42,6 +43,8 @@ class SupervisorSettings(RetrySettings):
     @field_validator("queues")
     @classmethod
     def _each_once(cls, queues: tuple[str, ...]) -> tuple[str, ...]:
+        if len(queues) > MAX_QUEUES:
+            raise ValueError(f"a supervisor serves at most {MAX_QUEUES:,} queues, not {len(queues):,}. Split it in two")
         [(queue, count)] = Counter(queues).most_common(1)
         if count > 1:
             raise ValueError(f'"{queue}" is listed more than once')

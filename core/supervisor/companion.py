@@ -74,25 +74,25 @@ class Companion:
 
     def __init__(self, kit: Kit, detach: Callable[[], None]) -> None:
         self._kit, self._detach = kit, detach
-        self._pid: int | None = None
+        self.pid: int | None = None
         self._started_at = self._pause = 0.0
         self.channel: Channel | None = None
 
     def keep_running(self, now: float) -> None:
-        if self._pid and (status := forking.exit_status(self._pid)) is not None:
+        if self.pid and (status := forking.exit_status(self.pid)) is not None:
             log.warning("%s: its companion %s", self._kit.supervisor, forking.describe_exit(status))
             # Only one that dies as it starts is slowed down: timed jobs wait while there is none.
             self._pause = min(max(1, self._pause * 2), 30) if now - self._started_at < 5 else 0
             self._forget()
-        if self._pid is None and now - self._started_at >= self._pause:
+        if self.pid is None and now - self._started_at >= self._pause:
             self._started_at = now
             with contextlib.suppress(OSError):
-                self._pid, self.channel = forking.fork(lambda channel: accompany(self._kit, channel), self._detach)
+                self.pid, self.channel = forking.fork(lambda channel: accompany(self._kit, channel), self._detach)
 
-    def stop(self) -> None:
-        if self._pid is None:
+    def stop(self, patience: float) -> None:
+        if self.pid is None:
             return
-        pid, give_up = self._pid, time.monotonic() + 1.5
+        pid, give_up = self.pid, time.monotonic() + patience
         self._forget()
         os.kill(pid, signal.SIGTERM)
         while forking.exit_status(pid) is None:
@@ -103,4 +103,4 @@ class Companion:
     def _forget(self) -> None:
         if self.channel:
             self.channel.close()
-        self._pid = self.channel = None
+        self.pid = self.channel = None

@@ -6,23 +6,16 @@ import multiprocessing.util
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from typing import NoReturn
 
 import psutil
 
+from watchbill.core.startup import flush_output
+from watchbill.core.startup import leave as leave
 from watchbill.core.supervisor.channel import Channel
 
 log = logging.getLogger("watchbill.pool")
-
-
-def leave(status: int) -> NoReturn:
-    """Exit without the parent's exit hooks, which are not ours to run."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):
-            stream.flush()
-    os._exit(status)
 
 
 def run_and_leave(main: Callable[[], object], success: int = 0) -> NoReturn:
@@ -41,7 +34,7 @@ def run_and_leave(main: Callable[[], object], success: int = 0) -> NoReturn:
 def fork(main: Callable[[Channel], object], detach: Callable[[], None]) -> tuple[int, Channel]:
     """Run `main` in a child with its own process group. `detach` closes there what belongs to the parent."""
     ours, theirs = socket.socketpair()
-    sys.stdout.flush()
+    flush_output()
     # Until the child has its own handlers, a signal would reach the parent's.
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
     try:

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -18,9 +17,11 @@ from watchbill.core.services import Services
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.forking import describe_exit
 from watchbill.core.supervisor.keeper import keep_lease
-from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Trouble
+from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Stuck, Trouble
+from watchbill.core.supervisor.release_link import Interpreter
 
 LOAD_LIMIT = 300
+HURRIED_HOOK_LIMIT = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Launcher:
     json_logs: bool
     # Prepares what runs with each version of the config, such as the checker. It is entered once the pools are up.
     beside: Callable[[Project], AbstractContextManager[object]]
+    interpreter: Interpreter
     scales: dict[str, int | None] = field(default_factory=dict)
 
 
@@ -40,12 +42,15 @@ class PoolProcess:
         self.connection, self.supervisor, self._scales = connection, supervisor, launcher.scales
         ours, theirs = socket.socketpair()
         pool = config.supervisors[supervisor].pool if supervisor else "prefork"
+        executable, folder, environment = launcher.interpreter
         with theirs:
             # Its own session: a terminal's Ctrl-C, or a signal to our group, must not reach running jobs.
             self.process = subprocess.Popen(
-                [sys.executable, "-m", launcher.module, str(theirs.fileno()), pool],
+                [executable, "-m", launcher.module, str(theirs.fileno()), pool],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
+                cwd=folder if folder.is_dir() else None,  # a deploy may have removed it
+                env=environment,
                 start_new_session=True,
             )
         self.channel = Channel(ours, blocking=False)
@@ -53,6 +58,8 @@ class PoolProcess:
         self.started_at = self.heard_at = time.monotonic()
         self.broker: Broker | None = None
         self.trouble: str | None = None
+        self.stuck: str | None = None
+        self.in_shutdown_hooks, self._hooks_end_at = False, float("inf")
         self._config, self._brokers, self._lease = config, dict[str, Broker](), ""
         self.going = self.looping = self.ready = self.quit = False
 
@@ -66,6 +73,9 @@ class PoolProcess:
                 self._lease = message.id
             elif isinstance(message, Trouble):
                 self.trouble = message.message
+            elif isinstance(message, Stuck):
+                self.stuck = message.reason
+            self.in_shutdown_hooks |= message == "leaving"
             self.looping |= message == "beat"
             self.ready |= message == "ready"
             self.quit |= message == "quit"
@@ -74,6 +84,8 @@ class PoolProcess:
             self._stand_in()
         elif not self.broker and time.monotonic() - self.started_at > LOAD_LIMIT:
             self.trouble = f"The application did not finish importing within {LOAD_LIMIT} s."
+            self.process.kill()
+        elif self.in_shutdown_hooks and time.monotonic() > self._hooks_end_at:
             self.process.kill()
 
     def _stand_in(self) -> None:
@@ -99,11 +111,19 @@ class PoolProcess:
         self.channel.send(Go(brokers))
         self.channel.send(Scale(self._scales.get(self.supervisor or "")))
 
-    def drain(self, word: str = "drain") -> None:
+    def drain(self) -> None:
         if self.going:
-            self.channel.send(word)
+            self.channel.send("drain")
         else:
             self.process.kill()  # it is still importing, and has taken no job
+
+    def stop(self) -> None:
+        """Unlike a drain, this also ends a wait for Redis, in a job or while the pool starts."""
+        self.process.terminate()
+
+    def interrupt(self) -> None:
+        self.channel.send("interrupt")
+        self._hooks_end_at = min(self._hooks_end_at, time.monotonic() + HURRIED_HOOK_LIMIT)
 
 
 class Generation:
@@ -114,7 +134,7 @@ class Generation:
             )
         if not config.supervisors:
             raise ConfigError("The config has no [supervisors.NAME] table. To watch without workers: watchbill watch")
-        self.config, self._launcher = config, launcher
+        self.config, self.launcher = config, launcher
         self.project: Project | None = None
         names = only or list(config.supervisors)
         self.pools = {name: PoolProcess(launcher, config, config.connection_of(name), name) for name in names}
@@ -135,7 +155,7 @@ class Generation:
                 return False
             self.project = Project(self.config, {name: found[name] for name in self.config.connections})
             self.project.check()
-            self.beside = self._launcher.beside(self.project)
+            self.beside = self.launcher.beside(self.project)
             for pool in self.pools.values():
                 pool.go(self.project.brokers)
         return all(pool.ready or (pool.trouble and pool.looping) for pool in self.pools.values())

@@ -10,6 +10,7 @@ from redis import RedisError
 
 from watchbill.core.ledger import Lease
 from watchbill.core.services import Services
+from watchbill.core.supervisor.descendants import signal_tree
 from watchbill.core.supervisor.forking import is_alive
 
 
@@ -53,6 +54,9 @@ def _has_workers(pool: int) -> bool:
 
 
 def _stop(pid: int, pool: int) -> None:
-    if _in_session(pid, pool):
-        with contextlib.suppress(OSError):
-            os.killpg(os.getpgid(pid), signal.SIGKILL)
+    """A job with a process of its own may have left its worker's group and session."""
+    with contextlib.suppress(OSError, psutil.Error):
+        parent = psutil.Process(pid).ppid()
+        for member in (parent, pid):
+            if _in_session(member, pool):
+                signal_tree(os.getpgid(member), signal.SIGKILL)

@@ -30,11 +30,22 @@ class Reply(BaseModel):
     error: str | None = None
     quiet_s: float | None = None  # since all of its pools last looped; None until they have started
     supervisors: list[str] = []
+    stuck: dict[str, str] = {}  # why each supervisor that cannot run jobs cannot
+    dropped_log_lines: int = 0
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
 def _folder(config: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(f"{this_host()} {config.parent.resolve() / config.name}")).hexdigest()[:12]
+    name = _digest(f"{this_host()} {config.parent.resolve() / config.name}")
     return Path(tempfile.gettempdir()) / f"watchbill-{os.getuid()}-{name}"
+
+
+def _link_prefix() -> str:
+    """Beside its socket a run keeps a link to its config, by which it is found once a release link has moved."""
+    return f"config-{_digest(this_host())}-"
 
 
 def _is_ours(folder: Path) -> bool:
@@ -48,6 +59,7 @@ class LocalServer:
         self, config: Path, answer: Callable[[Order | None], Reply], brokers: Callable[[], dict[str, Broker]]
     ) -> None:
         self._path, self._answer, self._brokers = _folder(config) / str(os.getpid()), answer, brokers
+        self._link = self._path.with_name(_link_prefix() + self._path.name)
         self._socket = socket.socket(socket.AF_UNIX)
         self._threads = ThreadPoolExecutor(16, "local-order")
         try:
@@ -56,6 +68,8 @@ class LocalServer:
                 raise PermissionError(f"{self._path.parent} is open to other users")
             self._path.unlink(missing_ok=True)
             self._socket.bind(str(self._path))
+            self._link.unlink(missing_ok=True)
+            self._link.symlink_to(config)
         except OSError as error:
             log.warning("`watchbill alive` will fail: %s. Set TMPDIR to a short path that can be written.", error)
             return
@@ -67,6 +81,7 @@ class LocalServer:
         self._threads.shutdown()
         with contextlib.suppress(OSError):
             self._path.unlink()
+            self._link.unlink()
             self._path.parent.rmdir()
 
     def _accept(self) -> None:
@@ -104,7 +119,12 @@ def local_brokers(config: Path) -> dict[str, Broker]:
 
 def _sockets(config: Path) -> list[Path]:
     folder = _folder(config)
-    return list(folder.glob("[0-9]*")) if folder.exists() and _is_ours(folder) else []
+    found = set(folder.glob("[0-9]*")) if folder.exists() and _is_ours(folder) else set()
+    for link in folder.parent.glob(f"watchbill-{os.getuid()}-*/{_link_prefix()}*"):
+        with contextlib.suppress(OSError):  # its run has just ended
+            if _is_ours(link.parent) and _folder(link.readlink()) == folder:
+                found.add(link.with_name(link.name.rpartition("-")[2]))
+    return sorted(found)
 
 
 def _ask(path: Path, order: Order | None, timeout: float) -> Reply | None:

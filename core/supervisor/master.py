@@ -9,21 +9,26 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import wait
+from dataclasses import replace
+from pathlib import Path
 from queue import SimpleQueue
 
 from redis import RedisError
 from setproctitle import setproctitle
 
+from watchbill.core import log_relay
 from watchbill.core.audit import Audit
 from watchbill.core.config import Config
 from watchbill.core.controls import Order
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet import Fleet, this_host
 from watchbill.core.project import Project
+from watchbill.core.supervisor.descendants import Adopted
 from watchbill.core.supervisor.generation import Generation, Launcher, PoolProcess
 from watchbill.core.supervisor.local import LocalServer, Reply
 from watchbill.core.supervisor.messages import Scale
 from watchbill.core.supervisor.orders import OrderListener, Outcome
+from watchbill.core.supervisor.release_link import ReleaseLink
 from watchbill.core.supervisor.restarts import Restarts
 from watchbill.core.supervisor.waker import Waker
 
@@ -33,15 +38,18 @@ log = logging.getLogger("watchbill.master")
 class Master:
     def __init__(
         self,
-        read_config: Callable[[], Config],
+        config: Path,
+        read_config: Callable[[Path], Config],
         pool_module: str,
         beside: Callable[[Project], contextlib.AbstractContextManager[object]],
         *,
         only: list[str],
         json_logs: bool,
     ) -> None:
-        self._read_config, self._only = read_config, only
-        self._launcher = Launcher(pool_module, uuid.uuid4().hex[:16], json_logs, beside)
+        self._config, self._read_config, self._only = config, read_config, only
+        self._release, self._adopted = ReleaseLink(config), Adopted()
+        self._killed_pools: set[int] = set()  # each names the session of workers that may still be finishing jobs
+        self._launcher = Launcher(pool_module, uuid.uuid4().hex[:16], json_logs, beside, self._release.interpreter())
         self._waker = Waker(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
         self._orders: SimpleQueue[tuple[Order, Outcome]] = SimpleQueue()
         self._pools: dict[str, PoolProcess] = {}
@@ -64,12 +72,11 @@ class Master:
 
     def run(self) -> None:
         """Until told to stop. Raises a WatchbillError if the first start fails."""
-        config = self._read_config()
-        assert config.path
         os.environ.setdefault("SPT_NOENV", "1")  # or the title overwrites what /proc shows of the environment
-        self._starting = Generation(self._launcher, config, self._only)
+        self._starting = self._generation()
         setproctitle("watchbill run")
-        local = LocalServer(config.path, self._reply, lambda: self._project.brokers if self._project else {})
+        config = self._release.through_link(self._config)
+        local = LocalServer(config, self._reply, lambda: self._project.brokers if self._project else {})
         try:
             while self._processes():
                 self._turn()
@@ -81,7 +88,13 @@ class Master:
                 self._turn()
             self._running.close()
             local.close()
+            self._adopted.end_all(self._killed_pools)
         log.info("Watchbill has stopped")
+
+    def _generation(self) -> Generation:
+        self._release.enter()
+        config = self._read_config(self._release.now(self._config))
+        return Generation(replace(self._launcher, interpreter=self._release.interpreter()), config, self._only)
 
     def _reply(self, order: Order | None) -> Reply:
         """In a thread of the local socket's."""
@@ -92,7 +105,16 @@ class Master:
                 wait([outcome], 0.2)
             error = outcome.result() if outcome.done() else None
         quiet = None if self._looped_at is None else time.monotonic() - self._looped_at
-        return Reply(pid=os.getpid(), error=error, quiet_s=quiet, supervisors=list(self._pools))
+        pools = dict(self._pools)
+        stuck = {name: pool.stuck for name, pool in pools.items() if pool.stuck}
+        return Reply(
+            pid=os.getpid(),
+            error=error,
+            quiet_s=quiet,
+            supervisors=list(pools),
+            stuck=stuck | (self._restarts.errors if self._restarts else {}),
+            dropped_log_lines=log_relay.dropped_lines(),
+        )
 
     def _audit(self, order: Order) -> None:
         assert self._project
@@ -109,6 +131,9 @@ class Master:
             self._on_signal(number)
         for pool in self._processes():
             pool.listen()
+            if pool.process.returncode and pool.looping and not pool.in_shutdown_hooks:
+                self._killed_pools.add(pool.process.pid)
+        self._adopted.reap({pool.process.pid for pool in self._processes() if pool.process.returncode is None})
         while not self._orders.empty():
             self._obey(*self._orders.get())
         for name in [name for name, pool in self._pools.items() if pool.quit]:
@@ -129,7 +154,7 @@ class Master:
         elif number == signal.SIGQUIT or (number == signal.SIGINT and again):
             self._stop()
             for pool in self._leaving:
-                pool.drain("interrupt")
+                pool.interrupt()
         elif number != signal.SIGCHLD:
             self._stop()
 
@@ -154,8 +179,8 @@ class Master:
         log.info("Reloading")
         self._awaiting, self._asked = self._asked, []
         try:
-            self._starting = Generation(self._launcher, self._read_config(), self._only)
-        except WatchbillError as error:
+            self._starting = self._generation()
+        except (WatchbillError, OSError) as error:
             self._refuse(error)
 
     def _advance(self, generation: Generation) -> None:
@@ -174,7 +199,7 @@ class Master:
         self._running.close()
         self._dismiss([*self._pools.values(), *generation.probes])
         self._pools, self._starting = generation.pools, None
-        self._restarts = Restarts(self._launcher, project)
+        self._restarts = Restarts(generation.launcher, project)
         self._running.callback(self._restarts.close)
         listener = OrderListener(project.store, self._launcher.master, self.order)
         listener.start()
@@ -206,6 +231,8 @@ class Master:
         if self._stopping_since is None:
             self._stopping_since = time.monotonic()
             self._dismiss([pool for pool in self._processes() if pool not in self._leaving])
+            for pool in self._leaving:
+                pool.stop()
             self._pools, self._starting = {}, None
             self._awaiting, self._asked = [*self._awaiting, *self._asked], []
             self._answer("It is stopping.")

@@ -44,10 +44,16 @@ class Trouble(NamedTuple):
     message: str
 
 
+class Stuck(NamedTuple):
+    """Pool to master: why it cannot run jobs though its loop turns, or None now that it can."""
+
+    reason: str | None
+
+
 # ready: a worker has booted, or a pool has a worker that has. beat: the pool's loop turns.
 # drain: take no more jobs. interrupt: stop the running ones too. quit: the framework's own shutdown command.
-# roster: the companion asks for a Roster.
-Word = Literal["ready", "beat", "drain", "interrupt", "quit", "roster"]
+# roster: the companion asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
+Word = Literal["ready", "beat", "drain", "interrupt", "quit", "roster", "leaving"]
 
 
 class Ended(NamedTuple):

@@ -9,8 +9,10 @@ from watchbill.core.outage import Contact
 from watchbill.core.supervisor import forking
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.companion import Companion
+from watchbill.core.supervisor.descendants import Adopted
 from watchbill.core.supervisor.intake import Intake
-from watchbill.core.supervisor.messages import Ended, Lost, Note, Roster, Scale, Stop, Trouble
+from watchbill.core.supervisor.local import STALE
+from watchbill.core.supervisor.messages import Ended, Lost, Note, Roster, Scale, Stop, Stuck, Trouble
 from watchbill.core.supervisor.recovery import Loss, Recovery, loss_of
 from watchbill.core.supervisor.recycling import Recycling
 from watchbill.core.supervisor.relay import can_relay
@@ -18,7 +20,7 @@ from watchbill.core.supervisor.reporter import Reporter
 from watchbill.core.supervisor.scaling import Scaling
 from watchbill.core.supervisor.waker import Waker
 from watchbill.core.supervisor.worker import Kit
-from watchbill.core.supervisor.workers import Running, Worker, Workers
+from watchbill.core.supervisor.workers import EXIT_LIMIT, Running, Worker, Workers
 
 log = logging.getLogger("watchbill.pool")
 
@@ -40,7 +42,10 @@ class Pool:
         self._recovery = Recovery(kit.lease, kit.services, self._workers, self._contact)
         self._reporter = Reporter(kit, settings, self._workers, self._scaling, master_id)
         self._recycling = Recycling(kit, settings)
-        self._tick_at = 0.0
+        self._adopted = Adopted()
+        self._tick_at, self._able_at = 0.0, time.monotonic()
+        self._stuck: str | None = None
+        self._stopping = False  # and not only draining, as after a reload
         self._draining = self._announced = self._relaying = False
         self._can_relay = can_relay(settings, kit.runner)
         self._interrupt_at = float("inf")
@@ -106,10 +111,23 @@ class Pool:
     def _tick(self, now: float) -> None:
         self._tick_at = now + 0.5
         self._master.send("beat")
+        if (stuck := self._why_stuck(now)) != self._stuck:
+            self._stuck = stuck
+            self._master.send(Stuck(stuck))
         self._companion.keep_running(now)
+        self._workers.end_waits(now, self._stopping)
         for worker in self._workers.serving():
             if worker.permit.handed_in or (not worker.jobs and self._recycling.too_old(worker, now)):
                 self._workers.retire(worker)
+
+    def _why_stuck(self, now: float) -> str | None:
+        """A Redis that does not answer at all is no reason: a restart cannot help, and would cut jobs off."""
+        if not self._contact.lost and self._workers.all_waiting(now - STALE):
+            return "all its jobs are waiting for the store or the result backend"
+        booted = any(worker.ready for worker in self._workers.all)
+        if not (reason := self._contact.refusal or (None if booted else self._workers.boot_error)):
+            self._able_at = now
+        return reason if now - self._able_at > STALE else None
 
     def _announce(self) -> None:
         serving = self._workers.serving()
@@ -142,7 +160,8 @@ class Pool:
         caught = self._waker.signals()
         if signal.SIGCHLD in caught:
             self._reap()
-        if signal.SIGTERM in caught or signal.SIGINT in caught or not self._master.open:
+        self._stopping |= signal.SIGTERM in caught or signal.SIGINT in caught
+        if self._stopping or not self._master.open:
             self._drain()
 
     def _hear_worker(self, worker: Worker) -> None:
@@ -156,6 +175,8 @@ class Pool:
                 self._lost(worker, message)
             elif isinstance(message, Trouble):
                 worker.trouble = message.message
+            elif message == "leaving":
+                self._workers.allow_shutdown_hooks(worker)
             else:
                 self._workers.booted(worker)
                 self._recycling.booted(worker)
@@ -169,6 +190,8 @@ class Pool:
             self._scaling.finished(ended.run, now)
             if ended.run.outcome in ("done", "dropped"):
                 self._recovery.succeeded(ended.token)
+            else:
+                worker.cut_short.append((job.since, now))
         if ended.next:
             worker.jobs[ended.next.token], self._relaying = Running(ended.next, now), True
             self._intake.count(ended.next)
@@ -187,6 +210,7 @@ class Pool:
         for worker, status in self._workers.exited():
             self._hear_worker(worker)
             self._workers.remove(worker, status)
+            self._adopted.end_strays(self._children(), worker.cut_short)
             for token, job in worker.jobs.items():
                 if worker.cut_off:
                     self._recovery.add(token, Loss("final", worker.cut_off, tell_framework=False))
@@ -196,6 +220,10 @@ class Pool:
             self._recovery.renew_soon()
             self._intake.claim_soon()
             self._reporter.soon()
+        self._adopted.reap(self._children() | self._adopted.earlier)  # the application may wait for its own
+
+    def _children(self) -> set[int]:
+        return {self._companion.pid or 0, *(worker.pid for worker in self._workers.all)}
 
     def _obey(self, message: object, sender: Channel) -> None:
         match message:
@@ -237,17 +265,17 @@ class Pool:
 
     def _interrupt(self) -> None:
         self._interrupt_at = float("inf")
-        for worker in {worker for worker, _ in self._workers.running()}:
-            self._workers.kill(worker, "interrupt")
+        self._workers.interrupt()
 
     def _close(self) -> None:
-        self._companion.stop()
+        self._companion.stop(1.5 if self._contact.lost else EXIT_LIMIT)
         if not self._contact.lost:
             with self._contact.attempt():
                 self._kit.lease.surrender()
                 self._intake.close()
         if not self._contact.lost:
             self._reporter.leave()
+        self._master.send("leaving")
         self._kit.runner.close()
 
     def _detach(self) -> None:

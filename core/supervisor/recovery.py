@@ -38,6 +38,9 @@ def loss_of(ended_by: str | None, limit: float | None, detail: str) -> Loss:
     if ended_by == "interrupt":
         message = "It was still running when its supervisor's shutdown_grace ended."
         return Loss("interrupt", CutOff("crash", Failure("crashed", "Interrupted", message)))
+    if ended_by == "wait":
+        message = "It was waiting for Redis when its worker was stopped, and may have finished."
+        return Loss("interrupt", CutOff("crash", Failure("crashed", "Interrupted", message)))
     return crashed(detail)
 
 

@@ -42,6 +42,11 @@ class Restarts:
                 for name, error in self._errors.items():
                     self._fleet.report(self._failing(name, error))
 
+    @property
+    def errors(self) -> dict[str, str]:
+        """Why each pool that cannot start cannot."""
+        return dict(self._errors)
+
     def close(self) -> None:
         for name in self._errors:
             self._withdraw(name)

@@ -2,9 +2,10 @@
 
 import mmap
 import struct
+import threading
 import time
 
-_DEADLINE = struct.Struct("dd")
+_DEADLINE = _WAITS = struct.Struct("dd")
 
 
 class Deadline:
@@ -24,6 +25,34 @@ class Deadline:
         """The monotonic time, which is 0 if there is no deadline, and the limit."""
         at, limit = _DEADLINE.unpack_from(self._memory)
         return at, limit
+
+
+class Waits:
+    """How many of the worker's jobs are waiting for Redis. The worker writes it."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, _WAITS.size)
+        self._since: dict[str, float] = {}  # by token, oldest first
+        self._lock = threading.Lock()
+
+    def begin(self, token: str) -> bool:
+        """False if that job is waiting already."""
+        with self._lock:
+            if token in self._since:
+                return False
+            now = self._since[token] = time.monotonic()
+            _WAITS.pack_into(self._memory, 0, now, len(self._since))
+        return True
+
+    def end(self, token: str) -> None:
+        with self._lock:
+            self._since.pop(token, None)
+            _WAITS.pack_into(self._memory, 0, next(reversed(self._since.values()), 0), len(self._since))
+
+    def all_since(self, jobs: int) -> float:
+        """The monotonic time since which all of this many jobs have waited; infinity if one is not waiting."""
+        since, count = _WAITS.unpack_from(self._memory)
+        return float(since) if since and 0 < jobs <= count else float("inf")
 
 
 class Pass:
@@ -51,3 +80,8 @@ class Pass:
 
     def hand_in(self) -> None:
         self._memory[1] = 1
+
+
+class Slate:
+    def __init__(self) -> None:
+        self.deadline, self.waits, self.permit = Deadline(), Waits(), Pass()

@@ -1,12 +1,13 @@
 """A worker's handle on one claim. Every write waits for Redis, and is refused if another host took the job."""
 
+import contextlib
 import itertools
 import logging
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 from watchbill.core.job import CrashRule, JobRun, Outcome
@@ -14,29 +15,31 @@ from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import Onward, Standing
 from watchbill.core.outage import patiently
 from watchbill.core.services import Services
-from watchbill.core.supervisor.forking import is_alive, leave
+from watchbill.core.startup import leave
+from watchbill.core.supervisor.forking import is_alive
 from watchbill.core.supervisor.messages import Ended
-from watchbill.core.supervisor.slate import Deadline
+from watchbill.core.supervisor.slate import Slate
 
 log = logging.getLogger("watchbill.worker")
 T = TypeVar("T")
 
 ORPHAN_LEASES = 30  # how long a job waits for Redis once no `watchbill run` is left to stop it
+STOP_PATIENCE = 5  # seconds that a job waits for Redis once its worker has been told to stop
 
 
 class Ticket:
     """The `Custody` of a job under a supervisor."""
 
     def __init__(
-        self, claim: Claim, lease: Lease, services: Services, deadline: Deadline, worker: str, master_pid: int
+        self, claim: Claim, lease: Lease, services: Services, slate: Slate, worker: str, master_pid: int
     ) -> None:
         self.claim, self.worker = claim, worker
         self.token, self.queue, self.info = claim.token, claim.queue, claim.info
         self.at, self.since, self.gate = claim.at, claim.since, claim.gate
         self.owner = lease.id
-        self.deadline = deadline
+        self.deadline, self._slate = slate.deadline, slate
         self.ended = Ended(claim.token, None)
-        self.endpoint = lease.ledger.broker.endpoint
+        self.endpoint, self.redis = lease.ledger.broker.endpoint, lease.ledger.redis
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.sequels = itertools.count(1)
@@ -45,12 +48,12 @@ class Ticket:
         self._lease, self._services = lease, services
         self._sure_until = 0.0
         self._pid, self._master_pid = os.getpid(), master_pid
-        self._orphaned_at: float | None = None
+        self._give_up_at = float("inf")
 
     @property
     def taken_key(self) -> str:
         """It changes when another host takes the job, so a transaction can WATCH it."""
-        return f"{self._lease.ledger.prefix}taken:{self.owner}"
+        return self._lease.taken_key
 
     def patiently(self, action: Callable[[], T]) -> T:
         def attempt() -> T:
@@ -58,12 +61,23 @@ class Ticket:
             return action()
 
         self._leave_if_forked()
-        self._orphaned_at = None
-        return patiently(attempt, self._waiting)
+        self._give_up_at = float("inf")
+        with self.waiting():
+            return patiently(attempt, self._before_retry)
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a call that may wait for a server. A pool that is stopping ends a job that stays in one."""
+        outermost = self._slate.waits.begin(self.token)
+        try:
+            yield
+        finally:
+            if outermost:
+                self._slate.waits.end(self.token)
 
     def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Standing:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
-        asked_at = time.time()
+        asked_at = time.monotonic()
         standing = self.patiently(
             lambda: self._lease.start(
                 self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
@@ -77,7 +91,7 @@ class Ticket:
         self._leave_if_forked()
         self.ending = True
         # Starting renewed the lease, so nobody can have taken a short job.
-        if not (last_run or ask) and time.time() < self._sure_until:
+        if not (last_run or ask) and time.monotonic() < self._sure_until:
             return True
         if self.patiently(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
             return True
@@ -134,11 +148,14 @@ class Ticket:
             code = error.code if isinstance(error, SystemExit) else error
             leave(code if isinstance(code, int) else int(code is not None))
 
-    def _waiting(self) -> None:
+    def _before_retry(self) -> None:
         self.deadline.lift()  # time spent waiting for Redis is not the job's
-        if self._orphaned_at is None:
-            self._orphaned_at = None if is_alive(self._master_pid) else time.monotonic()
-        elif time.monotonic() - self._orphaned_at > ORPHAN_LEASES * self._lease.seconds:
+        now = time.monotonic()
+        if self._slate.permit.handed_in:
+            self._give_up_at = min(self._give_up_at, now + 2 * STOP_PATIENCE)  # a live pool acts first
+        elif not is_alive(self._master_pid):
+            self._give_up_at = min(self._give_up_at, now + ORPHAN_LEASES * self._lease.seconds)
+        if now > self._give_up_at:
             log.error("%s %s gives up on Redis, and will be recovered as cut off", self.info.name, self.info.id)
             if threading.current_thread() is threading.main_thread():
                 leave(1)  # RQ would take an exception for the job's failure

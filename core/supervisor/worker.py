@@ -16,12 +16,14 @@ from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.ledger import Claim, Lease
 from watchbill.core.redaction import redact
 from watchbill.core.services import Services
+from watchbill.core.startup import leave
+from watchbill.core.supervisor import descendants
 from watchbill.core.supervisor.channel import Channel
-from watchbill.core.supervisor.forking import leave, run_and_leave
+from watchbill.core.supervisor.forking import run_and_leave
 from watchbill.core.supervisor.messages import Lost, Note, Stop, Trouble
 from watchbill.core.supervisor.relay import Relay
 from watchbill.core.supervisor.runner import CutOff, Runner
-from watchbill.core.supervisor.slate import Deadline, Pass
+from watchbill.core.supervisor.slate import Slate
 from watchbill.core.supervisor.ticket import Ticket
 
 log = logging.getLogger("watchbill.worker")
@@ -57,11 +59,11 @@ class Kit:
 
 
 class WorkerProcess:
-    def __init__(self, kit: Kit, index: int, deadline: Deadline, permit: Pass, channel: Channel) -> None:
-        self._kit, self._index, self._deadline, self._channel = kit, index, deadline, channel
+    def __init__(self, kit: Kit, index: int, slate: Slate, channel: Channel) -> None:
+        self._kit, self._index, self._slate, self._channel = kit, index, slate, channel
         self._name = kit.worker_name(os.getpid())
-        self._relay = Relay(kit.lease, kit.settings, kit.runner, permit)
-        self._permit = permit
+        self._relay = Relay(kit.lease, kit.settings, kit.runner, slate.permit)
+        self._pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
         self._greenlets: dict[str, Any] = {}  # by token
         self._ours = {os.getpid()}
         self._sending = threading.Lock()
@@ -82,7 +84,14 @@ class WorkerProcess:
                 while claim := self._next():
                     run(claim)
         finally:
-            self._kit.runner.shutdown()
+            if os.getpid() in self._ours:  # and not a fork that a job made, on its way out
+                self._exit()
+
+    def _exit(self) -> None:
+        self._channel.send("leaving")
+        self._kit.runner.shutdown()
+        if os.getppid() != self._pool:  # which would have done this
+            descendants.signal_each(descendants.below(os.getpid()), signal.SIGKILL)
 
     def abandon(self, claim: Claim, cut_off: CutOff) -> None:
         """The whole life of a worker that is forked to tell the framework about one lost job."""
@@ -124,14 +133,15 @@ class WorkerProcess:
 
     def _ticket(self, claim: Claim) -> Ticket:
         kit = self._kit
-        return Ticket(claim, kit.lease, kit.services, self._deadline, self._name, kit.master_pid)
+        return Ticket(claim, kit.lease, kit.services, self._slate, self._name, kit.master_pid)
 
     def _run(self, claim: Claim) -> Claim | None:
         """Returns the job that it claimed as this one ended, if any."""
         ticket = self._ticket(claim)
         ticket.onward = lambda queue: None if self._leaving else self._relay.onward(queue)
         self._kit.runner.run(ticket)
-        self._deadline.lift()
+        self._slate.deadline.lift()
+        self._slate.waits.end(claim.token)  # a timeout can strike between the start of a wait and its end
         self._report(ticket)
         return ticket.next
 
@@ -193,10 +203,9 @@ class WorkerProcess:
             # A process that a job forked must still die when the job terminates it.
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
+        self._slate.permit.hand_in()
         if self._kit.threaded:
-            # Under gevent an exception would land in whichever job is running.
-            self._permit.hand_in()
-            return
+            return  # under gevent an exception would land in whichever job is running
         self._leaving = True
         if self._waiting:
             self._waiting = False

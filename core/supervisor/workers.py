@@ -5,21 +5,24 @@ import logging
 import os
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from watchbill.core.ledger import Claim
-from watchbill.core.supervisor import forking
+from watchbill.core.supervisor import descendants, forking
 from watchbill.core.supervisor.channel import Channel
 from watchbill.core.supervisor.messages import Stop
 from watchbill.core.supervisor.runner import CutOff
-from watchbill.core.supervisor.slate import Deadline, Pass
+from watchbill.core.supervisor.slate import Deadline, Pass, Slate, Waits
+from watchbill.core.supervisor.ticket import STOP_PATIENCE
 from watchbill.core.supervisor.worker import TERMINATE_JOB, Kit, WorkerProcess
 
 log = logging.getLogger("watchbill.pool")
 
 BOOT_LIMIT = 60
 EXIT_LIMIT = 10
+SHUTDOWN_HOOK_LIMIT = 600
 ABANDON_LIMIT = 90  # RQ gives a failure callback 60 s
 
 
@@ -38,6 +41,7 @@ class Worker:
     index: int
     channel: Channel
     deadline: Deadline
+    waits: Waits
     permit: Pass
     born: float
     jobs: dict[str, Running] = field(default_factory=dict)
@@ -48,6 +52,9 @@ class Worker:
     finished: int = 0
     trouble: str | None = None
     cut_off: CutOff | None = None  # set if it was forked only to record that
+    in_shutdown_hooks: bool = False
+    told_to_stop: float = float("inf")  # when; being retired is not that
+    cut_short: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=100))  # spans of failed jobs
 
 
 class Workers:
@@ -57,6 +64,7 @@ class Workers:
         self.boot_error: str | None = None
         self._boot_failures = 0
         self._boot_at = 0.0
+        self._hook_limit = SHUTDOWN_HOOK_LIMIT
 
     def serving(self) -> list[Worker]:
         return [worker for worker in self.all if not worker.leaving]
@@ -102,9 +110,42 @@ class Workers:
 
     def retire(self, worker: Worker) -> None:
         """A busy worker finishes its job first; retire it again then, to bound the time that it takes to exit."""
+        if worker.in_shutdown_hooks:
+            return
         worker.leaving, worker.kill_at = True, None if worker.jobs else time.monotonic() + EXIT_LIMIT
         worker.permit.valid = False
         worker.channel.send("drain")
+
+    def allow_shutdown_hooks(self, worker: Worker) -> None:
+        worker.leaving = worker.in_shutdown_hooks = True
+        if not any(job.ended_by for job in worker.jobs.values()):
+            worker.kill_at = time.monotonic() + self._hook_limit
+
+    def interrupt(self) -> None:
+        """Kill the running jobs, and give shutdown hooks only a little longer."""
+        self._hook_limit = EXIT_LIMIT
+        for worker in self.all:
+            if worker.jobs and not worker.cut_off:
+                self.kill(worker, "interrupt")
+            elif worker.in_shutdown_hooks:
+                self.allow_shutdown_hooks(worker)
+
+    def end_waits(self, now: float, stopping: bool) -> None:
+        """Kill a worker that was told to stop, and has nothing left to do but wait for Redis."""
+        for worker in self.all:
+            if stopping or worker.permit.handed_in:
+                worker.told_to_stop = min(worker.told_to_stop, now)
+            if now - max(worker.told_to_stop, worker.waits.all_since(len(worker.jobs))) > STOP_PATIENCE:
+                for job in worker.jobs.values():
+                    said = "Worker %d stops waiting for Redis: %s %s will be recovered as cut off"
+                    log.error(said, worker.pid, job.claim.info.name, job.claim.info.id)
+                worker.told_to_stop = float("inf")
+                self.kill(worker, "wait")
+
+    def all_waiting(self, since: float) -> bool:
+        """Whether there are jobs, and all of them have waited for Redis since then."""
+        busy = [worker for worker in self.all if worker.jobs]
+        return bool(busy) and all(worker.waits.all_since(len(worker.jobs)) <= since for worker in busy)
 
     def issue_passes(self, queues: Container[str]) -> None:
         """Let the workers that run a job from one of these queues go on to the next by themselves."""
@@ -118,7 +159,7 @@ class Workers:
             job.ended_by, job.limit = job.ended_by or why, limit
         worker.leaving, worker.kill_at = True, None
         worker.deadline.lift()
-        forking.signal_group(worker.pid, signal.SIGKILL)
+        descendants.signal_tree(worker.pid, signal.SIGKILL)
 
     def stop_job(self, token: str, number: int, grace: float) -> None:
         """Send a job the signal that a user asked for. One that outlives SIGTERM by `grace` is killed."""
@@ -135,7 +176,7 @@ class Workers:
                     worker.kill_at, number = time.monotonic() + grace, TERMINATE_JOB
                     os.kill(worker.pid, number)
                 else:
-                    forking.signal_group(worker.pid, number)
+                    descendants.signal_tree(worker.pid, number)
 
     def enforce_deadlines(self, now: float) -> float:
         """Kill what is overdue. Returns the next deadline."""
@@ -151,6 +192,8 @@ class Workers:
             elif worker.kill_at and worker.kill_at <= now:
                 if not worker.ready and not worker.leaving:
                     self._failed_to_boot(f"a worker did not boot within {BOOT_LIMIT} s")
+                elif worker.in_shutdown_hooks:
+                    log.warning("%s: a worker's shutdown hooks took too long, so it is killed", self._kit.supervisor)
                 self.kill(worker, "overdue")
             else:
                 soonest = min(soonest, at or soonest, worker.kill_at or soonest)
@@ -162,9 +205,9 @@ class Workers:
     def remove(self, worker: Worker, status: int) -> None:
         self.all.remove(worker)
         worker.channel.close()
-        if worker.jobs:
-            # Whatever the job started must not go on beside its next run.
-            forking.signal_group(worker.pid, signal.SIGKILL)
+        # What its jobs started ends with it, and above all must not go on beside a job's next run.
+        forking.signal_group(worker.pid, signal.SIGKILL)
+        worker.cut_short.extend((job.since, time.monotonic()) for job in worker.jobs.values())
         if not worker.ready and not worker.leaving:
             self._failed_to_boot(worker.trouble or f"a worker {forking.describe_exit(status)} while booting")
 
@@ -178,12 +221,11 @@ class Workers:
 
     def _fork(self, main: Callable[[WorkerProcess], None], limit: float) -> Worker:
         used = {worker.index for worker in self.all}
-        index, deadline = next(n for n in itertools.count() if n not in used), Deadline()
-        permit = Pass()
+        index, slate = next(n for n in itertools.count() if n not in used), Slate()
         self._kit.runner.notify("forking")
-        pid, channel = forking.fork(
-            lambda link: main(WorkerProcess(self._kit, index, deadline, permit, link)), self._detach
-        )
+        pid, channel = forking.fork(lambda link: main(WorkerProcess(self._kit, index, slate, link)), self._detach)
         now = time.monotonic()
-        self.all.append(Worker(pid, index, channel, deadline, permit, now, kill_at=now + limit))
+        self.all.append(
+            Worker(pid, index, channel, slate.deadline, slate.waits, slate.permit, now, kill_at=now + limit)
+        )
         return self.all[-1]

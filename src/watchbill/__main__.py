@@ -1,12 +1,14 @@
-from watchbill.core.startup import uncollected
+from watchbill.core.startup import exit_despite_threads, open_standard_streams, uncollected
 
 
 def main() -> None:
+    open_standard_streams()
     with uncollected():
         from watchbill.cli.main import build, run
 
         app = build()
-    run(app)
+    with exit_despite_threads():
+        run(app)
 
 
 if __name__ == "__main__":

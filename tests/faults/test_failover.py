@@ -1,5 +1,6 @@
 """A failover by name: the old primary stays up as a replica, and keeps its clients."""
 
+import re
 import threading
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_fleet_goes_on_after_a_failover_though_the_name_moves_late(fleet, site
         id, _ = fleet.running("gated", "first", chain=[second])
     server.swap_roles()
     site.raise_flag("go")
-    fleet.says(run, "takes no writes")
+    until(lambda: re.search("Lost Redis at .* takes no writes", site.log(run)))
     server.move_name()
     # Cut off, the old primary no longer passes on what is published on the new one.
     server.replica.client.replicaof("127.0.0.1", server.replica.port)
@@ -77,3 +78,15 @@ def test_a_fleet_goes_on_after_a_failover_though_the_name_moves_late(fleet, site
     order = Order(action="scale", supervisor="pool", processes=1)
     [answer] = commands.give(fleet.project, order, until(lambda: commands.masters(fleet.project, True)), 60)
     assert answer.error is None
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_alive_fails_for_as_long_as_the_name_leads_to_a_replica(fleet, site, server):
+    fleet.configure()
+    fleet.start("a")
+    site.env["WATCHBILL_HOST"] = "a"
+    server.swap_roles()
+    until(lambda: "takes no writes" in str(site.ask("alive")["problems"]), step=8)
+    server.move_name()
+    until(lambda: site.run("watchbill", "alive").returncode == 0, step=1)
+    fleet.serves()
