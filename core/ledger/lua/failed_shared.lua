@@ -130,10 +130,13 @@ end
 
 -- Evict a batch, oldest first. Returns whether there may be more to evict.
 local function trim(retention, most_jobs, most_bytes)
+  local before = total('bytes')
   for _ = 1, 50 do
+    local bytes = total('bytes')
+    if before - bytes > 4e6 then break end -- Redis frees a small hash on its main thread, however long its values
     local oldest = call('ZRANGE', F .. 'expiring', 0, 0, 'WITHSCORES')
     local limit = oldest[1] and (tonumber(oldest[2]) <= now - retention and 'retention'
-      or call('ZCARD', F .. 'expiring') > most_jobs and 'max_jobs' or total('bytes') > most_bytes and 'max_mb')
+      or call('ZCARD', F .. 'expiring') > most_jobs and 'max_jobs' or bytes > most_bytes and 'max_mb')
     if not limit then return false end
     evict(oldest[1], limit)
   end
