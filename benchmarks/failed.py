@@ -8,6 +8,7 @@ from support.web import fail_waiting, serving
 from benchmarks.bench import project
 
 USUAL = 30
+JOBS = "/jobs?queue=q"
 PAGES = ["/failed", "/failed?q=send", "/in-doubt"]
 
 
@@ -42,7 +43,7 @@ def handling(framework, jobs):
 
 
 def showing(framework, megabytes):
-    """Ten waiting jobs and ten failed ones. Returns the pages' peak memory in MB, and the slowest Redis call."""
+    """Ten waiting jobs and ten failed ones. Returns the pages' peak memory in MB, and each page's slowest call."""
     with project(framework) as site:
         site.configure()
         argument = text_of(megabytes * (750_000 if framework == "celery" else 1_300_000))
@@ -53,13 +54,15 @@ def showing(framework, megabytes):
             site.send("quick", argument)
         with serving(site.project()) as web:
             web.get("/failed")  # imports are not the jobs' cost
-            watch_calls(site)
+            slowest = {}
             tracemalloc.start()
-            for path in ["/jobs?queue=q", *PAGES, f"/failed/job?connection=main&id={ids[0]}"]:
+            for path in [*PAGES, f"/failed/job?connection=main&id={ids[0]}", JOBS]:
+                watch_calls(site)
                 web.get(path).raise_for_status()
+                slowest[path] = slowest_ms(site)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-        return peak / 2**20, slowest_ms(site)
+        return peak / 2**20, slowest
 
 
 def run(rounds):
@@ -73,4 +76,8 @@ def run(rounds):
         (small, _), (large, slowest) = (showing(framework, megabytes) for megabytes in (2, 20))
         figures = f"{small:.1f} MB at the peak with jobs of 2 MB, {large:.1f} MB with jobs of 20 MB; target 20"
         yield f"The Jobs and Failed pages with ten large jobs, {framework}", figures, large < 20
-        yield "  Their slowest Redis call", f"{slowest:.1f} ms; target 50", slowest < 50
+        waiting = slowest.pop(JOBS)
+        failed = max(slowest.values())
+        yield "  The Failed pages' slowest Redis call", f"{failed:.1f} ms; target 50", failed < 50
+        # Redis has no way to read part of a list's element, which is what a Celery job is.
+        yield "  The Jobs page's", f"{waiting:.1f} ms", None if framework == "celery" else waiting < 50

@@ -124,8 +124,8 @@ def failover_list(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         yield Finding(
             code="broker_failover",
             severity="warning",
-            message=f"The broker_url of {facts.connection} lists several servers, and Watchbill uses only the first. "
-            "Jobs that Celery sends to another are neither run nor watched.",
+            message=f"The broker_url of {facts.connection} lists several servers. `watchbill run` refuses that, and "
+            "watching reads only the first, so jobs that Celery sends to another are not seen.",
             fix="Use Sentinel, or one address that follows the primary.",
         )
 

@@ -88,7 +88,7 @@ def crashed(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             message=f"The failed list has {count(len(jobs), 'crashed job')} of {listing(jobs)}. A crashed job runs "
             "again only where the framework's own worker would run it again, or with tries or max_crashes.",
             fix="Decide with `watchbill failed retry` or `forget`. Give a job that is safe to repeat max_crashes = 3 "
-            "in its [jobs] table: autoretry_for does not cover a crash, nor acks_late a killed process.",
+            "in its [jobs] table: autoretry_for does not cover a crash, and acks_late needs reject_on_worker_lost.",
         )
 
 

@@ -1,9 +1,11 @@
 """Listing the jobs that wait in a queue, for a person to look through."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from watchbill.core.errors import WatchbillError
+from watchbill.core.job import UNKNOWN_JOB
 from watchbill.core.project import Project
 from watchbill.core.waits.reader import CUT_FROM
 
@@ -31,6 +33,10 @@ def waiting_jobs(project: Project, connection: str, queue: str, offset: int = 0,
     for item, data in reader.waiting(queue, offset, limit):
         cut_from = int(data.pop(CUT_FROM, 0))
         info, payload = broker.describe(item, data), broker.payload(item, data)
+        # The name of a job that is too large to read at all can only come from the framework's description of it.
+        called = re.match(r"[\w.]+(?=\()", payload.get("description", ""))
+        if called and cut_from and info.name == UNKNOWN_JOB:
+            info = info._replace(name=called[0])
         size = cut_from or len(item) + sum(map(len, data.values()))
         found.append(WaitingJob(info.id, info.name, info.enqueued_at, info.due, payload, size, cut_from > 0))
     return found

@@ -170,3 +170,16 @@ def test_only_the_start_of_a_large_payload_is_read(failing):
     assert payload["truncated"]
     assert argument[:50] in json.dumps(payload)
     assert listed.jobs.details("large", whole=True)[1]["args"] == ["first", argument]
+
+
+@only_rq
+def test_on_a_worker_failure_ttl_takes_a_job_that_raised_and_never_one_that_crashed(site):
+    site.configure(max_processes=1)
+    site.start()
+    site.send("flaky", "raised", failure_ttl=0)
+    crashed = site.send("crash", "crashed", failure_ttl=0)
+    jobs = site.project().failed("main")
+    until(lambda: jobs.get(crashed))
+    site.raise_flag("fixed")
+    assert site.ask("failed", "retry", "--all")["retried"] == 1
+    until(lambda: site.tags("end") == ["crashed"])

@@ -65,3 +65,14 @@ def test_a_secret_argument_is_masked_unless_it_is_asked_for(site):
             page = web.get(path).text
             assert id in page
             assert "hunter2" not in page
+
+
+def test_the_jobs_page_names_a_huge_job_and_reads_only_its_start(site):
+    site.configure()
+    site.send("quick", text_of(4_000_000))
+    with serving(site.project()) as web:
+        before = site.redis.info("stats")["total_net_output_bytes"]
+        page = web.get("/jobs?queue=q").text
+    assert site.redis.info("stats")["total_net_output_bytes"] - before < 200_000
+    assert "jobs.quick</a>" in page
+    assert "The start of a job of" in page
