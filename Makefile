@@ -19,7 +19,7 @@ bench: $(VENV)/.dev
 score: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.score $(ARGS)
 
-# 500 faults under 100,000 jobs on each framework. `make -j2 chaos` runs the two at once.
+# 1,000 faults under 60,000 jobs on each framework. `make -j2 chaos` runs the two at once.
 chaos: chaos-celery chaos-rq
 chaos-%: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m chaos --framework $* $(ARGS)

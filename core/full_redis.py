@@ -18,8 +18,7 @@ SMALL = 4096
 
 _UNLOCK = "redis.call('DEL', KEYS[1] .. ':none')\n"
 _COMMANDS = """
-if ARGV[1] ~= '' and redis.call('SISMEMBER', ARGV[1], ARGV[2]) == 1 then return false end
-local replies, at = {}, 3
+local replies, at = {}, 1
 while ARGV[at] do
   replies[#replies + 1] = redis.call(unpack(ARGV, at + 1, at + ARGV[at]))
   at = at + 1 + ARGV[at]
@@ -55,13 +54,10 @@ def has_room(redis: Redis, commands: Sequence[Command], freed: int) -> bool:
     return bool(not limit or used + growth <= limit + max(MARGIN, limit / 10))
 
 
-def force(redis: Redis, commands: Sequence[Command], unless: tuple[str, str] = ("", "")) -> Any:
-    """Run commands in one step, past the limit. The first names a key. Returns their replies, unparsed.
-
-    `unless` is a set and a member: if the set has it, nothing is run and None is returned.
-    """
+def force(redis: Redis, commands: Sequence[Command]) -> Any:
+    """Run commands in one step, past the limit. The first names a key. Returns their replies, unparsed."""
     words = (word for command in commands for word in (len(command), *command))
-    return force_script(redis, _COMMANDS, 1, commands[0][1], *unless, *words)
+    return force_script(redis, _COMMANDS, 1, commands[0][1], *words)
 
 
 def force_script(redis: Redis, text: str, *arguments: Any) -> Any:

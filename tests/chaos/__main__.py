@@ -1,4 +1,4 @@
-"""The long form: `PYTHONPATH=tests python -m chaos --framework rq --seed 1 --faults 500 --jobs 100000`."""
+"""The long form: `PYTHONPATH=tests python -m chaos --framework rq --seed 1 --faults 1000 --jobs 60000`."""
 
 import argparse
 import shutil
@@ -13,8 +13,8 @@ from chaos.run import run
 parser = argparse.ArgumentParser(prog="python -m chaos")
 parser.add_argument("--framework", choices=["celery", "rq"], required=True)
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--faults", type=int, default=500)
-parser.add_argument("--jobs", type=int, default=100_000)
+parser.add_argument("--faults", type=int, default=1000)
+parser.add_argument("--jobs", type=int, default=60_000)
 asked = parser.parse_args()
 
 folder, began = Path(tempfile.mkdtemp(prefix="watchbill-chaos-")).resolve(), time.monotonic()

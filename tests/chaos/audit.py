@@ -9,6 +9,7 @@ class Sent(NamedTuple):
     repeatable: bool
     due: float | None = None
     after: str | None = None  # the job that it follows
+    at: float = 0  # when it was sent. All times are by the monotonic clock
 
 
 class Blow(NamedTuple):
@@ -37,14 +38,19 @@ def cut_off(starts, blows):
     return hit
 
 
-def audit(sent, starts, done, failed, blows):
-    """What went wrong, in words. `failed` gives the reason of each listed job."""
+def audit(sent, starts, done, failed, blows, ahead=()):
+    """What went wrong, in words. `failed` gives the reason of each listed job.
+
+    `ahead` has the spans in which Redis's clock was ahead, so that whatever was scheduled seemed due.
+    """
     problems = [f"{tag} was lost" for tag in unaccounted(sent, done, failed)]
     hit, attempts = cut_off(starts, blows), defaultdict(list)
     woke = cut_off(starts, [blow for blow in blows if blow.frozen])  # these can be written after their successors
     for index, start in enumerate(starts):
         attempts[start["tag"], start["attempt"]].append(index)
-        if start["at"] < (sent[start["tag"]].due or 0) - 1:  # RQ rounds due times down to the second
+        job = sent[start["tag"]]
+        early = start["at"] < (job.due or 0) - 1  # RQ rounds due times down to the second
+        if early and not any(job.at <= end and began <= start["at"] for began, end in ahead):
             problems.append(f"{start['tag']} started before its time")
     for (tag, _), runs in attempts.items():
         if len(runs) > 1 and not sent[tag].repeatable:

@@ -26,13 +26,18 @@ WEIGHTS = {
     "pause_redis": 5,
     "restart_redis": 5,
     "fill_redis": 4,
+    "fail_over": 5,
+    "stall_log": 5,
+    "step_host_clock": 5,
+    "step_redis_clock": 3,
 }
 
 
 class Faults:
-    def __init__(self, site, random, lease):
-        self._site, self._random, self._lease = site, random, lease
+    def __init__(self, site, random, lease, redis_clock):
+        self._site, self._random, self._lease, self._redis_clock = site, random, lease, redis_clock
         self.blows = []
+        self.ahead = []  # the spans in which Redis's clock was ahead, and timed jobs could start early
 
     def kill_worker(self, host):
         if not (workers := host.processes("running") or host.processes("idle")):
@@ -42,7 +47,7 @@ class Faults:
             group = os.getpgid(victim.pid)
             signal_all([victim], signal.SIGKILL)
             # A job that it has just forked goes on, and may write its start, until the pool kills the group.
-            self.blows.append(Blow(group, time.time() + 1))
+            self.blows.append(Blow(group, time.monotonic() + 1))
             return True
         return False
 
@@ -92,20 +97,42 @@ class Faults:
     def pause_redis(self, host):
         server = self._site.server.process
         server.send_signal(signal.SIGSTOP)
-        time.sleep(self._random.uniform(0.1, 1.5) * self._lease)
+        time.sleep(self._random.choice([0.1, 0.3, 0.7, 1.3]) * self._lease)
         server.send_signal(signal.SIGCONT)
 
     def restart_redis(self, host):
-        server = self._site.server
+        server = self._site.server.primary
         os.killpg(server.process.pid, signal.SIGKILL)  # with any child that is rewriting its log
         server.stop()
         time.sleep(self._random.choice([0, 0, 0.3, 1.2]) * self._lease)
         server.start()
+        self._site.redis.connection_pool.disconnect()
 
     def fill_redis(self, host):
         self._site.redis.config_set("maxmemory", 1)
-        time.sleep(self._random.uniform(0.2, 2))
+        time.sleep(self._random.uniform(0.2, 1.5))
         self._site.redis.config_set("maxmemory", 0)
+
+    def fail_over(self, host):
+        """The switch itself loses no write, so the audit allows no loss. The name can follow it late."""
+        self._site.server.swap_roles()
+        time.sleep(self._random.choice([0, 0, 0.3, 1]))
+        self._site.server.move_name()
+
+    def stall_log(self, host):
+        host.stall_log(self._random.uniform(0.5, 2) * self._lease)
+
+    def step_host_clock(self, host):
+        host.clock.set(self._random.choice([each for each in (-3600, -30, 0, 30, 3600) if each != host.clock.offset]))
+
+    def step_redis_clock(self, host):
+        """Away and back again, which is one step in each direction."""
+        began, offset = time.monotonic(), self._random.choice([-3600, -30, 30, 3600])
+        self._redis_clock.set(offset)
+        time.sleep(self._random.uniform(0.3, 1.2))
+        self._redis_clock.set(0)
+        if offset > 0:
+            self.ahead.append((began, time.monotonic()))
 
     def _pools(self, host):
         return [pool for pool in host.processes("pool") if _parent(pool) == host.master.pid]
@@ -115,7 +142,7 @@ class Faults:
         return bool(processes)
 
     def _struck(self, processes, frozen=False):
-        self.blows += [Blow(process.pid, time.time(), frozen) for process in processes]
+        self.blows += [Blow(process.pid, time.monotonic(), frozen) for process in processes]
 
 
 def _parent(process):

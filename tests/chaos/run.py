@@ -2,24 +2,27 @@
 
 import contextlib
 import json
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from support.failover import NamedRedis
 from support.processes import destroy, processes_of, title
 from support.site import Site
 from support.waiting import until
 
-from chaos.audit import audit, unaccounted
+from chaos.audit import Blow, audit, unaccounted
+from chaos.clocks import Clock
 from chaos.faults import WEIGHTS, Faults
 from chaos.hosts import Host
 from chaos.stream import Stream
 from watchbill.core import commands
 from watchbill.core.controls import Controls, Order
 from watchbill.core.ledger import Filter
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis_server import server_binary
 
 LEASE = 3
 QUEUES = ["q", "side"]
@@ -39,27 +42,32 @@ class Report:
 
 
 def run(framework, seed, faults, jobs, folder, say=lambda text: None):
-    with RedisServer(folder / "redis", *DURABLE) as server, Site(framework, server, folder) as site:
+    clock = Clock(folder, "redis")
+    redis = NamedRedis(folder / "redis", *DURABLE, binary=clock.wrap(server_binary()))
+    with redis as server, Site(framework, server, folder) as site:
         site.add_module("work", (Path(__file__).parent / "work.py").read_text())
         pool = f"queues = {json.dumps(QUEUES)}\nmax_processes = 6\n"
         reuse = "reuse_processes = true" if framework == "rq" else ""
         site.configure(f"[supervisors.a]\n{pool}{reuse}\n[supervisors.b]\n{pool}", connection={"lease": LEASE})
+        hosts = [Host(site, name) for name in "ab"]
         try:
-            return Run(site, seed, say).play(faults, jobs)
+            return Run(site, hosts, clock, seed, say).play(faults, jobs)
         finally:
             destroy(site)
+            for host in hosts:
+                host.close()
             while site.processes:  # their logs stay in the folder, and are too many to print
                 site.processes.pop().wait()
 
 
 class Run:
-    def __init__(self, site, seed, say):
+    def __init__(self, site, hosts, redis_clock, seed, say):
         self._site, self._say, self._project = site, say, site.project()
         # Apart, so that the plan of jobs and of faults does not depend on what the processes happen to be doing.
         self._plan, self._chance = Random(f"plan {seed}"), Random(f"chance {seed}")
         self._stream = Stream(site, Random(f"jobs {seed}"), long_seconds=LEASE * 1.5)
-        self._faults = Faults(site, self._chance, LEASE)
-        self._hosts = [Host(site, name) for name in "ab"]
+        self._faults = Faults(site, self._chance, LEASE, redis_clock)
+        self._hosts = hosts
 
     def play(self, faults, jobs):
         # Every kind once, so that a short run has them all too.
@@ -70,14 +78,28 @@ class Run:
             self._stream.send(max(0, jobs * number // len(plan) - len(self._stream.sent)))
             self._scale()
             host = until(lambda name=name: self._inject(name), timeout=120, step=0.1)
-            self._say(f"{time.time():.3f} fault {number}: {name} on {host.name}")
-            time.sleep(self._plan.uniform(0, 0.4))
+            self._say(f"{time.time():.3f} ({time.monotonic():.3f}) fault {number}: {name} on {host.name}")
+            if name == "fail_over":
+                self._reconnect()
+            time.sleep(self._plan.uniform(0, 0.3))
         self._stream.close()
         problems = [*self._settle(), *self._stop()]
         sent, starts, done, failed = self._stream.sent, self._site.events("start"), self._done(), self._failed()
-        problems += audit(sent, starts, done, failed, self._faults.blows)
+        problems += audit(
+            sent, starts, done, failed, [*self._faults.blows, *self._given_up(starts)], self._faults.ahead
+        )
         reruns = len(starts) - len({(start["tag"], start["attempt"]) for start in starts})
         return Report(len(sent), Counter(plan), len(done), len(failed), reruns, problems)
+
+    def _reconnect(self):
+        self._project = self._site.project()
+        self._stream.reconnect()
+
+    def _given_up(self, starts):
+        """A worker that is stopped while Redis stays away is killed by its own pool."""
+        logs = "".join(map(self._site.log, self._site.processes))
+        said = {(int(pid), tag) for pid, tag in re.findall(r"Worker (\d+) stops waiting for Redis: \S+ (\S+)", logs)}
+        return [Blow(start["worker"], start["at"]) for start in starts if (start["worker"], start["tag"]) in said]
 
     def _inject(self, name):
         self._tend()
@@ -120,6 +142,7 @@ class Run:
 
     def _stop(self):
         for host in self._hosts:
+            host.read_on()
             host.master.terminate()
         with contextlib.suppress(AssertionError):
             until(lambda: not processes_of(self._site), timeout=30, step=0.2)

@@ -7,7 +7,7 @@ from rq import Retry
 
 from chaos.audit import Sent
 
-KINDS = {"once": 46, "repeatable": 40, "countdown": 8, "retrying": 3, "followed": 3}
+KINDS = {"once": 46, "repeatable": 30, "late": 10, "countdown": 8, "retrying": 3, "followed": 3}
 FUNCTIONS = {"countdown": "once", "followed": "repeatable"}
 
 
@@ -25,13 +25,21 @@ class Stream:
             # A few jobs last long enough to be hit, and some outlast the lease.
             seconds = random.uniform(0, self._long_seconds) if index % 100 == 0 else random.choice([0, 0, 0, 0.02])
             tag, function = f"{kind}-{len(self.sent)}", FUNCTIONS.get(kind, kind)
-            due = time.time() + random.uniform(1, 5) if kind == "countdown" else None
-            self.sent[tag] = Sent(repeatable=function != "once", due=due)
+            delay, now = random.uniform(1, 5) if kind == "countdown" else None, time.monotonic()
+            # Celery's autoretry_for covers exceptions only; RQ's Retry also covers a crash.
+            repeatable = function != "once" and not (self._app and function == "retrying")
+            self.sent[tag] = Sent(repeatable, due=delay and now + delay, at=now)
             follower = f"follower-{len(self.sent)}" if kind == "followed" else None
             if follower:
                 self.sent[follower] = Sent(repeatable=False, after=tag)
-            queue, eta = random.choice(["q", "q", "side"]), due and datetime.fromtimestamp(due, UTC)
+            queue, eta = random.choice(["q", "q", "side"]), delay and datetime.fromtimestamp(time.time() + delay, UTC)
             (self._to_celery if self._app else self._to_rq)(function, tag, seconds, queue, eta, follower)
+
+    def reconnect(self):
+        """Celery's own producer does not follow a failover."""
+        if self._app:
+            self._app.close()
+            self._app = self._site.celery()
 
     def _to_celery(self, function, tag, seconds, queue, eta, follower):
         chain = follower and [self._app.signature("work.once", (follower, 0), immutable=True, queue=queue)]

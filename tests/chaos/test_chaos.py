@@ -41,6 +41,12 @@ def test_the_audit_finds_what_is_wrong(sent, starts, done, failed, blows, proble
     assert problem in found
 
 
+def test_only_a_redis_clock_that_ran_ahead_meanwhile_excuses_an_early_start():
+    sent = {"job": Sent(False, due=15, at=8)}
+    assert audit(sent, TWICE[:1], {"job"}, {}, [], ahead=[(9, 9.5)]) == []
+    assert audit(sent, TWICE[:1], {"job"}, {}, [], ahead=[(6, 7), (11, 12)]) == ["job started before its time"]
+
+
 def test_the_audit_allows_what_a_kill_explains():
     assert audit(REPEATABLE, TWICE, set(REPEATABLE), {}, [Blow(1, 11)]) == []
     assert audit(ONCE, TWICE[:1], set(), {"job": "crashed"}, [Blow(1, 11)]) == []

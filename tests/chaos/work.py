@@ -9,7 +9,7 @@ from jobs import note
 
 def _run(tag, seconds, attempt=0, fails=0):
     # Its process group names its worker, whether or not that forks for each job.
-    note("start", tag, attempt=attempt, worker=os.getpgrp())
+    note("start", tag, attempt=attempt, worker=os.getpgrp(), at=time.monotonic())  # wall clocks are stepped
     time.sleep(seconds)
     if attempt < fails:
         raise ConnectionError("the downstream is down")
@@ -24,6 +24,10 @@ def repeatable(tag, seconds):
     _run(tag, seconds)
 
 
+def late(tag, seconds):
+    _run(tag, seconds)
+
+
 def retrying(tag, seconds):
     """Succeeds at its third attempt."""
     if "celery_site" in sys.modules:
@@ -35,5 +39,6 @@ def retrying(tag, seconds):
 
 if site := sys.modules.get("celery_site"):
     site.app.task(once)
-    site.app.task(repeatable, acks_late=True)
+    site.app.task(late, acks_late=True)
+    site.app.task(repeatable, acks_late=True, reject_on_worker_lost=True)
     site.app.task(retrying, autoretry_for=[ConnectionError], max_retries=2, default_retry_delay=0.2)

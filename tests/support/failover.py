@@ -28,6 +28,10 @@ def _copy(source, sink):
         sink.shutdown(socket.SHUT_RDWR)
 
 
+def _is_settled(info):
+    return info["master_link_status"] == "up" and not (info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"])
+
+
 class Name(socketserver.ThreadingTCPServer):
     """Stands for a DNS name: new connections go to the port `target`, and open ones stay where they are."""
 
@@ -46,9 +50,9 @@ class Name(socketserver.ThreadingTCPServer):
 class NamedRedis:
     """Use it as a `RedisServer`: `url`, `port` and `client` go by the name, and `process` is the primary's."""
 
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, binary=None):
         options = ("--repl-diskless-sync-delay", "0", *options)
-        self.primary, self.replica = (RedisServer(folder / each, *options) for each in ("first", "second"))
+        self.primary, self.replica = (RedisServer(folder / each, *options, binary=binary) for each in "ab")
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -73,6 +77,8 @@ class NamedRedis:
         """The primary becomes a replica and keeps its clients. No write is lost: it waits for the replica first."""
         old, new = self.primary, self.replica
         until(lambda: old.client.info("replication").get("slave0", {}).get("state") == "online")
+        # A replica that has just loaded its primary's data has it in its own log only after a rewrite.
+        until(lambda: _is_settled(new.client.info()))
         old.client.execute_command("FAILOVER")
         until(lambda: old.client.info("replication")["master_failover_state"] == "no-failover", step=0.01)
         assert new.client.info("replication")["role"] == "master"
