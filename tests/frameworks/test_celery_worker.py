@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from types import SimpleNamespace
 
 from support.looking import failed, only_celery, summary
 from support.waiting import until
@@ -168,3 +169,30 @@ def test_the_shutdown_command_ends_the_run(site):
     fleet, app = start(site)
     app.control.shutdown()
     assert fleet.wait() == 0
+
+
+def test_a_task_prints_to_the_log_with_standard_output_closed_and_a_statedb_is_read(site):
+    from celery.utils.collections import LimitedSet
+    from celery.worker.state import Persistent
+
+    revoked = LimitedSet()
+    revoked.add("revoked long ago")
+    Persistent(SimpleNamespace(revoked=revoked, merge_revoked=print), str(site.folder / "one.state")).save()
+    site.add_module(
+        "loud",
+        """
+        import jobs
+        from celery_site import app
+
+        @app.task
+        def speak(tag):
+            print(f"{tag} has spoken", flush=True)
+            jobs.note("end", tag)
+        """,
+    )
+    site.configure(max_processes=1, worker_args=["--hostname=one@site", "--statedb=%n.state"])
+    site.send("loud.speak", "revoked", task_id="revoked long ago")
+    site.send("loud.speak", "spared")
+    fleet = site.spawn("sh", "-c", "exec watchbill run >&-")
+    until(lambda: site.tags("end") and "spared has spoken" in site.log(fleet))
+    assert (site.tags("end"), failed(site)) == (["spared"], [])

@@ -16,7 +16,7 @@ ODD = """
             statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         with multiprocessing.Pool(1) as pool:
             statuses += pool.map(abs, [-7])
-        print("read", repr(sys.stdin.read()))
+        print(f"read {sys.stdin.read()!r}")
         jobs.note("end", tag, statuses=statuses)
 
     if site := sys.modules.get("celery_site"):
