@@ -16,10 +16,12 @@ def project_at(url: str, namespace: str) -> Project | None:
     endpoint.check()
     brokers: dict[str, Broker] = {}
     for entry in endpoint.connect().hvals(f"{namespace}:ledgers"):
-        adapter, prefix, keys = [*json.loads(entry), {}][:3]
+        adapter, prefix, *later = json.loads(entry)
         name = f"{adapter}-{len(brokers) + 1}"
         brokers[name] = (
-            CeleryBroker(name, endpoint, prefix) if adapter == "celery" else RQBroker(name, endpoint, prefix, (), keys)
+            CeleryBroker(name, endpoint, prefix)
+            if adapter == "celery"
+            else RQBroker(name, endpoint, prefix, (), *later[:1])
         )
     if not brokers:
         return None

@@ -100,4 +100,4 @@ def _runner(assignment: Assignment, name: str) -> Runner:
 
     if config.connections[connection].after_commit:
         commit.defer_rq(None)
-    return RQRunner(loaded, config.supervisors[name])
+    return RQRunner(loaded, name, config.supervisors[name])

@@ -132,7 +132,7 @@ class CeleryRunner:
         state.revoked_stamps.clear()
         state.revoked_stamps.update(note.revoked_stamps)
 
-    def boot(self, index: int) -> None:
+    def boot(self, index: int, name: str) -> None:
         self._after_fork()
         for process in (billiard.current_process(), multiprocessing.current_process()):
             process.name, vars(process)["index"] = f"ForkPoolWorker-{index + 1}", index
@@ -167,6 +167,10 @@ class CeleryRunner:
         self._after_fork()
         self._lifecycle.leave_to_others()
         Control(self._node, self._inline, link, self._holds, self.settings.queues).serve()
+
+    def around_fork(self, ticket: Ticket, fork: Callable[[], None]) -> bool:
+        fork()
+        return True
 
     def run(self, ticket: Ticket) -> None:
         self._follow_event_switch()

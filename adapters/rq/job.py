@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC
 from typing import Any
 
+from redis import RedisError
 from rq import Retry
 from rq.timeouts import JobTimeoutException
 from rq.utils import now
@@ -17,7 +18,7 @@ from watchbill.adapters.rq.names import name_of
 from watchbill.core.alarm import signal_alarm
 from watchbill.core.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.custody import Custody
-from watchbill.core.job import Outcome
+from watchbill.core.job import CrashRule, Outcome
 from watchbill.core.ledger import Failure
 from watchbill.core.policies.verdicts import Ending, ending_of
 from watchbill.core.services import Services
@@ -64,7 +65,7 @@ class JobAttempt:
                     func, args, kwargs = job.func, job.args, job.kwargs
         except (Exception, SystemExit) as error:
             self._load_error = error
-        self.job, self._queue = job, queue
+        self.job, self.queue = job, queue
         job.created_at = job.created_at or now()  # RQ 2.0 leaves it unset if the hash has none
         created_at = job.created_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
         self.attempt = Attempt(
@@ -78,6 +79,7 @@ class JobAttempt:
         self.policy, self._retries = self.attempt.policy, custody.info.retries
         self._has_retry = job.retries_left is not None and not fields.get(TRIES)
         self._has_fields = any(fields.get(name) for name in FIELDS)
+        self.replaces_alarm = False  # RQ's own timeout is an alarm(), which a job can cancel
         self._due: float | None = None
         self.outcome: Outcome = "done"
         self.failure: Failure | None = None
@@ -86,21 +88,29 @@ class JobAttempt:
             job.retries_left = max(0, self._tries - 1 - self._retries)
 
     @property
-    def repeatable(self) -> bool:
-        return self._tries > 1 if self._tries else self._has_retry
+    def crash_rule(self) -> CrashRule:
+        return self.attempt.crash_rule("any_crash" if (self._tries or 1) > 1 else "never")
+
+    @property
+    def leaves_crashes_to_rq(self) -> bool:
+        return not self._tries and self.policy.max_crashes is None and not self.crash_rule.limit
 
     @property
     def policy_timeout(self) -> float | None:
         """RQ writes its default on every job, so only another value counts as the job's own."""
-        unset = self.job.timeout in (None, self._queue.DEFAULT_TIMEOUT, self._queue._default_timeout)
+        unset = self.job.timeout in (None, self.queue.DEFAULT_TIMEOUT, self.queue._default_timeout)
         return self.policy.timeout if unset or "timeout" in self.policy.own else None
+
+    @property
+    def time_limit(self) -> float | None:
+        return self.policy_timeout or time_to_load(self.job, self.queue)
 
     def perform(self, stock: Callable[[], Any]) -> Any:
         def timed() -> Any:
             # RQ's own try at loading it might work, and it would run unguarded or beyond its time.
             if self._load_error and (self.attempt.guarded or isinstance(self._load_error, JobTimeoutException)):
                 raise self._load_error
-            with _timeout(self.policy_timeout):
+            with _timeout(self.time_limit if self.replaces_alarm else self.policy_timeout):
                 return stock()
 
         def body() -> Any:
@@ -143,7 +153,8 @@ class JobAttempt:
     def after_failure_is_saved(self) -> None:
         if self._due:
             # RQ rounds due times down to the second, which would undo the jitter and start retries early.
-            self.job.connection.zadd(self._queue.scheduled_job_registry.key, {self.job.id: self._due}, xx=True)
+            with contextlib.suppress(RedisError):
+                self.job.connection.zadd(self.queue.scheduled_job_registry.key, {self.job.id: self._due}, xx=True)
 
     def returned(self, retry: Any) -> None:
         """The job has returned a `Retry`."""

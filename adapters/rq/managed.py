@@ -1,7 +1,8 @@
 """The hooks that put an RQ worker's jobs under their policies. Arguments pass through: they differ in RQ 2 and 3."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,47 +15,34 @@ class Managed:
     _attempt: JobAttempt | None = None
     _stopped_job_id: str | None
 
-    def perform_attempt(self, attempt: JobAttempt, *args: Any, **kwargs: Any) -> bool:
-        """For an attempt that has been admitted. The arguments are those of `perform_job`."""
-        job = attempt.job
-        self._attempt, job.perform = attempt, partial(attempt.perform, job.perform)
+    @contextlib.contextmanager
+    def attempting(self, attempt: JobAttempt, perform: Callable[[], Any]) -> Iterator[None]:
+        """Around `perform_job`, for an attempt that has been admitted. `perform` calls the job's function."""
+        self._attempt, attempt.job.perform = attempt, partial(attempt.perform, perform)
         try:
-            succeeded = bool(self.stock("perform_job")(*args, **kwargs))
+            yield
         finally:
             self._attempt = None
-            del job.perform
-        attempt.close()
-        return succeeded
+            del attempt.job.perform
 
     def stock(self, method: str) -> Any:
         return getattr(super(), method)
 
-    def save(self, write: Callable[[], None], *, swallows_errors: bool = False) -> None:
-        """Run one of RQ's writes of how a job ended."""
-        write()
-
-    def handle_job_success(self, *args: Any, **kwargs: Any) -> None:
-        self.save(partial(self.stock("handle_job_success"), *args, **kwargs))
-
     def handle_job_retry(self, job: Any, queue: Any, retry: Any, *args: Any, **kwargs: Any) -> None:
         if self._attempt:
             self._attempt.returned(retry)
-        self.save(partial(self.stock("handle_job_retry"), job, queue, retry, *args, **kwargs), swallows_errors=True)
+        self.stock("handle_job_retry")(job, queue, retry, *args, **kwargs)
 
     def handle_job_failure(self, job: Any, *args: Any, **kwargs: Any) -> None:
-        attempt, stock = self._attempt, partial(self.stock("handle_job_failure"), job, *args, **kwargs)
-        if attempt is None:
-            stock()
-            return
-        if error := sys.exception():
-            attempt.failed(error)
-        attempt.before_failure_is_saved(stopped=self._stopped_job_id == job.id)
-
-        def write() -> None:
-            stock()
+        if isinstance(text := kwargs.get("exc_string"), str):  # RQ cannot store a lone surrogate
+            kwargs["exc_string"] = text.encode(errors="backslashreplace").decode()
+        if attempt := self._attempt:
+            if error := sys.exception():
+                attempt.failed(error)
+            attempt.before_failure_is_saved(stopped=self._stopped_job_id == job.id)
+        self.stock("handle_job_failure")(job, *args, **kwargs)
+        if attempt:
             attempt.after_failure_is_saved()
-
-        self.save(write, swallows_errors=True)
 
     def cleanup_execution(self, job: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
         if self._attempt:

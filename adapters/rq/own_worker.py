@@ -3,21 +3,24 @@
 import contextlib
 import math
 import threading
+import time
 import uuid
 from functools import partial
 from typing import Any
 
 import rq
-from redis import RedisError
+from redis import RedisError, ResponseError
+from redis.exceptions import ReadOnlyError
 from rq import defaults
 
-from watchbill.adapters.own import own_services, report_problems
+from watchbill.adapters.own import own_services
 from watchbill.adapters.rq.broker import RQBroker
 from watchbill.adapters.rq.clients import endpoint_of
 from watchbill.adapters.rq.job import FIELDS, JobAttempt
 from watchbill.adapters.rq.keys import changed_keys
-from watchbill.adapters.rq.known_jobs import known_jobs
+from watchbill.adapters.rq.known_jobs import check_policies
 from watchbill.adapters.rq.managed import Managed
+from watchbill.adapters.rq.overrides import Overrides
 from watchbill.adapters.rq.scheduler import Scheduler
 from watchbill.core.custody import OwnCustody
 from watchbill.core.errors import WatchbillError
@@ -33,6 +36,7 @@ class Own(Managed):
     queues: list[Any]
     _services: Services | None = None
     _token: str | None = None
+    _stop_requested: bool
 
     @property
     def services(self) -> Services:
@@ -45,7 +49,7 @@ class Own(Managed):
     def work(self, *args: Any, **kwargs: Any) -> Any:
         try:
             services = self.services
-            report_problems(services, known_jobs(services.project.config, services.connection))
+            check_policies(services)
             beat(services, [self.key])  # it raises if the config does not say where the store is
         except WatchbillError as error:
             raise SystemExit(f"watchbill: {error}") from None
@@ -55,7 +59,8 @@ class Own(Managed):
         releaser.start()
         # Our backoff is in RQ's scheduled registry, so it must not depend on --with-scheduler.
         if not (kwargs.get("with_scheduler") or kwargs.get("burst") or any(args[:1])):
-            threading.Thread(target=Scheduler(services.ledger, self.queues).run, args=[stop], daemon=True).start()
+            scheduler = Scheduler(services.ledger, self.queues, Overrides(type(self), self.queues))
+            threading.Thread(target=scheduler.run, args=[stop], daemon=True).start()
         try:
             return self.stock("work")(*args, **kwargs)
         finally:
@@ -63,13 +68,42 @@ class Own(Managed):
             releaser.stop()
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, *args: Any, **kwargs: Any) -> Any:
-        dequeue = partial(self.stock("dequeue_job_and_maintain_ttl"), timeout, *args, **kwargs)
+        dequeue = partial(self._on_the_primary, "dequeue_job_and_maintain_ttl", timeout, *args, **kwargs)
         found = dequeue()
         if found is None and timeout is None:  # a burst would end here, and leave held jobs with nobody to release them
             with contextlib.suppress(RedisError):
                 Releaser(self.services).release_now()
             return dequeue()
         return found
+
+    def check_for_suspension(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_the_primary("check_for_suspension", *args, **kwargs)
+
+    def run_maintenance_tasks(self) -> Any:
+        return self._on_the_primary("run_maintenance_tasks")
+
+    def prepare_execution(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_the_primary("prepare_execution", *args, **kwargs)
+
+    def heartbeat(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_the_primary("heartbeat", *args, **kwargs)
+
+    def set_state(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_the_primary("set_state", *args, **kwargs)
+
+    def handle_execution_ended(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_the_primary("handle_execution_ended", *args, **kwargs)
+
+    def _on_the_primary(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        """After a failover by name the user's client stays with the old primary, and RQ would exit at its refusal."""
+        while True:
+            try:
+                return self.stock(method)(*args, **kwargs)
+            except ResponseError as error:
+                if self._stop_requested or not (isinstance(error, ReadOnlyError) or "UNBLOCKED" in str(error)):
+                    raise
+            self.connection.connection_pool.disconnect(inuse_connections=False)
+            time.sleep(0.5)
 
     def register_birth(self) -> None:
         self.stock("register_birth")()
@@ -85,6 +119,9 @@ class Own(Managed):
             self._token = None
 
     def perform_job(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> bool:
+        stock = partial(self.stock("perform_job"), job, queue, *args, **kwargs)
+        if self._attempt:  # `watchbill run` was given this class
+            return bool(stock())
         attempt = self._begin(job, queue, load=True)
         if not attempt.attempt.admit():
             with self.connection.pipeline() as pipeline:
@@ -94,13 +131,16 @@ class Own(Managed):
         if (seconds := attempt.policy_timeout) and job.timeout != math.ceil(seconds):
             job.timeout = math.ceil(seconds)
             self.connection.hset(job.key, "timeout", job.timeout)
-        return self.perform_attempt(attempt, job, queue, *args, **kwargs)
+        with self.attempting(attempt, job.perform):
+            succeeded = bool(stock())
+        attempt.close()
+        return succeeded
 
     def maintain_heartbeats(self, job: Any, *args: Any, **kwargs: Any) -> None:
         # The work horse may have found a longer timeout in the job's policy, and we must not kill it before that.
         with contextlib.suppress(RedisError, TypeError, ValueError):
             job.timeout = int(self.connection.hget(job.key, "timeout"))
-        self.stock("maintain_heartbeats")(job, *args, **kwargs)
+        self._on_the_primary("maintain_heartbeats", job, *args, **kwargs)
 
     def handle_job_failure(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
         if self._attempt or not self._token:

@@ -1,27 +1,37 @@
-"""Running RQ's jobs under a supervisor, through RQ's own `perform_job`."""
+"""Running RQ's jobs under a supervisor, through the methods of the application's worker class."""
 
 import contextlib
 import importlib
-import inspect
 import logging
 import os
-from datetime import UTC
-from typing import Any
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any, cast
 
-from rq.exceptions import AbandonedJobError
-from rq.timeouts import JobTimeoutException
+import rq
+from redis import RedisError
+from rq.exceptions import NoSuchJobError
+from rq.timeouts import UnixSignalDeathPenalty
 from rq.utils import now, utcformat, utcparse
 
 from watchbill.adapters import django_connections, error_trackers
-from watchbill.adapters.own import report_problems
+from watchbill.adapters.rq import job_log
 from watchbill.adapters.rq.application import Application
+from watchbill.adapters.rq.broker import RQBroker
 from watchbill.adapters.rq.front_desk import FrontDesk
+from watchbill.adapters.rq.full_redis import ForcingRedis
 from watchbill.adapters.rq.job import JobAttempt, time_to_load
-from watchbill.adapters.rq.known_jobs import known_jobs
-from watchbill.adapters.rq.supervised import Supervised
+from watchbill.adapters.rq.known_jobs import check_policies, known_jobs
+from watchbill.adapters.rq.lost_jobs import record_loss
+from watchbill.adapters.rq.options import FOR_THE_WORKER, completed, worker_options
+from watchbill.adapters.rq.overrides import Overrides
+from watchbill.adapters.rq.supervised import supervised_class
 from watchbill.core.attempt import failure_of
 from watchbill.core.config.supervisors import SupervisorSettings
-from watchbill.core.outage import Failover
+from watchbill.core.errors import ConfigError
+from watchbill.core.ledger import Failure
+from watchbill.core.outage import Failover, patiently
 from watchbill.core.services import Services
 from watchbill.core.supervisor.companion import Link
 from watchbill.core.supervisor.runner import CutOff
@@ -34,44 +44,59 @@ CONNECTION_TIMEOUT = 60
 
 
 class RQRunner:
-    max_jobs: int | None = None
     max_memory_mb: float | None = None
 
-    def __init__(self, application: Application, settings: SupervisorSettings) -> None:
-        self._application, self.settings = application, settings
-        self.fork_per_job = not settings.reuse_processes
+    def __init__(self, application: Application, supervisor: str, settings: SupervisorSettings) -> None:
+        self._application, self._where = application, f"[supervisors.{supervisor}]"
+        self.settings = completed(supervisor, settings, application.worker_class)
+        self._options = worker_options(supervisor, settings.worker_args)
+        self.fork_per_job = not self.settings.reuse_processes
+        self.max_jobs: int | None = self._options.get("max_jobs")
+        self._worker: Any = None
+        self._forked_for: tuple[Any, Any] | None = None
+        self._reached = False  # whether the current job has got as far as our own methods
 
     def prepare(self, services: Services) -> None:
-        self._services, application = services, self._application
-        report_problems(services, known_jobs(services.project.config, services.connection))
-        redis = services.ledger.broker.endpoint.connect(CONNECTION_TIMEOUT)
-        self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
-        first = next(iter(self._queues.values()))
-        options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
-        self._worker = type("Worker", (Supervised, application.worker_class), {})(
-            list(self._queues.values()),
-            connection=redis,
-            exception_handlers=application.exception_handlers or None,
-            job_class=first.job_class,
-            queue_class=type(first),
-            serializer=first.serializer,
-            log_job_description=False,  # a description holds the job's arguments
-            prepare_for_work=False,
-            **options,
-        )
-        redis.connection_pool.connection_kwargs["socket_timeout"] = CONNECTION_TIMEOUT  # RQ has raised it
-        self._worker.failover = Failover(redis)
-        self._takes_execution = "execution" in inspect.signature(application.worker_class.handle_job_failure).parameters
+        if self._worker is None:
+            self._services = services
+            check_policies(services)
+            job_log.set_up(self._options)
+            self._worker = self._make_worker(cast(RQBroker, services.ledger.broker))
         self._version = self._worker.get_redis_server_version()
         for queue in self._queues.values():
             queue.redis_server_version = self._version
-        redis.connection_pool.disconnect()
-        # RQ logs several lines for every job; failures are still logged.
-        for name in ("rq.worker", "rq.job"):
-            if not logging.getLogger(name).handlers:
-                logging.getLogger(name).setLevel(logging.WARNING)
+        self._worker.connection.connection_pool.disconnect()
         django_connections.close_all()
         self._warm_up()
+
+    def _make_worker(self, broker: RQBroker) -> Any:
+        application, redis = self._application, broker.endpoint.connect(CONNECTION_TIMEOUT)
+        self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
+        overrides = Overrides(application.worker_class, self._queues.values())
+        overrides.refuse_what_is_not_called(self._where)
+        first = next(iter(self._queues.values()))
+        options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
+        options |= {key: self._options[flag] for flag, key in FOR_THE_WORKER.items() if flag in self._options}
+        shared = (cls for cls in type(first).__mro__ if all(isinstance(each, cls) for each in self._queues.values()))
+        try:
+            worker = supervised_class(application.worker_class)(
+                list(self._queues.values()),
+                connection=redis,
+                exception_handlers=application.exception_handlers or None,
+                job_class=first.job_class,
+                queue_class=next(shared, rq.Queue),
+                serializer=first.serializer,
+                log_job_description=False,  # a description holds the job's arguments
+                prepare_for_work=False,
+                **options,
+            )
+        except TypeError as error:
+            raise ConfigError(f"{self._where}: cannot make a {application.worker_class.__name__}: {error}") from None
+        redis.connection_pool.connection_kwargs["socket_timeout"] = CONNECTION_TIMEOUT  # RQ has raised it
+        worker.overrides, worker.keys, worker.admit = overrides, broker.keys, self._admit
+        worker.failover, worker.forcing = Failover(redis), ForcingRedis(redis, self._services.ledger.prefix)
+        worker.hostname, worker.log_result_lifespan = socket.gethostname(), False
+        return worker
 
     def _warm_up(self) -> None:
         """Do once what each forked job would otherwise do for itself: late imports, and caches that start empty."""
@@ -79,7 +104,7 @@ class RQRunner:
         utcparse(utcformat(now()))
         for script in ("start", "finish"):
             self._services.ledger.script(script)
-        for name, func in known_jobs(self._services.project.config, self._services.connection).items():
+        for name, func in known_jobs(self._services.project.config, self._services.connection, imports=False).items():
             self._services.policies.resolve(name, func)
 
     def rate_limit(self, job: str) -> float | None:
@@ -92,12 +117,18 @@ class RQRunner:
     def notify(self, event: str) -> None:
         """RQ has no hooks for these."""
 
-    def boot(self, index: int) -> None:
-        self._worker.pid, self._worker._is_horse = os.getpid(), self.fork_per_job
+    def boot(self, index: int, name: str) -> None:
+        worker = self._worker
+        worker.pid, worker.name = os.getpid(), name
+        worker.birth_date = worker.last_heartbeat = now()
         # Jobs get this client as `job.connection`, and may block on it for as long as under RQ.
-        self._worker.connection.connection_pool.connection_kwargs["socket_timeout"] = self._worker.connection_timeout
+        worker.connection.connection_pool.connection_kwargs["socket_timeout"] = worker.connection_timeout
+        with contextlib.suppress(RedisError):  # an outage must not look like a worker that cannot start
+            worker.bootstrap(None, rq.defaults.DEFAULT_LOGGING_DATE_FORMAT, rq.defaults.DEFAULT_LOGGING_FORMAT)
 
     def shutdown(self) -> None:
+        with contextlib.suppress(RedisError):
+            self._worker.teardown()
         django_connections.close_all()
         error_trackers.flush()
 
@@ -107,47 +138,73 @@ class RQRunner:
     def attend(self, link: Link) -> None:
         FrontDesk(self._worker, self._services.ledger, link).serve()
 
+    def around_fork(self, ticket: Ticket, fork: Callable[[], None]) -> bool:
+        if self._worker.overrides.plain_loading:
+            fork()
+            return True
+
+        def fork_for(job: Any, queue: Any) -> None:
+            self._forked_for, self._reached = (job, queue), True
+            fork()
+
+        self._forked_for, self._worker.fork = None, fork_for
+        self._call("execute_job", ticket)
+        return self._forked_for is not None
+
     def run(self, ticket: Ticket) -> None:
-        try:
-            job, queue = self._restore(ticket)
-        except Exception as error:
-            log.error("Cannot read job %s (%s); it is listed as failed", ticket.info.id, type(error).__name__)
-            ticket.end("failed", failure_of(error)._replace(error="Its hash is not a job's.", traceback=""))
-            return
-        run = self._load(ticket, job, queue)
-        attempt = run.attempt
-        standing = ticket.start(
-            crashes=attempt.crash_rule("any_crash" if run.repeatable else "never"),
-            guarded=attempt.guarded,
-            tags=attempt.tags,
-        )
-        if standing != "ok" or not attempt.admit():
-            ticket.finish()
-            return
-        limit = run.policy_timeout or job.timeout or queue.DEFAULT_TIMEOUT
-        if limit > 0:
-            ticket.deadline.set(limit + self.settings.timeout_grace, limit)
-        if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
-            os.environ.update(RQ_WORKER_ID=ticket.worker, RQ_JOB_ID=job.id)
-        execution = self._worker.begin_execution(job)
-        self._worker.perform_attempt(run, job, queue, *([execution] if self._takes_execution else []))
+        self._call("main_work_horse" if self.fork_per_job else "execute_job", ticket)
         if not self.fork_per_job:
             django_connections.close_old()
 
     def abandon(self, ticket: Ticket, cut_off: CutOff) -> None:
-        job, queue = self._restore(ticket)
-        worker, failure = self._worker, cut_off.failure
-        run = worker._attempt = self._load(ticket, job, queue)
-        run.failure, run.attempt.doubt, job.ended_at = failure, failure.key, now()
-        job.started_at = job.started_at and job.started_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
-        if cut_off.how != "timeout" or failure.key or run.policy.fail_on_timeout:
-            run.forbid_retry()
-        worker._stopped_job_id = job.id if cut_off.how == "stop" else None
-        with contextlib.suppress(Exception):
-            self._call_back(job, cut_off)
-        execution = {"execution": worker.begin_execution(job)} if self._takes_execution else {}
-        worker.handle_job_failure(job, queue, exc_string=failure.error, **execution)
-        run.close()
+        run = self._load(ticket, *self._restore(ticket))
+        record_loss(self._worker, run, cut_off, started=bool(ticket.at))
+
+    def _call(self, method: str, ticket: Ticket) -> None:
+        """Hand the job to one of the worker's methods, and see that its claim is ended."""
+        worker, info = self._worker, ticket.info
+        worker.ticket, self._reached = ticket, False
+        try:
+            job, queue = self._forked_for or self._restore(ticket)
+        except Exception as error:
+            if isinstance(error, NoSuchJobError) and b"data" in ticket.claim.data:
+                log.warning("%s %s is not run: its class says that there is no such job", info.name, info.id)
+                ticket.end("dropped")
+            else:
+                log.error("Cannot read job %s (%s); it is listed as failed", info.id, type(error).__name__)
+                ticket.end("failed", failure_of(error)._replace(error="Its hash is not a job's.", traceback=""))
+            return
+        if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
+            os.environ.update(RQ_WORKER_ID=ticket.worker, RQ_JOB_ID=job.id)
+        getattr(worker, method)(job, queue)
+        if not self._reached:
+            self._end_unrun(ticket, job, f"{type(worker).__name__}.{method}")
+        if worker._stop_requested and not worker._is_horse:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _end_unrun(self, ticket: Ticket, job: Any, method: str) -> None:
+        redis = self._worker.connection
+        if patiently(
+            lambda: redis.hget(job.key, "status") != b"queued" or redis.lpos(ticket.claim.list, job.id) is not None
+        ):
+            ticket.end("dropped")  # the class has seen to it
+        else:
+            ticket.end("failed", Failure("error", "NotRun", f"{method} returned without running the job."))
+
+    def _admit(self, job: Any, queue: Any) -> JobAttempt | None:
+        ticket, self._reached = self._worker.ticket, True
+        run = self._load(ticket, job, queue)
+        attempt = run.attempt
+        standing = ticket.start(crashes=run.crash_rule, guarded=attempt.guarded, tags=attempt.tags)
+        if standing == "missing":
+            log.warning("%s %s is not run: it was cancelled or has expired", ticket.info.name, job.id)
+        if standing != "ok" or not attempt.admit():
+            ticket.finish()
+            return None
+        run.replaces_alarm = self._worker.death_penalty_class is UnixSignalDeathPenalty
+        if limit := run.time_limit:
+            ticket.deadline.set(limit + self.settings.timeout_grace, limit)
+        return run
 
     def _load(self, ticket: Ticket, job: Any, queue: Any) -> JobAttempt:
         if limit := time_to_load(job, queue):
@@ -156,26 +213,21 @@ class RQRunner:
         ticket.deadline.lift()
         return run
 
-    def _call_back(self, job: Any, cut_off: CutOff) -> None:
-        if cut_off.how == "stop":
-            if job.stopped_callback:
-                job.stopped_callback(job, job.connection)
-            return
-        error = (JobTimeoutException if cut_off.how == "timeout" else AbandonedJobError)(cut_off.failure.error)
-        try:
-            if job.failure_callback:
-                job.failure_callback(job, job.connection, type(error), error, None)
-        finally:
-            self._worker.handle_exception(job, type(error), error, None)
-
     def _restore(self, ticket: Ticket) -> tuple[Any, Any]:
-        self._worker.failover.moved()
+        worker = self._worker
+        worker.ticket = ticket
+        worker.failover.moved()
         # A recovered job can be from a queue that this supervisor does not serve.
         queue = self._queues.get(ticket.queue)
         if queue is None:
-            queue = self._application.make_queue(ticket.queue, self._worker.connection)
-        job = queue.job_class(ticket.info.id, connection=queue.connection, serializer=queue.serializer)
-        job.restore(ticket.claim.data)
+            queue = self._application.make_queue(ticket.queue, worker.connection)
+        parts = {"connection": queue.connection, "serializer": queue.serializer}
+        if "Queue.from_queue_key" in worker.overrides:
+            queue = queue.from_queue_key(queue.key, job_class=queue.job_class, **parts)
+        if worker.overrides.none_of(("Job.fetch", "Job.refresh")):
+            job = queue.job_class(ticket.info.id, **parts)
+            job.restore(ticket.claim.data)
+        else:
+            job = ticket.patiently(lambda: queue.job_class.fetch(ticket.info.id, **parts))
         job.redis_server_version = self._version
-        self._worker.ticket, self._worker.name = ticket, ticket.worker
         return job, queue

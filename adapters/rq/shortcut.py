@@ -4,18 +4,20 @@ RQ watches the job's dependents, reads them, and then writes: three round trips,
 have no dependents, so RQ's own code runs against a pipeline that says so, and the ledger checks it as it writes.
 """
 
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from redis import WatchError
-from redis.client import Pipeline
 
+from watchbill.adapters.rq.full_redis import ForcingPipeline, ForcingRedis
 from watchbill.core.supervisor.ticket import Ticket
 
 
-class _Hopeful(Pipeline):
-    ticket: Ticket
-    dependents: str
-    hoping = True
+class HopefulPipeline(ForcingPipeline):
+    def __init__(self, client: ForcingRedis, ticket: Ticket, job: Any) -> None:
+        super().__init__(client)
+        self.ticket, self.dependents, self.hoping = ticket, job.dependents_key, True
 
     def immediate_execute_command(self, *args: Any, **options: Any) -> Any:
         if self.hoping and args == ("WATCH", self.dependents):
@@ -44,10 +46,18 @@ class _Hopeful(Pipeline):
         raise WatchError
 
 
-def hopeful_pipeline(redis: Any, ticket: Ticket, job: Any) -> Any:
-    pipeline = _Hopeful(redis.connection_pool, redis.response_callbacks, True, None)
-    pipeline.ticket, pipeline.dependents = ticket, job.dependents_key
-    return pipeline
+def skip_persist(job: Any) -> Callable[[], Any]:
+    """RQ's own `perform`. In RQ 2 it begins by repeating a write of the ledger's, which could fail the job."""
+    perform: Callable[[], Any] = job.perform
+    if "persist" not in perform.__code__.co_names:
+        return perform
+
+    def without_it() -> Any:
+        real = job.connection
+        job.connection = SimpleNamespace(persist=lambda key: setattr(job, "connection", real))
+        return perform()
+
+    return without_it
 
 
 def is_plain(job: Any) -> bool:

@@ -1,102 +1,73 @@
-"""An RQ worker reduced to performing jobs and recording their end. The pool does the rest."""
+"""The layer of a supervised worker that goes before the application's class: a job is admitted, run and closed."""
 
-import contextlib
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from redis import ConnectionError as RedisConnectionError
-from redis import WatchError
-from rq.executions import Execution
-from rq.job import JobStatus
-from rq.utils import now
+from redis.client import Pipeline
 
+from watchbill.adapters.rq.job import JobAttempt
 from watchbill.adapters.rq.managed import Managed
-from watchbill.adapters.rq.shortcut import hopeful_pipeline, is_plain
-from watchbill.core.outage import Failover
+from watchbill.adapters.rq.overrides import is_ours_or_rqs
+from watchbill.adapters.rq.shortcut import skip_persist
+from watchbill.adapters.rq.supervised_base import SupervisedBase
 from watchbill.core.supervisor.forking import leave
-from watchbill.core.supervisor.ticket import Ticket
 
-_COUNTERS = ("retries_left", "number_of_retries", "repeats_left")
+log = logging.getLogger("watchbill.worker")
 
 
 class Supervised(Managed):
-    ticket: Ticket
-    failover: Failover  # of `connection`
-    connection: Any
-    name: str
-    default_result_ttl: int
+    admit: Callable[[Any, Any], JobAttempt | None]  # given the job and its queue; None if it must not run
 
-    def prepare_job_execution(self, job: Any, *args: Any, **kwargs: Any) -> None:
-        """The ledger has written this, in the step that checked the claim."""
-        job.worker_name, job._status = self.name, JobStatus.STARTED
-        job.last_heartbeat = job.started_at = now()
-        # RQ 2 repeats one of those writes inside `perform`, where a dropped connection would fail the job.
-        persist = partial(type(self.connection).persist, self.connection)
-        self.connection.persist = lambda name: name == job.key or persist(name)
+    def perform_job(self: Any, job: Any, queue: Any, *args: Any, **kwargs: Any) -> bool:
+        if not (attempt := self.admit(job, queue)):
+            return True
+        self.recorded = succeeded = False
+        self.log.info("Worker %s: %s: %s (%s)", self.name, queue.name, self.ticket.info.name, job.id)
+        perform = job.perform if "Job.perform" in self.overrides else skip_persist(job)
+        with self.attempting(attempt, perform):
+            try:
+                succeeded = bool(super().perform_job(job, queue, *args, **kwargs))  # type: ignore[misc]
+            except Exception:
+                if attempt.failure is None or self.recorded:
+                    raise
+                # RQ's work horse dies of this, and its parent then records the failure.
+                log.exception("An exception handler of %s %s raised", self.ticket.info.name, job.id)
+                self.fail_job(job, queue, attempt.failure.traceback)
+        if attempt.outcome == "retried" and not self.recorded and self.ticket.patiently(partial(self.is_unsaved, job)):
+            attempt.outcome = "failed"  # the application's class has not queued the retry, so nothing else would
+        attempt.close()
+        return succeeded
 
-    def handle_execution_ended(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
-        job.ended_at = job.last_heartbeat = now()
+    def handle_execution_ended(self: Any, job: Any, *args: Any, **kwargs: Any) -> None:
         if self.ticket.deadline.read()[0]:
             # Callbacks have time limits of their own.
             limit = max(job.success_callback_timeout, job.failure_callback_timeout)
             self.ticket.deadline.set(limit + 30, limit)
+        super().handle_execution_ended(job, *args, **kwargs)  # type: ignore[misc]
 
-    def handle_job_success(self, job: Any, *args: Any, **kwargs: Any) -> None:
-        if is_plain(job) and self.default_result_ttl != 0:
-            # The first pipeline that RQ asks for is the one that it records the success in.
-            self.connection.pipeline = partial(self._first_pipeline, job)
-        try:
-            super().handle_job_success(job, *args, **kwargs)
-        finally:
-            vars(self.connection).pop("pipeline", None)
-
-    def _first_pipeline(self, job: Any, *args: Any, **kwargs: Any) -> Any:
-        del self.connection.pipeline
-        return hopeful_pipeline(self.connection, self.ticket, job)
-
-    def cleanup_execution(self, job: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
+    def cleanup_execution(self: Any, job: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
         """RQ calls this on the pipeline that records how the job ended."""
-        if not getattr(pipeline, "hoping", False):  # then the ledger checks the claim as it writes
-            pipeline.execute = partial(self._execute_if_ours, pipeline)
+        if self._attempt and isinstance(pipeline, Pipeline):
+            if not getattr(pipeline, "hoping", False):  # then the ledger checks the claim as it writes
+                self._only_if_ours(pipeline)
+            if job.origin != self.ticket.queue:
+                pipeline.zrem(*self.started_entry(job))
         super().cleanup_execution(job, pipeline, *args, **kwargs)
 
-    def _execute_if_ours(self, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+    def _only_if_ours(self: Any, pipeline: Any) -> None:
         """A host can freeze after any check. Its late write could queue the retry of a job that has since succeeded."""
-        del pipeline.execute
+        queueing = pipeline.explicit_transaction or not pipeline.watching
         pipeline.immediate_execute_command("WATCH", self.ticket.taken_key)
+        pipeline.explicit_transaction = queueing
         if not self.ticket.confirm(ask=True):
             leave(1)  # RQ would take any exception for the job's failure
-        return pipeline.execute(*args, **kwargs)
 
-    def save(self, write: Callable[[], None], *, swallows_errors: bool = False) -> None:
-        """Repeat the write until Redis has it, and never after that."""
-        assert self._attempt
-        job, ticket = self._attempt.job, self.ticket
-        counters, stopped = {name: getattr(job, name) for name in _COUNTERS if hasattr(job, name)}, self._stopped_job_id
-        tried = False
 
-        def unsaved() -> bool:
-            # RQ ends the execution in the same transaction as it records the outcome.
-            return self.connection.zscore(job.started_job_registry.key, f"{job.id}:{ticket.token}") is not None
-
-        def attempt() -> None:
-            nonlocal tried
-            self.failover.moved()
-            if tried and not (unsaved() and ticket.confirm(ask=True)):
-                return
-            tried, self._stopped_job_id = True, stopped
-            vars(job).update(counters)
-            self.begin_execution(job)
-            with contextlib.suppress(WatchError):  # RQ repeats a success by itself
-                write()
-            if swallows_errors and unsaved():
-                raise RedisConnectionError("RQ could not record the job's failure")
-
-        ticket.patiently(attempt)
-
-    def begin_execution(self, job: Any) -> Any:
-        execution = Execution(self.ticket.token, job.id, self.connection)
-        execution.worker_name, execution._job = self.name, job
-        self.execution = execution
-        return execution
+def supervised_class(worker_class: type) -> type:
+    """The application's class between our two layers, so that its calls to `super()` reach the lower one."""
+    stock = next(base for base in worker_class.__mro__ if is_ours_or_rqs(base.__module__))
+    lower = type(stock.__name__, (SupervisedBase, stock), {})
+    own = () if worker_class is stock else (worker_class,)
+    return type(worker_class.__name__, (Supervised, *own, lower), {"__module__": worker_class.__module__})

@@ -44,8 +44,6 @@ def inert_timeouts(config: Config) -> Iterator[Problem]:
 def _rq_misfits(settings: SupervisorSettings) -> Iterator[tuple[str, str]]:
     if settings.pool != "prefork":
         yield "pool", f'"{settings.pool}" is only for Celery; RQ jobs run in processes'
-    if settings.worker_args:
-        yield "worker_args", "is only for Celery; for RQ, set worker_class and the like on the connection"
 
 
 def _celery_misfits(settings: SupervisorSettings) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """What a pool needs from a framework. Adapters supply it."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from watchbill.core.config.supervisors import SupervisorSettings
@@ -43,11 +44,14 @@ class Runner(Protocol):
     def apply(self, note: object) -> None:
         """In the pool and in each worker: take a setting that `attend` passed on."""
 
-    def boot(self, index: int) -> None:
+    def boot(self, index: int, name: str) -> None:
         """In a new worker."""
 
     def notify(self, event: Event) -> None:
         """Call the application's hooks for this moment. "stopping" returns at once."""
+
+    def around_fork(self, ticket: "Ticket", fork: Callable[[], None]) -> bool:
+        """In a worker, if `fork_per_job`: call `fork`, whose child calls `run`. False if it ended the claim itself."""
 
     def run(self, ticket: "Ticket") -> None:
         """In a worker: run a job, and end its claim through the ticket."""

@@ -108,7 +108,7 @@ class WorkerProcess:
             signal.signal(number, self._on_stop)
         signal.signal(TERMINATE_JOB, self._on_terminate)
         try:
-            self._kit.runner.boot(self._index)
+            self._kit.runner.boot(self._index, self._name)
         except Exception as error:
             self._channel.send(Trouble(redact(f"{type(error).__name__}: {error}")))
             raise
@@ -181,6 +181,11 @@ class WorkerProcess:
                 self._channel.send(Lost(claim.token, type(error).__name__))
 
     def _run_in_fork(self, claim: Claim) -> None:
+        ticket = self._ticket(claim)
+        if not self._kit.runner.around_fork(ticket, partial(self._fork, claim)):
+            self._report(ticket)
+
+    def _fork(self, claim: Claim) -> None:
         self._kit.title(f"running {claim.info.name} from {claim.queue}")
         self._kit.lease.ledger.line.prepare_to_lend()
         child = os.fork()

@@ -1,29 +1,56 @@
--- Queue the scheduled jobs that are due. Follows the ledger's prelude and the dialect. ARGV: the queues.
--- Returns the seconds until the next is due, and the [queue, id] of due jobs that have one of RQ's rate limits,
--- and the queues with dependents that were made ready over a second ago and never queued.
-local soonest, limited, stuck = 1, {}, {}
-for i = 3, #ARGV do
-  local queue = ARGV[i]
-  local registry, lock = K.scheduled(queue), K.scheduler_lock(queue)
-  if call('ZCOUNT', K.ready(queue), '-inf', stamp(now - 2)) > 0 then stuck[#stuck + 1] = queue end
+-- Queue the scheduled jobs that are due. Follows the ledger's prelude and the dialect.
+-- ARGV: '1' if the application's classes must do the queueing, then the queues.
+-- Returns [queue, seconds until it is worth another look] for each queue that has such jobs; the [queue, id] of due jobs
+-- that are left to RQ's code; and the queues with dependents that were made ready two seconds ago and never queued.
+local waits, for_rq, stuck, room = {}, {}, {}, 500
+-- This lets a full Redis take the writes below, and makes a server that has become a replica say so.
+call('DEL', P)
+
+local function queue_job(queue, id)
+  local key = K.job(id)
+  local job = call('HMGET', key, 'rate_limit_key', 'enqueue_at_front', 'enqueue_at_front_on_retry', 'ended_at', 'ttl')
+  local found, cancelled = wanted(id)
+  if found and (ARGV[3] == '1' or (job[1] and job[1] ~= '')) then
+    for_rq[#for_rq + 1] = {queue, id}
+    return
+  end
+  call('ZREM', K.scheduled(queue), id)
+  if found then
+    call('HSET', key, 'status', 'queued', 'enqueued_at', rq_time())
+    if (tonumber(job[5]) or 0) > 0 then call('EXPIRE', key, job[5]) end
+  end
+  local front = job[2] == '1' or (job[3] == '1' and job[4] and job[4] ~= '')
+  -- The id of a job that has expired goes too: whoever takes it logs and counts it.
+  if not cancelled then call(front and 'LPUSH' or 'RPUSH', K.queue(queue), id) end
+end
+
+local function next_due(queue)
+  local first = call('ZRANGE', K.scheduled(queue), 0, 0, 'WITHSCORES')[2]
+  return first and math.min(tonumber(first) - now, 3600)
+end
+
+local function look_at(queue)
+  local wait, lock = next_due(queue), K.scheduler_lock(queue)
   -- RQ's own scheduler reads and queues in two steps, so we stand back while one has the lock. All of ours share it.
-  if call('EXISTS', registry) == 1 and (call('GET', lock) or 'watchbill') == 'watchbill' then
-    local due = call('ZRANGEBYSCORE', registry, '-inf', stamp(now), 'LIMIT', 0, 200)
-    for _, id in ipairs(due) do
-      local key = K.job(id)
-      local job = call('HMGET', key, 'rate_limit_key', 'enqueue_at_front', 'enqueue_at_front_on_retry', 'ended_at', 'ttl')
-      if job[1] and job[1] ~= '' and wanted(id) then
-        limited[#limited + 1] = {queue, id}
-      elseif call('ZREM', registry, id) == 1 and wanted(id) then
-        call('HSET', key, 'status', 'queued', 'enqueued_at', rq_time())
-        if (tonumber(job[5]) or 0) > 0 then call('EXPIRE', key, job[5]) end
-        local front = job[2] == '1' or (job[3] == '1' and job[4] and job[4] ~= '')
-        call(front and 'LPUSH' or 'RPUSH', K.queue(queue), id)
-      end
-    end
-    if #due > 0 then call('SET', lock, 'watchbill', 'EX', 3) end
-    local first = call('ZRANGE', registry, 0, 0, 'WITHSCORES')[2]
-    if first then soonest = math.min(soonest, first - now) end
+  if wait and wait <= 0 and (call('GET', lock) or 'watchbill') ~= 'watchbill' then
+    wait = 1
+  elseif wait and wait <= 0 and room > 0 then
+    local due = call('ZRANGEBYSCORE', K.scheduled(queue), '-inf', stamp(now), 'LIMIT', 0, math.min(room, 200))
+    for _, id in ipairs(due) do queue_job(queue, id) end
+    call('SET', lock, 'watchbill', 'EX', 3)
+    wait, room = next_due(queue), room - #due
+  end
+  local ready = call('ZRANGE', K.ready(queue), 0, 0, 'WITHSCORES')[2]
+  if ready and tonumber(ready) <= now - 2 then stuck[#stuck + 1] = queue end
+  if ready then wait = math.min(wait or 0.5, 0.5) end
+  if wait then waits[#waits + 1] = {queue, stamp(math.max(wait, 0))} end
+end
+
+for from = 4, #ARGV, 32 do
+  local to, keys = math.min(from + 31, #ARGV), {}
+  for i = from, to do keys[#keys + 1], keys[#keys + 2] = K.scheduled(ARGV[i]), K.ready(ARGV[i]) end
+  if call('EXISTS', unpack(keys)) > 0 then
+    for i = from, to do look_at(ARGV[i]) end
   end
 end
-return {stamp(math.max(soonest, 0)), limited, stuck}
+return {waits, for_rq, stuck}

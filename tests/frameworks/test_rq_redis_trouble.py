@@ -1,0 +1,106 @@
+"""RQ on a full Redis, after a failover by name, and with many queues."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import rq
+from support.failover import NamedRedis
+from support.looking import failed, only_rq
+from support.site import Site
+from support.trouble import full
+from support.waiting import until
+
+from watchbill.adapters.rq.overrides import Overrides
+from watchbill.adapters.rq.scheduler import Scheduler
+
+WORK = """
+    import rq
+    from jobs import note
+
+    def fails(tag):
+        note("start", tag)
+        raise ValueError(tag)
+
+    class Job(rq.job.Job):
+        def save(self, *args, **kwargs):
+            super().save(*args, **kwargs)
+
+    class Worker(rq.Worker):
+        def prepare_job_execution(self, *args, **kwargs):
+            super().prepare_job_execution(*args, **kwargs)
+
+        def handle_job_failure(self, job, *args, **kwargs):
+            note("hook", job.args[0])
+            super().handle_job_failure(job, *args, **kwargs)
+"""
+
+
+@only_rq
+@pytest.mark.parametrize(
+    "classes", [{}, {"job_class": "work.Job", "worker_class": "work.Worker"}], ids=["plain", "own"]
+)
+def test_a_backlog_drains_on_a_full_redis(site, server, classes):
+    site.add_module("work", WORK)
+    site.configure("[failed]\nmax_mb = 1", connection=classes, max_processes=1)
+    queue = site.queue()
+    good = queue.enqueue("jobs.quick", "good")
+    bad = queue.enqueue("work.fails", "bad", retry=rq.Retry(2, [0, 1]))
+    crash = queue.enqueue("jobs.crash", "crash", retry=rq.Retry(1))
+    after = [
+        queue.enqueue("jobs.quick", "after good", depends_on=good),
+        queue.enqueue("jobs.quick", "after bad", depends_on=rq.job.Dependency([bad], allow_failure=True)),
+        queue.enqueue_in(timedelta(seconds=1), "jobs.quick", "later"),
+    ]
+    queue.enqueue("jobs.quick", "not kept", result_ttl=0)
+    with full(server):
+        site.start()
+        until(lambda: all(job.is_finished for job in after) and len(failed(site)) == 2)
+    once = ["good", "after good", "after bad", "later", "not kept"]
+    assert sorted(site.tags("start")) == sorted([*once, *["bad"] * 3, *["crash"] * 2])
+    assert (good.return_value(), bad.get_status(), crash.get_status()) == ("good", "failed", "failed")
+    assert sorted(site.tags("hook")) == (["bad"] * 3 + ["crash"] * 2 if classes else [])
+
+
+def test_scheduled_jobs_and_commands_go_on_after_a_failover_by_name(tmp_path):
+    with NamedRedis(tmp_path / "redis") as server, Site("rq", server, tmp_path) as site:
+        site.configure(queues=["q", *(f"q{n}" for n in range(20))], balance=False, max_processes=1)
+        site.start()
+        own = site.stock_worker("-w", "watchbill.adapters.rq.SimpleWorker", queue="own")
+        until(lambda: site.redis.scard("rq:workers") == 2)
+        server.fail_over()
+        site.redis.delete(*site.redis.smembers("rq:workers:q"))
+        jobs = {
+            name: site.queue(name).enqueue_in(timedelta(seconds=1), "jobs.gated", name, name) for name in ("q", "own")
+        }
+        until(lambda: len(site.tags("start")) == 2 and rq.Worker.all(queue=site.queue()))
+        site.raise_flag("own")
+        until(lambda: site.redis.pubsub_numpat())
+        rq.command.send_stop_job_command(site.redis, jobs["q"].id)
+        until(lambda: jobs["q"].is_stopped and jobs["own"].is_finished)
+        assert own.poll() is None
+
+
+def commands(redis):
+    return sum(row["calls"] for row in redis.info("commandstats").values())
+
+
+@only_rq
+def test_the_scheduler_hears_of_one_queue_among_many_without_asking_each(site):
+    site.configure()
+    queues = [site.queue(f"q{n}") for n in range(300)]
+    for queue in queues:
+        site.redis.zadd(queue.scheduled_job_registry.key, {"far": time.time() + 9999})
+    scheduler = Scheduler(site.project().ledger("main"), queues, Overrides(rq.Worker, queues))
+
+    def half_a_second():
+        scheduler._poll_at, before = 0, commands(site.redis)
+        scheduler._step()
+        return commands(site.redis) - before
+
+    half_a_second()
+    assert max(half_a_second() for _ in range(5)) < 40
+    job = queues[200].enqueue_at(datetime.now(UTC), "jobs.quick", "now")
+    site.redis.zadd(queues[250].scheduled_job_registry.key, {"expired": 1})
+    half_a_second()
+    assert (queues[200].job_ids, job.get_status(), queues[250].job_ids) == ([job.id], "queued", ["expired"])
