@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import rq
 from parity.harness import Difference, compare
 from support.looking import failed
 
@@ -23,6 +24,10 @@ SECRET_KEY, INSTALLED_APPS = "x", ["django_rq"]
 RQ_QUEUES = {"q": {"URL": os.environ["SITE_REDIS_URL"], "DEFAULT_TIMEOUT": 77, "DEFAULT_RESULT_TTL": 1234}}
 RQ_EXCEPTION_HANDLERS = ["handlers.note"]
 """
+
+needs_rq_3 = pytest.mark.skipif(
+    rq.VERSION.startswith("2."), reason="RQ 2.0's worker dies of a stop, and its scheduler ignores the job class"
+)
 
 
 def play(side, groups, *, flags=(), connection=None, command=None, **supervisor):
@@ -49,6 +54,7 @@ def crashed(case):
     return Difference(CRASH_CALLBACKS, case, "hooks", [f"{hook} AbandonedJobError in other" for hook in HOOKS])
 
 
+@needs_rq_3
 def test_a_fork_for_each_job(tmp_path):
     listed = {}
 
@@ -87,6 +93,7 @@ def test_reused_processes(tmp_path):
     )
 
 
+@needs_rq_3
 @pytest.mark.parametrize("worker", ["Worker", "SimpleWorker"])
 def test_the_applications_own_classes(tmp_path, worker):
     named = {"worker_class": f"classes.{worker}", "job_class": "classes.Job", "queue_class": "classes.Queue"}
