@@ -108,6 +108,8 @@ class Fleet(Site):
             sending = thread.submit(self._send, began)
             self._attend(began)
             sending.result()
+        if any(world.unsent and world.unsent[0].at < REAL.length_s - REAL.steady_s for world in self.worlds):
+            raise RuntimeError("The jobs could not be sent in time, so this run says nothing. Use an idle machine.")
         return [world.result(began) for world in self.worlds]
 
     def write_config(self):

@@ -6,13 +6,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from watchbill.core.diagnosis.case import Case
-from watchbill.core.diagnosis.stretches import ended, merge, onset
+from watchbill.core.diagnosis.stretches import busy, ended, merge, onset
 from watchbill.core.metrics import Point
 
 MORE = 1.5  # times the processes, for a comparison to mean anything
 FLAT = 1.2  # times the throughput; less is no growth
-RISEN = 1.5  # times the throughput in the last seconds; the bottleneck may just have been lifted
-SAME_MIX = 0.25  # the share of jobs that may be of other classes
+MOVED = 1.35  # times the throughput, between two short stretches; less may be chance
+SAME_MIX = 0.25  # the share of process time that may go to other classes
 ERRORS = 3  # standard errors, by which throughput must fall short of growing with the pool
 LEAST_S, LEAST_JOBS = 9, 5
 ENOUGH_JOBS = 40
@@ -40,8 +40,13 @@ def fruitless_growth(case: Case) -> Growth | None:
     fewer = merge(small)
     settled = large[-1].at + max(1, (fewer.runtime_ms or 0) / 1000)
     large = [point for point in large if point.at >= settled]
-    last = merge(large[:2])
-    if (last.throughput or 0) >= RISEN * (fewer.throughput or 0):
+    # A bottleneck holds throughput level. If it moves on a pool of one size, the jobs or their service have changed.
+    first, last = merge(large[-2:]), merge(large[:2])
+    low, high = sorted([first.throughput or 0, last.throughput or 0])
+    if high > MOVED * min(low, fewer.throughput or 0):
+        return None
+    # Jobs tell of the time at which they began, so long ones need longer.
+    if sum(point.seconds for point in large) < 2 * (last.runtime_ms or 0) / 1000:
         return None
     # Crowding slows each job. If those that end now are no slower, it is over, or the added processes hang.
     if fewer.runtime_ms and last.runtime_ms and last.runtime_ms < FLAT * fewer.runtime_ms:
@@ -77,8 +82,9 @@ def _no_gain(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> bool:
 
 def _mix_moved(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> float:
     def shares(stretch: Sequence[Point]) -> list[float]:
-        starts, total = {point.at for point in stretch}, sum(map(ended, stretch))
-        return [sum(ended(point) for point in points if point.at in starts) / total for points in case.jobs.values()]
+        starts = {point.at for point in stretch}
+        spent = [sum(busy(point) for point in points if point.at in starts) for points in case.jobs.values()]
+        return [each / (sum(spent) or 1) for each in spent]
 
     return sum(abs(one - other) for one, other in zip(shares(fewer), shares(more), strict=True)) / 2
 

@@ -93,6 +93,11 @@ def test_two_sizes_are_not_compared_across_a_change_of_jobs_or_once_throughput_h
     assert "Do not add" not in diagnose(late(series(*FLAT, (8, 19, 40), (8, 19, 30)))).fix
 
 
+def test_jobs_that_go_on_slowing_on_the_larger_pool_prove_nothing():
+    steps = [*FLAT[:-2], (8, 8, 40), (8, 6, 50), (8, 4, 60), (8, 3, 70), (8, 2, 80)]
+    assert "Do not add" not in diagnose(late(series(*steps))).fix
+
+
 def test_too_few_jobs_to_prove_a_bottleneck_only_raise_the_question():
     found = diagnose(late(series(*CALM, (2, 0.3, 9), (2, 0.3, 18), (2, 0.3, 27), (8, 0.3, 35), (8, 0.3, 40))))
     assert found.cause == "slower_jobs"
