@@ -9,6 +9,7 @@ from redis import RedisError
 
 from watchbill.adapters.connect import open_project
 from watchbill.cli.common import ConfigOption, EnvOption, errors, leading, printable
+from watchbill.core import log_relay
 from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError, UnreachableError
 
@@ -32,6 +33,7 @@ def dashboard(
     from watchbill.dashboard.server import Server
     from watchbill.dashboard.web import Request, Response
 
+    log_relay.start(json=False)
     settings = load_config(config or leading.config, env or leading.env, senders=False, export=True)
     password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
     if not is_loopback(host) and not password:

@@ -1,6 +1,5 @@
 """A failover by name: the old primary stays up as a replica, and keeps its clients."""
 
-import re
 import threading
 
 import pytest
@@ -9,7 +8,7 @@ from support.failover import NamedRedis
 from support.trouble import REPEATABLE
 from support.waiting import until
 
-from watchbill.core import commands
+from watchbill.core import commands, demotion
 from watchbill.core.controls import Order
 from watchbill.core.endpoint import Endpoint
 
@@ -20,7 +19,8 @@ def server(tmp_path):
         yield running
 
 
-def test_a_refused_write_moves_every_connection_of_the_process(server):
+def test_a_refused_write_moves_every_connection_of_the_process(server, monkeypatch):
+    monkeypatch.setattr(demotion, "ROLE_CHECK_EVERY", float("inf"))
     writer, listener = (Endpoint.from_url(server.url).connect(None) for _ in range(2))
     news, ended = listener.pubsub(), threading.Event()
     news.subscribe("news")
@@ -59,7 +59,8 @@ def test_a_fleet_goes_on_after_a_failover_though_the_name_moves_late(fleet, site
         id, _ = fleet.running("gated", "first", chain=[second])
     server.swap_roles()
     site.raise_flag("go")
-    until(lambda: re.search("Lost Redis at .* takes no writes", site.log(run)))
+    fleet.says(run, "Lost Redis at")
+    fleet.says(run, "takes no writes")
     server.move_name()
     # Cut off, the old primary no longer passes on what is published on the new one.
     server.replica.client.replicaof("127.0.0.1", server.replica.port)

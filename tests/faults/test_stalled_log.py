@@ -1,13 +1,18 @@
 """Whoever reads the log can stall or leave, and the work goes on."""
 
+import contextlib
+import os
 import re
 import subprocess
 import threading
 
 import pytest
+from support.alerting import settings
 from support.processes import processes_of, title
 from support.site import gone
 from support.waiting import until
+
+from watchbill.alerts.standin import SlackStandIn
 
 NOISY = """
 import logging, os, sys, jobs
@@ -96,3 +101,22 @@ def test_jobs_succeed_with_standard_output_closed(fleet, site):
     until(lambda: len(site.tags("end")) == 20)
     fleet.settle()
     assert fleet.failed() == []
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_watch_sends_its_alert_and_stops_behind_a_full_pipe(site):
+    unread, log = os.pipe()
+    os.set_blocking(log, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(log, b"\n")
+    os.set_blocking(log, True)
+    with SlackStandIn() as slack:
+        site.configure(settings(slack))
+        site.send("quick", "late")
+        watch = start(site, "exec watchbill watch", stdout=log, stderr=log)
+        until(lambda: slack.posts)
+        watch.terminate()
+        assert watch.wait() == 0
+    os.close(unread)
+    os.close(log)
