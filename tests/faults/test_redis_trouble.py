@@ -53,7 +53,8 @@ def test_a_job_that_ends_during_an_outage_keeps_its_result_and_what_follows_it(f
         id, _ = fleet.running("gated", "first", chain=[second])
     with outage(server):
         site.raise_flag("go")
-        fleet.says(run, "A job is waiting for Redis")
+        # A full Redis takes the end of a job.
+        until(lambda: site.tags("end", "second") or "A job is waiting for Redis" in site.log(run))
     fleet.finishes_once("first")
     fleet.finishes_once("second")
     if site.framework == "rq":
@@ -77,7 +78,7 @@ def test_waiting_for_redis_does_not_count_towards_a_jobs_timeout(fleet, site, se
 @pytest.mark.parametrize("outage", [stopped, full])
 def test_a_job_that_fails_during_an_outage_is_retried_once(fleet, site, server, outage):
     site.add_module("shaky", SHAKY)
-    fleet.configure('[jobs."shaky.call"]\ntries = 2\nbackoff = 0')
+    fleet.configure('[jobs."shaky.call"]\ntries = 2\nbackoff = 0\n[failed]\nmax_mb = 1')
     fleet.start()
     fleet.running("shaky.call", "call")
     with outage(server):
