@@ -13,6 +13,7 @@ NAMES = [
     "holds",
     "check",
     "watching",
+    "failed",
     "soak",
     "dashboard",
     "simulation",

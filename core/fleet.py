@@ -80,8 +80,10 @@ class Fleet:
         namesakes = self.store.key("supervisors", state.name)
         text = state.model_copy(update={"seen_at": now}).model_dump_json()
         self.store.write(
-            *[("HSET", namesakes, state.id, text), ("EXPIRE", namesakes, FORGET_AFTER)],
-            *[("SADD", self._key, state.name), ("EXPIRE", self._key, FORGET_AFTER)],
+            ("HSET", namesakes, state.id, text),
+            ("EXPIRE", namesakes, FORGET_AFTER),
+            ("SADD", self._key, state.name),
+            ("EXPIRE", self._key, FORGET_AFTER),
         )
         found = self._parse(self.store.redis.hvals(namesakes), now)
         peers = []

@@ -140,5 +140,6 @@ class QueueWatcher:
 
 
 def _exchange(connection: Any, commands: list[tuple[Any, ...]]) -> list[Any]:
-    connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+    if commands:
+        connection.send_packed_command(connection.pack_commands(commands), check_health=False)
     return [connection.read_response() for _ in commands]
