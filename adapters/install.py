@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from watchbill.adapters.versions import check_version
+from watchbill.adapters.loading.versions import check_version
 from watchbill.core.config import find_config, load_config
 
 
@@ -21,7 +21,7 @@ def install(target: Any = None) -> None:
     connections = load_config(alerts=False).connections.values() if find_config() else []
     after_commit = any(connection.after_commit for connection in connections if connection.adapter == adapter)
     if adapter == "celery":
-        from watchbill.adapters.celery.own_worker import install_on
+        from watchbill.adapters.celery.own_worker.install import install_on
 
         install_on(target)
     elif not (target is None or hasattr(target, "enqueue") or hasattr(target, "connection_pool")):

@@ -3,16 +3,16 @@
 from redis import RedisError
 
 from watchbill.alerts.alert import STORE, Alert
-from watchbill.alerts.book import Backlog, Book
-from watchbill.alerts.causes import add_diagnoses
-from watchbill.alerts.concerns import concerns, unchecked
 from watchbill.alerts.detect import detect
-from watchbill.alerts.incidents import active
-from watchbill.alerts.mutes import Mutes
-from watchbill.alerts.routes import DUTY, HEARTBEAT
-from watchbill.alerts.state import State
+from watchbill.alerts.detect.causes import add_diagnoses
+from watchbill.alerts.detect.concerns import concerns, unchecked
+from watchbill.alerts.incidents.mutes import Mutes
+from watchbill.alerts.incidents.routes import DUTY, HEARTBEAT
+from watchbill.alerts.incidents.state import State
+from watchbill.alerts.incidents.store import Backlog, IncidentStore
+from watchbill.alerts.incidents.transitions import active
 from watchbill.alerts.words import error_line
-from watchbill.core.election import leader
+from watchbill.core.fleet.election import leader
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 from watchbill.core.waits import read_status
@@ -44,7 +44,7 @@ def without_store(status: Status, error: Exception) -> Status:
 
 
 def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
-    book = Book(project.store)
+    book = IncidentStore(project.store)
     state = book.state()
     survey = detect(project, status, state)
     alerts = active(state, survey)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from redis import RedisError
 
-from watchbill.core.outage import cause
-from watchbill.core.redaction import redact
+from watchbill.core.masking.redaction import redact
+from watchbill.core.redis.outage import cause
 from watchbill.core.status import QueueStatus
 
 

@@ -10,7 +10,7 @@ import psutil
 from support.site import Site, family
 from support.waiting import until
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 EMPTY_JOB = """
     import os, time

@@ -22,12 +22,12 @@ from celery import Celery
 from redis import Redis
 from rq import Queue
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure
 from watchbill.core.project import Project
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 QUEUES, WAITING, FAILED = 200, 1_000_000, 100_000
 ROUNDS = 15

@@ -9,9 +9,9 @@ from support.bursts import bursty
 from support.waiting import until
 
 from benchmarks.bench import project, start
-from watchbill.core.capacity.comparison import compare, percentile
-from watchbill.core.capacity.traffic import Recipe, Shape, synthetic
 from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.scaling.capacity.comparison import compare, percentile
+from watchbill.core.scaling.capacity.traffic import Recipe, Shape, synthetic
 
 PROCESSES = 8
 SHAPES = [

@@ -11,12 +11,12 @@ import psutil
 import typer
 from rich.console import Console
 
-from watchbill.adapters.last_resolved import open_or_recall
-from watchbill.core.audit import Audit
+from watchbill.adapters.projects.last_resolved import open_or_recall
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.problems import choices
 from watchbill.core.errors import WatchbillError
-from watchbill.core.fleet import this_host
+from watchbill.core.fleet.activity_log import ActivityLog
+from watchbill.core.fleet.roster import this_host
 from watchbill.core.project import Project
 
 
@@ -96,7 +96,7 @@ def who() -> str:
 
 
 def audit(project: Project, action: str, target: str) -> None:
-    Audit(project.store).record(who(), action, target)
+    ActivityLog(project.store).record(who(), action, target)
 
 
 def pick(word: str | None, names: Iterable[str], what: str) -> None:

@@ -12,9 +12,9 @@ from rich.text import Text
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.overview import Overview, overview
 from watchbill.cli.common import console, printable
-from watchbill.core.commands import Scaled
 from watchbill.core.figures import count, seconds
-from watchbill.core.fleet import SupervisorState
+from watchbill.core.fleet.roster import SupervisorState
+from watchbill.core.operations.ordering import Scaled
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits import Sampler

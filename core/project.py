@@ -4,12 +4,12 @@ from functools import cached_property
 
 from redis import Redis
 
-from watchbill.core.broker import Broker
 from watchbill.core.config import Config
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
 from watchbill.core.ledger import FailedJobs, Ledger
-from watchbill.core.store import Store, check_format
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.store import Store, check_format
+from watchbill.core.transport.broker import Broker
 
 
 class Project:

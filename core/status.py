@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from watchbill.core.fleet import SupervisorState
+from watchbill.core.fleet.roster import SupervisorState
 
 
 class QueueStatus(BaseModel):

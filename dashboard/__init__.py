@@ -1,5 +1,5 @@
 """The web pages, and the routes for Prometheus and autoscalers."""
 
-from watchbill.dashboard.access import Access
+from watchbill.dashboard.http.access import Access
 
 __all__ = ["Access"]

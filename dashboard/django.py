@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from watchbill.dashboard.access import Verdict
+from watchbill.dashboard.http.access import Verdict
+from watchbill.dashboard.http.messages import Request
 from watchbill.dashboard.mount import Mount
-from watchbill.dashboard.web import Request
 
 
 def urls(

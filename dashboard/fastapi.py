@@ -7,9 +7,9 @@ from pathlib import Path
 import fastapi
 from fastapi.concurrency import run_in_threadpool
 
-from watchbill.dashboard.access import Verdict
+from watchbill.dashboard.http.access import Verdict
+from watchbill.dashboard.http.messages import MAX_FORM_BYTES, Request
 from watchbill.dashboard.mount import Mount
-from watchbill.dashboard.web import MAX_FORM_BYTES, Request
 
 
 def router(

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 import flask
 
-from watchbill.dashboard.access import Verdict
+from watchbill.dashboard.http.access import Verdict
+from watchbill.dashboard.http.messages import Request
 from watchbill.dashboard.mount import Mount
-from watchbill.dashboard.web import Request
 
 
 def blueprint(

@@ -5,19 +5,20 @@ from http import HTTPStatus
 
 from redis import RedisError
 
-from watchbill.adapters.signatures import masker_for
-from watchbill.core import failures
+from watchbill.adapters.loading.signatures import masker_for
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.ledger import Filter
+from watchbill.core.operations import failures
 from watchbill.core.project import Project
-from watchbill.dashboard import actions, pages
-from watchbill.dashboard.access import Access, is_cross_site
-from watchbill.dashboard.endpoints import Endpoints
-from watchbill.dashboard.links import Links
-from watchbill.dashboard.readings import Readings
-from watchbill.dashboard.render import render, static
-from watchbill.dashboard.visit import Page, Visit
-from watchbill.dashboard.web import Fields, Refusal, Request, Response
+from watchbill.dashboard import pages
+from watchbill.dashboard.api.endpoints import Endpoints
+from watchbill.dashboard.http.access import Access, is_cross_site
+from watchbill.dashboard.http.links import Links
+from watchbill.dashboard.http.messages import Fields, Refusal, Request, Response
+from watchbill.dashboard.pages import actions
+from watchbill.dashboard.views.readings import Readings
+from watchbill.dashboard.views.render import render, static
+from watchbill.dashboard.views.visit import Page, Visit
 
 
 class Dashboard:

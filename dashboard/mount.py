@@ -6,12 +6,12 @@ from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
 from watchbill.core.errors import WatchbillError
-from watchbill.dashboard.access import granted
 from watchbill.dashboard.handler import Dashboard
-from watchbill.dashboard.web import MAX_FORM_BYTES, Refusal, Request, Response
+from watchbill.dashboard.http.access import granted
+from watchbill.dashboard.http.messages import MAX_FORM_BYTES, Refusal, Request, Response
 
 log = logging.getLogger("watchbill.dashboard")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 from support.site import Site
 
-from watchbill.core.redis_server import RedisServer, embedded_binary
+from watchbill.core.redis.private_server import RedisServer, embedded_binary
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")

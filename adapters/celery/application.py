@@ -7,16 +7,16 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from watchbill.adapters import django_project
-from watchbill.adapters.celery.broker import CeleryBroker
 from watchbill.adapters.celery.routes import declared_queues
-from watchbill.adapters.celery.transport import endpoint_of, point_at
-from watchbill.adapters.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
-from watchbill.adapters.versions import check_version
+from watchbill.adapters.celery.transports.redis.address import endpoint_of, point_at
+from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.loading import django_project
+from watchbill.adapters.loading.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
+from watchbill.adapters.loading.versions import check_version
 from watchbill.core.config import Config
 from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+from watchbill.core.redis.endpoint import Endpoint
 
 log = logging.getLogger("watchbill.config")
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from watchbill.adapters.commit.pending import Join, Pending, reporting_failures
-from watchbill.adapters.patching import Args, Kwargs, wrap
+from watchbill.adapters.loading.patching import Args, Kwargs, wrap
 
 
 class _Hook:

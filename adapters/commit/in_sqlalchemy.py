@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
 from watchbill.adapters.commit.pending import Join, Pending, reporting_failures
-from watchbill.adapters.patching import Args, Kwargs, wrap
+from watchbill.adapters.loading.patching import Args, Kwargs, wrap
 
 _READS = re.compile(
     r"(?:[\s(]|--[^\n]*+|/\*.*?\*/)*+(?:select|with|show|pragma|explain|values|set|begin)\b", re.I | re.S

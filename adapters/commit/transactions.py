@@ -6,7 +6,7 @@ from typing import Any
 
 from watchbill.adapters.commit import in_django, in_sqlalchemy
 from watchbill.adapters.commit.pending import Join, sending
-from watchbill.adapters.patching import on_import
+from watchbill.adapters.loading.patching import on_import
 
 FEATURE = "After-commit dispatch is off"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from watchbill.adapters.doctor.finding import Finding
 from watchbill.core.config.alerts import AlertSettings
-from watchbill.core.election import leader
+from watchbill.core.fleet.election import leader
 from watchbill.core.project import Project
 
 _FIX = "Set webhook_url in [alerts.slack] (check its variable on every host), then run `watchbill alerts test`."

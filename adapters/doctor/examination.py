@@ -3,13 +3,13 @@
 from collections import Counter
 from typing import get_args
 
-from watchbill.adapters.celery.broker import CeleryBroker
+from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
 from watchbill.adapters.doctor import alerting, memory, own_commands, queues, retries, servers, timeouts
 from watchbill.adapters.doctor.facts import Facts, Framework, Job
 from watchbill.adapters.doctor.finding import Finding, Severity
-from watchbill.adapters.rq.broker import RQBroker
+from watchbill.adapters.rq.queues.broker import RQBroker
+from watchbill.core.config.globs import matches
 from watchbill.core.errors import UnreachableError
-from watchbill.core.globs import matches
 from watchbill.core.ledger import Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.metrics.cells import OTHER_JOBS
@@ -66,10 +66,10 @@ def _matched(pattern: str, names: set[str]) -> bool:
 def _framework(project: Project, connection: str, filled: list[str]) -> Framework:
     broker = project.brokers[connection]
     if isinstance(broker, CeleryBroker):
-        from watchbill.adapters.doctor import in_celery
+        from watchbill.adapters.celery import doctor as in_celery
 
         return in_celery.gather(project, broker)
-    from watchbill.adapters.doctor import in_rq
+    from watchbill.adapters.rq import doctor as in_rq
 
     assert isinstance(broker, RQBroker)
     return in_rq.gather(project, broker, filled)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from watchbill.adapters.doctor.finding import Finding
-from watchbill.adapters.rq.own_commands import ADVICE, describe, is_worker_command
+from watchbill.adapters.rq.init.own_commands import ADVICE, describe, is_worker_command
 
 
 def findings() -> list[Finding]:

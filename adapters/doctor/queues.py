@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from watchbill.adapters.doctor.facts import Facts, Placed
 from watchbill.adapters.doctor.finding import Finding, listing
+from watchbill.core.config.globs import matches
 from watchbill.core.figures import count, seconds
-from watchbill.core.globs import matches
 
 SLOW_S = 1  # a job shorter than this holds nobody up for long
 SLOWER_BY = 10

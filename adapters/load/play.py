@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from watchbill.adapters.load import jobs
 from watchbill.adapters.load.senders import Send
-from watchbill.core.capacity.traffic import Arrival
+from watchbill.core.scaling.capacity.traffic import Arrival
 
 
 def play(traffic: Sequence[Arrival], send: Send) -> Iterator[float]:

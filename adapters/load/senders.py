@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from watchbill.adapters.load import jobs
-from watchbill.core.capacity.traffic import OUTAGE_RETRIES, OUTAGE_RETRY_S
 from watchbill.core.errors import UnreachableError
 from watchbill.core.project import Project
+from watchbill.core.scaling.capacity.traffic import OUTAGE_RETRIES, OUTAGE_RETRY_S
 
 Send = Callable[[str, Callable[..., None], tuple[float, ...]], None]  # queue, job, arguments
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
+from watchbill.adapters.loading.patching import Args, Kwargs, wrap
 from watchbill.adapters.outgoing.calls import Call, active
 from watchbill.adapters.outgoing.jobs import new_call
-from watchbill.adapters.patching import Args, Kwargs, wrap
 
 log = logging.getLogger("watchbill")
 

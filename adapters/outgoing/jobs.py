@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from watchbill.adapters.loading.patching import Args, Kwargs, wrap
 from watchbill.adapters.outgoing.calls import Call, OnSlow, Watch
-from watchbill.adapters.patching import Args, Kwargs, wrap
 from watchbill.core.config.jobs import Outgoing
 
 settings: Outgoing | None = None

@@ -2,8 +2,8 @@
 
 import threading
 
+from watchbill.adapters.loading.patching import on_import
 from watchbill.adapters.outgoing import for_httpx, for_urllib3, jobs
-from watchbill.adapters.patching import on_import
 from watchbill.core.config.jobs import Outgoing
 
 _lock = threading.Lock()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchbill.adapters.versions import check_version
+from watchbill.adapters.loading.versions import check_version
 from watchbill.core.errors import ConfigError
 
 
@@ -13,6 +13,6 @@ def __getattr__(name: str) -> Any:
         check_version("rq")
     except ConfigError as error:
         raise SystemExit(f"watchbill: {error}") from None  # `rq worker -w` would bury it in a traceback
-    from watchbill.adapters.rq import own_worker
+    from watchbill.adapters.rq.own_worker import workers
 
-    return getattr(own_worker, name)
+    return getattr(workers, name)

@@ -12,17 +12,17 @@ from typing import Any
 
 from redis import Redis
 
-from watchbill.adapters import django_project
-from watchbill.adapters.importing import LoadError, export_rq_prefix, prepare_path, users_code, where
+from watchbill.adapters.loading import django_project
+from watchbill.adapters.loading.importing import LoadError, export_rq_prefix, prepare_path, users_code, where
+from watchbill.adapters.loading.versions import check_version, unsupported
 from watchbill.adapters.rq import django_queues
-from watchbill.adapters.rq.broker import RQBroker
-from watchbill.adapters.rq.keys import changed_keys
-from watchbill.adapters.versions import check_version, unsupported
+from watchbill.adapters.rq.queues.broker import RQBroker
+from watchbill.adapters.rq.queues.keys import changed_keys
 from watchbill.core.config import Config
 from watchbill.core.config.connections import ConnectionSettings
 from watchbill.core.config.problems import choices
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+from watchbill.core.redis.endpoint import Endpoint
 
 log = logging.getLogger("watchbill")
 

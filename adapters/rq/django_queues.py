@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from watchbill.adapters.django_project import VARIABLE
-from watchbill.adapters.importing import users_code
-from watchbill.core import redis_url
-from watchbill.core.endpoint import Endpoint
+from watchbill.adapters.loading.django_project import VARIABLE
+from watchbill.adapters.loading.importing import users_code
 from watchbill.core.errors import ConfigError
+from watchbill.core.redis import redis_url
+from watchbill.core.redis.endpoint import Endpoint
 
 
 @dataclass(frozen=True)

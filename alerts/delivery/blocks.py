@@ -4,7 +4,7 @@ import html
 from typing import Any
 
 from watchbill.alerts.delivery.wording import MAX_DETAILED, MAX_URL, headline, paragraphs
-from watchbill.alerts.state import Letter
+from watchbill.alerts.incidents.state import Notification
 
 MAX_HEADER = 150
 MAX_SECTION = 3000
@@ -12,7 +12,7 @@ MAX_TEXT = 3500
 MAX_TOTAL = 10_000
 
 
-def message(letter: Letter, now: float) -> dict[str, Any]:
+def message(letter: Notification, now: float) -> dict[str, Any]:
     title, body = headline(letter), paragraphs(letter, now)
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(_fit(title, MAX_HEADER))}]
     if len(letter.alerts) > MAX_DETAILED:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from watchbill.alerts.state import Letter, Thread
+from watchbill.alerts.incidents.state import Notification, Thread
 from watchbill.core.errors import WatchbillError
 
 
@@ -22,12 +22,12 @@ class DeadDestinationError(DeliveryError):
     """Nothing will arrive until someone mends the webhook, token or channel."""
 
 
-class RefusedLetterError(DeliveryError):
+class RefusedNotificationError(DeliveryError):
     """This letter will never be accepted, though others may."""
 
 
 class Sender(Protocol):
-    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> Thread | None:
+    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> Thread | None:
         """Deliver the letter, in `thread` if there is one. Returns the thread that it began, if it began one."""
 
     def illustrate(self, thread: Thread) -> None:

@@ -14,10 +14,15 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web import SlackResponse
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.causes import DIAGNOSED_KINDS
 from watchbill.alerts.delivery.blocks import message
-from watchbill.alerts.delivery.sender import DeadDestinationError, DeliveryError, RefusedLetterError, UnansweredError
-from watchbill.alerts.state import Letter, Thread
+from watchbill.alerts.delivery.sender import (
+    DeadDestinationError,
+    DeliveryError,
+    RefusedNotificationError,
+    UnansweredError,
+)
+from watchbill.alerts.detect.causes import DIAGNOSED_KINDS
+from watchbill.alerts.incidents.state import Notification, Thread
 
 MAX_RETRY_AFTER = 900
 
@@ -39,7 +44,7 @@ class Webhook:
         self._client = WebhookClient(url, logger=_SILENT, retry_handlers=[])
         self._client.proxy = None  # It would ignore the scheme and loopback; urllib decides instead.
 
-    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> None:
+    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> None:
         self._client.timeout = math.ceil(timeout)
         # An edit can be left from when there was a token.
         if letter.event != "edit":
@@ -70,7 +75,7 @@ class Bot:
         self._client.proxy = None
         self._channel, self._chart = channel, chart
 
-    def send(self, letter: Letter, thread: Thread | None, timeout: float) -> Thread | None:
+    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> Thread | None:
         self._client.timeout = math.ceil(timeout)
         if letter.event == "edit":
             if thread:
@@ -80,7 +85,7 @@ class Bot:
         if thread:
             # The channel sees the all-clear; reminders stay in the thread.
             reply = {"channel": thread.channel, "thread_ts": thread.ts, "reply_broadcast": letter.event == "resolved"}
-            with suppress(RefusedLetterError):  # The first message may have been deleted.
+            with suppress(RefusedNotificationError):  # The first message may have been deleted.
                 self._post(body | reply)
                 return None
         answer = _or_text_alone(self._post, body | {"channel": self._channel})
@@ -94,7 +99,7 @@ class Bot:
             where = {"channel": thread.channel, "thread_ts": thread.ts}
             _call(self._client.files_upload_v2, content=image, filename="chart.png", title=alert.subject[:200], **where)
 
-    def _mark_as_over(self, thread: Thread, edit: Letter) -> None:
+    def _mark_as_over(self, thread: Thread, edit: Notification) -> None:
         ended = {alert.key: alert for alert in edit.alerts}
         alerts = [ended.get(alert.key, alert) for alert in thread.letter.alerts]
         body = message(edit.model_copy(update={"event": "resolved", "alerts": alerts}), edit.at)
@@ -109,7 +114,7 @@ class Bot:
 def _or_text_alone(post: Callable[[dict[str, Any]], _Result], body: dict[str, Any]) -> _Result:
     try:
         return post(body)
-    except RefusedLetterError:
+    except RefusedNotificationError:
         time.sleep(1)  # Slack's rate
         return post({name: value for name, value in body.items() if name != "blocks"})
 
@@ -156,5 +161,5 @@ def _refusal(status: int, body: str, headers: Mapping[str, Any]) -> DeliveryErro
         asked = str(next((value for name, value in headers.items() if name.lower() == "retry-after"), ""))
         return DeliveryError(said, min(float(asked), MAX_RETRY_AFTER) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)
     if _BAD_LETTER.fullmatch(code) or (status in (400, 413) and code not in _DEAD):
-        return RefusedLetterError(f"Slack refused the message ({said})")
+        return RefusedNotificationError(f"Slack refused the message ({said})")
     return DeadDestinationError(f"Slack refuses this webhook, token or channel ({said}); mend it in the config")

@@ -4,7 +4,7 @@ import html
 from typing import NamedTuple
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.state import Letter
+from watchbill.alerts.incidents.state import Notification
 from watchbill.alerts.words import moment, one_line
 from watchbill.core.figures import seconds
 
@@ -21,7 +21,7 @@ class Paragraph(NamedTuple):
     url: str | None = None
 
 
-def headline(letter: Letter) -> str:
+def headline(letter: Notification) -> str:
     alerts, first = letter.alerts, letter.alerts[0]
     if len(alerts) == 1:
         what = f"{first.title}: {first.subject}"
@@ -33,7 +33,7 @@ def headline(letter: Letter) -> str:
     return one_line(f"{where}{_LEADS.get(letter.event, '')}{what}")
 
 
-def paragraphs(letter: Letter, now: float) -> list[Paragraph]:
+def paragraphs(letter: Notification, now: float) -> list[Paragraph]:
     if letter.event == "resolved":
         found = [Paragraph(_over(alert), alert.url) for alert in letter.alerts]
     elif len(letter.alerts) > MAX_DETAILED:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from watchbill.alerts import words
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.detect import failures, fleet, rules, traffic, waits
-from watchbill.alerts.state import State
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.incidents.state import State
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from watchbill.alerts.survey import Survey
-from watchbill.core.failures import ledgers
+from watchbill.alerts.detect.survey import Survey
 from watchbill.core.figures import count
 from watchbill.core.ledger.failed import FailedJob, Filter
 from watchbill.core.metrics import Metrics
+from watchbill.core.operations.failures import ledgers
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from watchbill.alerts.alert import STORE
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import count, seconds
-from watchbill.core.fleet import SupervisorState
+from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.project import Project
 
 LOSS_SHOWN_FOR = 600

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cache
 
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
 from watchbill.alerts.words import number
 from watchbill.core.config.alerts import Rule
 from watchbill.core.config.conditions import condition
-from watchbill.core.globs import matches
+from watchbill.core.config.globs import matches
 from watchbill.core.metrics import Metrics, Point
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus

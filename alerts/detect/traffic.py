@@ -1,8 +1,8 @@
 """Queues that should have traffic and have none: a dead producer looks healthy by every other measure."""
 
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
+from watchbill.core.config.globs import matches
 from watchbill.core.figures import seconds
-from watchbill.core.globs import matches
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus

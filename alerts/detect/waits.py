@@ -3,7 +3,7 @@
 import math
 
 from watchbill.alerts.alert import short_name
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project

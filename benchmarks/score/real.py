@@ -19,11 +19,11 @@ from benchmarks.score.course import Course
 from benchmarks.score.incidents import REAL, generate, traffic
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.survey import Survey
-from watchbill.core import commands
-from watchbill.core.controls import Controls, Order, Pause
+from watchbill.alerts.detect.survey import Survey
 from watchbill.core.diagnosis import diagnose_queue
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.fleet.controls import Controls, Order, Pause
+from watchbill.core.operations import ordering
+from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.waits import Sampler
 
 AT_ONCE = 13  # incidents on each framework
@@ -61,7 +61,7 @@ class World:
 
     def _order(self, **order):
         project = self.site.opened
-        Controls(project.store).send(set(commands.masters(project, True, self.queue)), Order(**order))
+        Controls(project.store).send(set(ordering.masters(project, True, self.queue)), Order(**order))
 
     def pause(self, paused):
         controls = Controls(self.site.opened.store)

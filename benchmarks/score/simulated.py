@@ -11,14 +11,14 @@ from benchmarks.score.incidents import SIMULATED, generate, traffic
 from benchmarks.score.series import Series
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.survey import Survey
-from watchbill.core.balancer import Host, Memory, Meter, balance
+from watchbill.alerts.detect.survey import Survey
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
-from watchbill.core.controls import Pause
 from watchbill.core.diagnosis import Case, diagnose
 from watchbill.core.diagnosis.outages import Outage
-from watchbill.core.fleet import QueueShare, SupervisorState
+from watchbill.core.fleet.controls import Pause
+from watchbill.core.fleet.roster import QueueShare, SupervisorState
+from watchbill.core.scaling.balancer import Host, Memory, Meter, balance
 from watchbill.core.status import QueueStatus, Status
 
 _CONFIG = Config(connections={"main": {"adapter": "rq", "url": "redis://unused.invalid"}})

@@ -25,7 +25,7 @@ from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.figures import seconds as in_words
 
 if TYPE_CHECKING:
-    from watchbill.alerts.mutes import Mute
+    from watchbill.alerts.incidents.mutes import Mute
 
 ConnectionOption = Annotated[str | None, typer.Option("--connection", help="Only on this connection.")]
 KindOption = Annotated[str | None, typer.Option("--kind", help="Only this kind of alert, such as long_wait.")]
@@ -36,8 +36,8 @@ HostOption = Annotated[str | None, typer.Option("--host", help="Only the alerts 
 
 def test(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
     """Send a trial message to every destination. Exits 1 if one does not take it."""
-    from watchbill.alerts.once import send_trial
-    from watchbill.alerts.routes import Routes
+    from watchbill.alerts.checker.once import send_trial
+    from watchbill.alerts.incidents.routes import Routes
 
     project = locate(read_config(config, env))
     if not (destinations := Routes(project.config.alerts).destinations):
@@ -67,8 +67,8 @@ def mute(
     as_json: JsonOption = False,
 ) -> None:
     """Send no messages about some alerts, for a while."""
-    from watchbill.alerts.mutes import Mutes
-    from watchbill.core.globs import matches
+    from watchbill.alerts.incidents.mutes import Mutes
+    from watchbill.core.config.globs import matches
     from watchbill.core.waits import read_status
 
     try:
@@ -117,7 +117,7 @@ def unmute(
     as_json: JsonOption = False,
 ) -> None:
     """End mutes early. What still fires is announced at once, or by the next `check`."""
-    from watchbill.alerts.mutes import Mutes
+    from watchbill.alerts.incidents.mutes import Mutes
 
     project = connect(config, env, alerts=False)
     mutes = Mutes(project.store)
@@ -147,7 +147,7 @@ def unmute(
 
 def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
     """Show the alerts that fire and the mutes in force."""
-    from watchbill.alerts.mutes import Mutes
+    from watchbill.alerts.incidents.mutes import Mutes
     from watchbill.alerts.overview import overview
 
     project = connect(config, env, senders=False)

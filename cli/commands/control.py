@@ -23,13 +23,13 @@ from watchbill.cli.common import (
     printable,
     who,
 )
-from watchbill.core import commands
 from watchbill.core.config.supervisors import MAX_PROCESSES
-from watchbill.core.controls import Order
 from watchbill.core.errors import WatchbillError
-from watchbill.core.fleet import this_host
-from watchbill.core.supervisor.generation import LOAD_LIMIT
-from watchbill.core.supervisor.local import ask_local
+from watchbill.core.fleet.controls import Order
+from watchbill.core.fleet.roster import this_host
+from watchbill.core.operations import ordering
+from watchbill.core.supervisor.master.generation import LOAD_LIMIT
+from watchbill.core.supervisor.master.local_socket import ask_local
 
 AllOption = Annotated[bool, typer.Option("--all", help="Every host, and not only this one.")]
 Answers = list[tuple[str, str | None]]  # host, error
@@ -44,14 +44,14 @@ def _give(order: Order, everywhere: bool, config: Path | None, env: str | None, 
     else:
         # Also for a run on this host under another user, or with its own temporary folder.
         project = connect(config, env, alerts=False)
-        running = (state.name for state in commands.live(project))
+        running = (state.name for state in ordering.live(project))
         pick(order.supervisor, {*project.config.supervisors, *running}, "supervisor")
-        runs = commands.masters(project, everywhere, order.supervisor)
-        answers = [(runs[answer.master], answer.error) for answer in commands.give(project, order, runs, timeout)]
+        runs = ordering.masters(project, everywhere, order.supervisor)
+        answers = [(runs[answer.master], answer.error) for answer in ordering.give(project, order, runs, timeout)]
         if wait:
-            commands.wait_until_gone(project, runs)
+            ordering.wait_until_gone(project, runs)
     if wait and not any(error for _, error in answers):
-        commands.wait_until_exited([run.pid for run in here])
+        ordering.wait_until_exited([run.pid for run in here])
     return answers
 
 
@@ -88,13 +88,13 @@ def scale(
     if processes != "auto" and not (processes.isdecimal() and len(processes) < 9 and int(processes) <= MAX_PROCESSES):
         raise WatchbillError(f'The process count is a number from 0 to {MAX_PROCESSES}, or "auto"; not "{processes}".')
     order = Order(action="scale", supervisor=supervisor, processes=None if processes == "auto" else int(processes))
-    answers, scaled = _give(order, everywhere, config, env), dict[str, commands.Scaled]()
+    answers, scaled = _give(order, everywhere, config, env), dict[str, ordering.Scaled]()
     # The order itself may have needed neither Redis nor the application.
     with suppress(WatchbillError, RedisError):
         if answers:
             project = connect(config, env, alerts=False)
-            scaled = commands.wait_for_scale(project, order, {host for host, error in answers if not error})
-            audit(project, "scale", commands.scale_entry(order, answers, scaled))
+            scaled = ordering.wait_for_scale(project, order, {host for host, error in answers if not error})
+            audit(project, "scale", ordering.scale_entry(order, answers, scaled))
     done = {host: f"{supervisor} scaled {found.words}" for host, found in scaled.items()}
     facts = {host: {"processes": found.processes, "reason": found.reason} for host, found in scaled.items()}
     unconfirmed = f"{supervisor} was told to scale to {processes}, and has not confirmed it"

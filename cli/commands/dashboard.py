@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 from redis import RedisError
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.cli.common import ConfigOption, EnvOption, errors, leading, printable
-from watchbill.core import log_relay
 from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError, UnreachableError
+from watchbill.core.process import log_buffer
 
 PASSWORD_VARIABLE = "WATCHBILL_DASHBOARD_PASSWORD"
 
@@ -24,16 +24,16 @@ def dashboard(
     env: EnvOption = None,
 ) -> None:
     """Serve the web pages, /api/status, /metrics and /healthz."""
-    from watchbill.dashboard.extra import require_extra
+    from watchbill.dashboard.http.missing_extra import require_extra
 
     require_extra("The dashboard")
     from watchbill.dashboard import Access
-    from watchbill.dashboard.gate import Gate, is_loopback
     from watchbill.dashboard.handler import Dashboard
-    from watchbill.dashboard.server import Server
-    from watchbill.dashboard.web import Request, Response
+    from watchbill.dashboard.http.messages import Request, Response
+    from watchbill.dashboard.http.server import Server
+    from watchbill.dashboard.http.sign_in import Gate, is_loopback
 
-    log_relay.start(json=False)
+    log_buffer.start(json=False)
     settings = load_config(config or leading.config, env or leading.env, senders=False, export=True)
     password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
     if not is_loopback(host) and not password:

@@ -27,7 +27,7 @@ def demo(
     except ValidationError:
         raise WatchbillError("--webhook must be an http:// or https:// address.") from None
 
-    from watchbill.cli.demo.stage import STOP_SIGNALS, forget_users_settings, set_stage
+    from watchbill.cli.demo.setup import STOP_SIGNALS, forget_users_settings, set_stage
 
     forget_users_settings()  # before RQ is imported, as it reads its key prefix then
     from watchbill.cli.demo.story import Story, StoryError
@@ -49,8 +49,8 @@ def demo(
 
 
 def _dashboard_port(asked: int) -> int | None:
-    from watchbill.core.redis_server import free_port
-    from watchbill.dashboard.extra import require_extra
+    from watchbill.core.redis.private_server import free_port
+    from watchbill.dashboard.http.missing_extra import require_extra
 
     try:
         require_extra("The dashboard")

@@ -7,7 +7,7 @@ import typer
 from rich.padding import Padding
 from rich.text import Text
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.cli.common import (
     ConfigOption,
     EnvOption,

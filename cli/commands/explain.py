@@ -10,7 +10,7 @@ from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, c
 from watchbill.core.config.problems import choices
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.figures import count, seconds
-from watchbill.core.fleet import Decision, Fleet
+from watchbill.core.fleet.roster import Decision, Fleet
 from watchbill.core.status import QueueStatus, Status
 
 if TYPE_CHECKING:

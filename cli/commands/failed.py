@@ -9,7 +9,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from watchbill.adapters.signatures import masker_for
+from watchbill.adapters.loading.signatures import masker_for
 from watchbill.cli.common import (
     ConfigOption,
     ConnectionOption,
@@ -23,11 +23,11 @@ from watchbill.cli.common import (
     print_json,
     printable,
 )
-from watchbill.core import failures
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, Filter
+from watchbill.core.operations import failures
 from watchbill.core.project import Project
 
 Ids = Annotated[list[str] | None, typer.Argument(help="Job ids.", show_default=False)]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from watchbill.adapters.versions import unsupported
+from watchbill.adapters.loading.versions import unsupported
 from watchbill.cli.common import JsonOption, console, errors, leading, print_json, printable
 from watchbill.core.config.files import FILE_NAME, config_in
 from watchbill.core.errors import WatchbillError
@@ -22,7 +22,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config for the project in this folder."""
-    from watchbill.adapters.scaffold import survey
+    from watchbill.adapters.init import survey
 
     named = config or leading.config or os.environ.get("WATCHBILL_CONFIG")
     file = Path(named or FILE_NAME).absolute()

@@ -9,11 +9,11 @@ import typer
 
 from watchbill.cli import quantities
 from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, errors, print_json, printable
-from watchbill.core.capacity.traffic import Arrival, Recipe, Shape, synthetic
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, seconds
 from watchbill.core.project import Project
+from watchbill.core.scaling.capacity.traffic import Arrival, Recipe, Shape, synthetic
 
 LATE_S = 2
 

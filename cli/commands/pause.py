@@ -17,9 +17,9 @@ from watchbill.cli.common import (
     printable,
     who,
 )
-from watchbill.core import commands, pausing
-from watchbill.core.controls import Controls, Pause
 from watchbill.core.errors import WatchbillError
+from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.operations import ordering, pausing
 from watchbill.core.project import Project
 
 Target = Annotated[str | None, typer.Argument(help="A supervisor, or else a queue.", show_default="the whole fleet")]
@@ -30,7 +30,7 @@ QueueOption = Annotated[str | None, typer.Option(help="Only this queue.", show_d
 def _scope(
     project: Project, name: str | None, supervisor: str | None, queue: str | None, connection: str | None
 ) -> Pause:
-    config, running = project.config, commands.live(project)
+    config, running = project.config, ordering.live(project)
     supervisors = {*config.supervisors, *(state.name for state in running)}
     queues = {each for settings in config.supervisors.values() for each in settings.queues}
     queues.update(each for state in running for each in state.queues)
@@ -52,7 +52,7 @@ def _scope(
 
 def _report(project: Project, done: str, json: bool, named: list[Pause], **more: object) -> None:
     """`named` are the pauses that `done` has told of."""
-    agreed, pauses = commands.wait_for_pauses(project), Controls(project.store).pauses()
+    agreed, pauses = ordering.wait_for_pauses(project), Controls(project.store).pauses()
     if not agreed:
         errors.print("Some supervisors have not acknowledged this yet.")
     if json:
@@ -82,7 +82,7 @@ def pause(
     ignored = pausing.record_pause(project, what, who(), read_status(project))
     if going_on := ignored.queues:
         errors.print(printable(ignored.words))
-    if not commands.live(project):
+    if not ordering.live(project):
         errors.print("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
     done = f"Paused {what.scope}{', but only for `watchbill run`' if going_on else ''}."
     _report(project, done, json, [what], not_obeyed=going_on)

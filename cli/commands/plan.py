@@ -9,13 +9,13 @@ from rich.table import Table
 from watchbill.cli import quantities
 from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, print_json, printable
 from watchbill.cli.quantities import option
-from watchbill.core.capacity.erlang import DEFAULT_WAIT_S, size
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, figure, seconds
 from watchbill.core.project import Project
+from watchbill.core.scaling.capacity.erlang import DEFAULT_WAIT_S, size
 
 if TYPE_CHECKING:
-    from watchbill.core.capacity.planning import QueuePlan
+    from watchbill.core.scaling.capacity.planning import QueuePlan
 
 
 def plan(
@@ -47,7 +47,7 @@ def plan(
 
 
 def _from_metrics(project: Project, only: str | None, wait: float | None, span: float, json: bool) -> None:
-    from watchbill.core.capacity.planning import as_toml, plan_project
+    from watchbill.core.scaling.capacity.planning import as_toml, plan_project
 
     quantities.check_supervisor(project.config, only)
     queues, supervisors = plan_project(project, span, wait, only)

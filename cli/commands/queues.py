@@ -65,9 +65,9 @@ def release(
     json: JsonOption = False,
 ) -> None:
     """Hand every held job back to the framework, with its due time, for stock workers."""
-    from watchbill.adapters.ledgers import project_at
-    from watchbill.core.release import Released, release
-    from watchbill.core.services import Services
+    from watchbill.adapters.projects.from_url import project_at
+    from watchbill.core.execution.services import Services
+    from watchbill.core.operations.hand_back import Released, release
 
     url = url or address
     project = project_at(url, namespace) if url else connect(config, env, alerts=False)

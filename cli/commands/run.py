@@ -22,15 +22,15 @@ from watchbill.cli.common import (
     printable,
     read_config,
 )
-from watchbill.core import log_relay, logs
 from watchbill.core.config import Config
-from watchbill.core.controls import Order
 from watchbill.core.errors import WatchbillError
+from watchbill.core.fleet.controls import Order
+from watchbill.core.process import log_buffer, logs
 from watchbill.core.project import Project
-from watchbill.core.supervisor.local import STALE, ask_local
+from watchbill.core.supervisor.master.local_socket import STALE, ask_local
 
 if TYPE_CHECKING:
-    from watchbill.core.supervisor.master import Master
+    from watchbill.core.supervisor.master.master import Master
 
 
 def run(
@@ -43,10 +43,10 @@ def run(
     env: EnvOption = None,
 ) -> None:
     """Run the supervisors and the checker, in the foreground."""
-    from watchbill.adapters.connect import prepare_path
-    from watchbill.adapters.last_resolved import remember
-    from watchbill.alerts.checker import Checker
-    from watchbill.core.supervisor.master import Master
+    from watchbill.adapters.projects.last_resolved import remember
+    from watchbill.adapters.projects.opening import prepare_path
+    from watchbill.alerts.checker.checker import Checker
+    from watchbill.core.supervisor.master.master import Master
     from watchbill.core.waits import read_status
 
     if reload and not find_spec("watchfiles"):
@@ -71,15 +71,17 @@ def run(
             checker.start()
             stack.callback(checker.stop)
             if metrics_port is not None:
-                from watchbill.dashboard.exporter import serve
+                from watchbill.dashboard.api.exporter import serve
 
                 stack.callback(serve(project, metrics_host, metrics_port).stop)
             yield
 
     path = config_file(config)
-    log_relay.start(json_logs)
+    log_buffer.start(json_logs)
     logs.setup(json_logs)
-    master = Master(path, read, "watchbill.adapters.pool", beside, only=supervisor or [], json_logs=json_logs)
+    master = Master(
+        path, read, "watchbill.adapters.workers.pool_main", beside, only=supervisor or [], json_logs=json_logs
+    )
     with _reloading(master, path) if reload else contextlib.nullcontext():
         master.run()
 

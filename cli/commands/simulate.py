@@ -12,16 +12,16 @@ from rich.table import Table
 from watchbill.cli import common, quantities
 from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, console, print_json, printable
 from watchbill.cli.quantities import option
-from watchbill.core.capacity import traffic
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.problems import choices
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count
 from watchbill.core.project import Project
+from watchbill.core.scaling.capacity import traffic
 
 if TYPE_CHECKING:
-    from watchbill.core.capacity.comparison import Outcome
+    from watchbill.core.scaling.capacity.comparison import Outcome
 
 
 def simulate(
@@ -43,7 +43,7 @@ def simulate(
     json: JsonOption = False,
 ) -> None:
     """Compare waits and process-seconds under this config, another, and Horizon's rule. Runs no jobs."""
-    from watchbill.core.capacity.comparison import compare
+    from watchbill.core.scaling.capacity.comparison import compare
 
     if sum(source is not None for source in (shape, last, trace)) > 1:
         raise WatchbillError("Give only one of a shape, --last and --trace.")

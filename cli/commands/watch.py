@@ -34,10 +34,10 @@ def watch(
     metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
 ) -> None:
     """Watch the queues and send alerts, until stopped. Starts no workers."""
-    from watchbill.alerts.checker import Checker
-    from watchbill.core import log_relay, logs
+    from watchbill.alerts.checker.checker import Checker
+    from watchbill.core.process import log_buffer, logs
 
-    log_relay.start(json_logs)
+    log_buffer.start(json_logs)
     log = logging.getLogger("watchbill.alerts")
     with ExitStack() as running:
         try:
@@ -47,7 +47,7 @@ def watch(
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
             if metrics_port is not None:
-                from watchbill.dashboard.exporter import serve
+                from watchbill.dashboard.api.exporter import serve
 
                 server = serve(project, metrics_host, metrics_port)
                 running.callback(server.stop)
@@ -67,7 +67,7 @@ def watch(
 
 def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
-    from watchbill.alerts.once import check_once
+    from watchbill.alerts.checker.once import check_once
 
     project = locate(read_config(config, env))
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from watchbill.core.config.values import Count, Duration, Name, Table
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.errors import ConfigError
+from watchbill.core.redis.endpoint import Endpoint
 
 # What an application would say, for a Celery connection that has only a URL.
 CELERY_LAYOUT = ("sep", "priority_steps", "unacked_key", "unacked_index_key")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from watchbill.core.errors import ConfigError
-from watchbill.core.redaction import redact
+from watchbill.core.masking.redaction import redact
 
 MAX_SHOWN = 10
 

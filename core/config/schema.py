@@ -8,10 +8,10 @@ from pydantic import Field
 from watchbill.core.config.alerts import AlertSettings
 from watchbill.core.config.connections import ConnectionSettings, StoreSettings
 from watchbill.core.config.dashboard import DashboardSettings
+from watchbill.core.config.globs import matches
 from watchbill.core.config.jobs import Downstream, FailedSettings, JobSettings, Outgoing, RetryBudget
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.config.values import Duration, Name, PositiveDuration, Table
-from watchbill.core.globs import matches
 
 __all__ = ["DEFAULT_WAIT", "Config", "ConnectionSettings", "MetricsSettings", "StoreSettings"]
 

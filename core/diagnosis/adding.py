@@ -3,12 +3,12 @@
 import math
 import shlex
 
-from watchbill.core.balancer.decide import BY_FLEET, BY_MEMORY, BY_SCALE, EVEN_SPLIT
-from watchbill.core.balancer.plateau import TRYING
-from watchbill.core.capacity.need import CLEAR_IN_S, UTILISATION, largest_step, processes_needed
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case
+from watchbill.core.scaling.balancer.decide import BY_FLEET, BY_MEMORY, BY_SCALE, EVEN_SPLIT
+from watchbill.core.scaling.balancer.plateau import TRYING
+from watchbill.core.scaling.capacity.need import CLEAR_IN_S, UTILISATION, largest_step, processes_needed
 
 
 def add_processes(case: Case) -> Action:

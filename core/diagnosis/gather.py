@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from redis import RedisError
 
-from watchbill.core.controls import Controls
 from watchbill.core.diagnosis import outages
 from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.causes import diagnose
 from watchbill.core.diagnosis.stretches import busy
+from watchbill.core.fleet.controls import Controls
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from watchbill.core.store import Store
+from watchbill.core.redis.store import Store
 
 _KEPT_S = 86400
 

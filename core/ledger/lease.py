@@ -12,7 +12,7 @@ from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.reply import Reply
 
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
-Standing = Literal["ok", "taken", "missing", "revoked"]
+Ownership = Literal["ok", "taken", "missing", "revoked"]
 Cause = Literal["crash", "host_lost", "interrupt", "final"]
 Verdict = Literal["requeued", "settled", "failed", "unlisted"]  # lua/recover.lua explains them
 
@@ -23,7 +23,7 @@ class Offer(NamedTuple):
     slow: bool = True  # False offers only the fast lane's process
 
 
-class Onward(NamedTuple):
+class NextClaimPlan(NamedTuple):
     """The claim to make in the step that ends another."""
 
     token: str
@@ -44,7 +44,7 @@ class Claim(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Stranded:
+class OrphanedClaim:
     """A claim as Redis has it, read when its worker is gone."""
 
     claim: Claim
@@ -81,35 +81,39 @@ class Lease:
 
     def start(
         self, claim: Claim, *, crashes: CrashRule, guarded: bool, pid: int, worker: str, tags: tuple[str, ...]
-    ) -> Standing:
+    ) -> Ownership:
         job = claim.token, claim.info.id, claim.info.name, crashes.limit, "1" if guarded else ""
         host_lost_only = "1" if crashes.host_lost_only else ""
-        return self._standing(
+        return self._ownership(
             "start", self.seconds, *job, pid, worker, json.dumps(tags) if tags else "[]", host_lost_only
         )
 
-    def confirm(self, token: str, *, last_run: bool = False) -> Standing:
-        return self._standing("confirm", self.seconds, token, "1" if last_run else "")
+    def confirm(self, token: str, *, last_run: bool = False) -> Ownership:
+        return self._ownership("confirm", self.seconds, token, "1" if last_run else "")
 
-    def finish(self, token: str) -> Standing:
-        return cast(Standing, self.finish_and_claim(token, None)[0])
+    def finish(self, token: str) -> Ownership:
+        return cast(Ownership, self.finish_and_claim(token, None)[0])
 
     def finish_and_claim(
-        self, token: str, onward: Onward | None, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()
-    ) -> tuple[Standing | Literal["unwritten"], Claim | None]:
+        self,
+        token: str,
+        onward: NextClaimPlan | None,
+        unless: str | None = None,
+        commands: Sequence[Sequence[Any]] = (),
+    ) -> tuple[Ownership | Literal["unwritten"], Claim | None]:
         """End a claim and take the next job. With `unless`, run `commands` first, or do nothing if that key exists."""
         writes = [unless, *(word for words in commands for word in (len(words), *words))] if unless else []
         reply = self.ledger.ask("finish", self.id, token, self.seconds, *(onward or ("", "")), *writes, often=True)
-        return reply["standing"], self._claim(reply, reply["claim"]) if "claim" in reply else None
+        return reply["ownership"], self._claim(reply, reply["claim"]) if "claim" in reply else None
 
-    def put_back(self, token: str, end: Literal["front", "back"] = "front") -> Standing:
-        return self._standing("put_back", token, end)
+    def put_back(self, token: str, end: Literal["front", "back"] = "front") -> Ownership:
+        return self._ownership("put_back", token, end)
 
-    def hold(self, token: str, terms: Terms) -> Standing:
-        return self._standing("hold", token, terms.json())
+    def hold(self, token: str, terms: Terms) -> Ownership:
+        return self._ownership("hold", token, terms.json())
 
-    def follow(self, token: str, number: int, key: str, item: bytes) -> Standing:
-        return self._standing("follow", token, number, key, item)
+    def follow(self, token: str, number: int, key: str, item: bytes) -> Ownership:
+        return self._ownership("follow", token, number, key, item)
 
     def renew(self, serving: list[str]) -> Renewal:
         reply = self.ledger.ask("renew", self.id, self.seconds, *serving)
@@ -118,7 +122,7 @@ class Lease:
     def adopt(self, other: str) -> list[str]:
         return [token.decode() for token in self.ledger.run("adopt", self.id, self.seconds, other)]
 
-    def inspect(self, token: str) -> Stranded | None:
+    def inspect(self, token: str) -> OrphanedClaim | None:
         record = self.ledger.ask("inspect", token)
         if record.get("lease") != self.id:
             return None
@@ -128,14 +132,14 @@ class Lease:
             info = info._replace(id=record["id"], name=record["name"])
         claim = Claim(token, record["queue"], record["list"], item, data, info, float(started or 0))
         pid, tags = int(record["pid"]) if started else None, tuple(json.loads(record.get("tags", "[]")))
-        return Stranded(claim, bool(started), bool(record.get("guarded")), pid, tags)
+        return OrphanedClaim(claim, bool(started), bool(record.get("guarded")), pid, tags)
 
     def recover(self, token: str, cause: Cause) -> Verdict:
         return cast(Verdict, self.ledger.run("recover", self.id, token, cause).decode())
 
-    def disown(self, stranded: Stranded) -> None:
+    def disown(self, orphaned: OrphanedClaim) -> None:
         """Leave a claim for any supervisor to recover, unless its job has started since it was inspected."""
-        self.ledger.run("disown", self.id, stranded.claim.token, stranded.pid or "")
+        self.ledger.run("disown", self.id, orphaned.claim.token, orphaned.pid or "")
 
     def surrender(self) -> None:
         self.ledger.run("surrender", self.id)
@@ -151,5 +155,5 @@ class Lease:
             *place, item, data, info, float(reply["now"]), since, fields.get("gate") or None, fields.get("held_for")
         )
 
-    def _standing(self, script: str, *args: str | bytes | float) -> Standing:
-        return cast(Standing, self.ledger.run_often(script, self.id, *args).decode())
+    def _ownership(self, script: str, *args: str | bytes | float) -> Ownership:
+        return cast(Ownership, self.ledger.run_often(script, self.id, *args).decode())

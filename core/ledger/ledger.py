@@ -11,12 +11,12 @@ from urllib.parse import quote
 
 from redis import Redis
 
-from watchbill.core.broker import Broker
 from watchbill.core.job import JobInfo
-from watchbill.core.ledger.line import Line
 from watchbill.core.ledger.reply import Reply, pairs
-from watchbill.core.scripts import Script, lua
-from watchbill.core.store import FORMAT
+from watchbill.core.redis.direct_connection import DirectConnection
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.store import FORMAT
+from watchbill.core.transport.broker import Broker
 
 __all__ = ["Ledger", "RunningJob", "Summary", "pairs"]
 
@@ -67,7 +67,7 @@ class Ledger:
     def __init__(self, broker: Broker, redis: Redis, namespace: str = "watchbill") -> None:
         self.broker = broker
         self.redis = redis
-        self.line = Line(redis)
+        self.line = DirectConnection(redis)
         self.namespace = namespace
         # Not the connection's name: renaming a connection must not orphan its held jobs.
         self.prefix = f"{namespace}:{broker.adapter}@{quote(broker.key_prefix, safe='')}:"

@@ -13,7 +13,7 @@ from typing import Any
 from redis import RedisError, ResponseError
 
 from watchbill.core.ledger.ledger import Ledger
-from watchbill.core.outage import will_pass
+from watchbill.core.redis.outage import will_pass
 
 log = logging.getLogger("watchbill.pool")
 

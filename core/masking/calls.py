@@ -7,9 +7,9 @@ from inspect import Parameter, Signature
 from itertools import islice
 from typing import Any
 
+from watchbill.core.masking.arguments import Job, signature_of
 from watchbill.core.masking.reprs import split_arguments
 from watchbill.core.masking.text import MASK, MAX_DEPTH, MAX_TEXT, MAX_VALUES, TextMasker
-from watchbill.core.policies.arguments import Job, signature_of
 
 _CALL = re.compile(r"(?P<open>[\w.<>]*[(\[])(?P<inside>.*?)(?P<close>,?[)\]])?", re.DOTALL)
 _NOT_TEXT = re.compile(r"-?[\d.]+|None|True|False")

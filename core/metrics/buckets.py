@@ -9,8 +9,8 @@ from typing import NamedTuple
 from watchbill.core.config import Config
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.cells import Cell
-from watchbill.core.scripts import Script, lua
-from watchbill.core.store import Store
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.store import Store
 
 FINE_STEP = 10
 _FINE_KEPT = 3600

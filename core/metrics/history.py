@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import Outcome, clean_name
-from watchbill.core.store import Store
+from watchbill.core.redis.store import Store
 
 MAX_LISTED = 1000  # recent jobs, jobs of each monitored tag, and groups
 MAX_MONITORED_TAGS = 100

@@ -17,8 +17,8 @@ from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import MERGE, Buckets
 from watchbill.core.metrics.cells import Cell
 from watchbill.core.metrics.history import MAX_LISTED
-from watchbill.core.scripts import Script, lua
-from watchbill.core.store import Store
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.store import Store
 
 log = logging.getLogger("watchbill.metrics")
 

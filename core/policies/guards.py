@@ -23,8 +23,8 @@ from watchbill.core.policies.verdicts import (
     mismatch,
     unbuildable,
 )
-from watchbill.core.scripts import Script, lua
-from watchbill.core.store import Store
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.store import Store
 
 __all__ = ["BudgetUse", "Call", "DownstreamUse", "Duplicate", "Guards", "Refused", "Run", "Wait"]
 

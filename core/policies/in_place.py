@@ -14,7 +14,6 @@ from dataclasses import replace
 from redis import RedisError
 
 from watchbill.core.errors import UnreachableError
-from watchbill.core.outage import cause, will_pass
 from watchbill.core.policies.current import Guarding, current, running
 from watchbill.core.policies.verdicts import (
     Call,
@@ -27,6 +26,7 @@ from watchbill.core.policies.verdicts import (
     Wait,
     ending_of,
 )
+from watchbill.core.redis.outage import cause, will_pass
 
 log = logging.getLogger("watchbill.policies")
 

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.masking import MASK, Masker
-from watchbill.core.policies.arguments import Job, canonical, digest, has_text, named, parameters, receiver
+from watchbill.core.masking.arguments import Job, canonical, digest, has_text, named, parameters, receiver
 
 KeySource = str | Callable[..., object]
 

@@ -10,10 +10,10 @@ from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from watchbill.core.config import Config
+from watchbill.core.config.globs import matches
 from watchbill.core.config.jobs import Backoff, RetrySettings
-from watchbill.core.globs import matches
 from watchbill.core.masking import Masker
-from watchbill.core.policies.arguments import Job
+from watchbill.core.masking.arguments import Job
 from watchbill.core.policies.keys import KeySource, Values, template_fault
 from watchbill.core.policies.verdicts import RefusedError, ending_of
 

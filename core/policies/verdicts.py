@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
 from watchbill.core.ledger.failed import Failure
-from watchbill.core.policies.arguments import Job
+from watchbill.core.masking.arguments import Job
 
 if TYPE_CHECKING:
     from watchbill.core.policies.policy import Policy

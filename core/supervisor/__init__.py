@@ -1,1 +1,1 @@
-"""`watchbill run`: a master starts one pool for each supervisor, and a pool forks workers and a companion."""
+"""`watchbill run`: a master starts one pool for each supervisor, and a pool forks workers and a sidecar."""

@@ -1,11 +1,11 @@
-"""What the master, a pool, its workers and its companion say to each other."""
+"""What the master, a pool, its workers and its sidecar say to each other."""
 
 from typing import Literal, NamedTuple
 
-from watchbill.core.broker import Broker
 from watchbill.core.config import Config
 from watchbill.core.job import JobRun
 from watchbill.core.ledger import Claim
+from watchbill.core.transport.broker import Broker
 
 
 class Assignment(NamedTuple):
@@ -52,7 +52,7 @@ class Stuck(NamedTuple):
 
 # ready: a worker has booted, or a pool has a worker that has. beat: the pool's loop turns.
 # drain: take no more jobs. interrupt: stop the running ones too. quit: the framework's own shutdown command.
-# roster: the companion asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
+# roster: the sidecar asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
 Word = Literal["ready", "beat", "drain", "interrupt", "quit", "roster", "leaving"]
 
 
@@ -73,13 +73,13 @@ class Lost(NamedTuple):
 
 
 class Note(NamedTuple):
-    """A setting that the companion received from the framework's remote control, for the pool and its workers."""
+    """A setting that the sidecar received from the framework's remote control, for the pool and its workers."""
 
     content: object
 
 
 class Stop(NamedTuple):
-    """Companion to pool, and pool to a threaded worker: a user has asked for a running job to be stopped."""
+    """Sidecar to pool, and pool to a threaded worker: a user has asked for a running job to be stopped."""
 
     token: str
     signal: int

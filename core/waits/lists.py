@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from redis import Redis, ResponseError
 
-from watchbill.core.broker import Broker
-from watchbill.core.scripts import Script, lua
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.transport.broker import Broker
 from watchbill.core.waits.marks import Track
 from watchbill.core.waits.reader import BUDGET, Look, Reading
 

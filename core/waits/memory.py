@@ -6,7 +6,7 @@ from typing import Any
 
 from watchbill.core.metrics.buckets import FINE_STEP, MERGE, Buckets
 from watchbill.core.metrics.cells import Cell
-from watchbill.core.scripts import Script, lua
+from watchbill.core.redis.scripts import Script, lua
 
 CONNECTION = ""  # the field of the connection's own memory; the others are queues
 KEPT = 7 * 86400

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from watchbill.core.capacity.need import RECENT_S, job_cost_ms
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline, Window
 from watchbill.core.metrics.cells import Cell
 from watchbill.core.metrics.point import point
+from watchbill.core.scaling.capacity.need import RECENT_S, job_cost_ms
 from watchbill.core.status import QueueStatus
 
 _COUNTS = ("arrivals", "throughput", "completed", "failures", "retries")

@@ -7,7 +7,7 @@ from typing import Protocol
 from pydantic import BaseModel, Field
 
 from watchbill.core.ledger import Summary
-from watchbill.core.scripts import lua
+from watchbill.core.redis.scripts import lua
 from watchbill.core.waits.marks import LONGEST_WAIT, Since, Track
 
 Stored = tuple[bytes, dict[bytes, bytes]]  # a list's element, and what is kept beside it

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from watchbill.core.config import Config
-from watchbill.core.controls import Pause
-from watchbill.core.fleet import SupervisorState
+from watchbill.core.fleet.controls import Pause
+from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.ledger import Summary
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.cells import Cell

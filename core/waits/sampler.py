@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from redis import RedisError, ResponseError
 
-from watchbill.core.controls import Controls, Pause
-from watchbill.core.fleet import Fleet
+from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics.buckets import Buckets
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status

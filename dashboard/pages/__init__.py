@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from http import HTTPStatus
 
+from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages import activity, doctor, downstreams, failed, groups, jobs, overview, queue, tags
-from watchbill.dashboard.visit import Page, Visit
-from watchbill.dashboard.web import Refusal
+from watchbill.dashboard.views.visit import Page, Visit
 
 View = Callable[[Visit], Page]
 

@@ -6,10 +6,10 @@ from http import HTTPStatus
 from typing import Any
 
 from watchbill.alerts import history
-from watchbill.core.fleet import Fleet
+from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics import Metrics, Point
-from watchbill.dashboard.visit import Visit
-from watchbill.dashboard.web import Refusal
+from watchbill.dashboard.http.messages import Refusal
+from watchbill.dashboard.views.visit import Visit
 
 SPANS = {"1h": 3600, "6h": 6 * 3600, "1d": 86400, "7d": 7 * 86400}
 MAX_CLASSES = 7

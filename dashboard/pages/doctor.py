@@ -1,6 +1,6 @@
 """What `watchbill doctor` finds."""
 
-from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.views.visit import Page, Visit
 
 
 def doctor(visit: Visit) -> Page:

@@ -1,10 +1,10 @@
 """What protects the services that jobs call: limits, retry budgets, and the record of slow calls."""
 
-from watchbill.core import failures
 from watchbill.core.ledger import Holds
 from watchbill.core.metrics import Metrics
+from watchbill.core.operations import failures
 from watchbill.core.policies.guards import Guards
-from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.views.visit import Page, Visit
 
 
 def downstreams(visit: Visit) -> Page:

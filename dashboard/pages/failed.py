@@ -4,11 +4,11 @@ from collections import Counter
 from http import HTTPStatus
 from typing import get_args
 
-from watchbill.core import failures
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
-from watchbill.dashboard.visit import PAGE_SIZE, Page, Pager, Visit
-from watchbill.dashboard.web import Refusal
+from watchbill.core.operations import failures
+from watchbill.dashboard.http.messages import Refusal
+from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Pager, Visit
 
 GROUPS = 12
 # Only whole ledgers keep counts by exception. Under a filter, this many of the newest failures are counted.

@@ -2,7 +2,7 @@
 
 from watchbill.adapters.groups import group_size
 from watchbill.core.metrics import GroupProgress, Metrics
-from watchbill.dashboard.visit import PAGE_SIZE, Page, Visit
+from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Visit
 
 
 def groups(visit: Visit) -> Page:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from watchbill.adapters.rq.scheduled import scheduled_jobs
+from watchbill.adapters.rq.queues.scheduled import scheduled_jobs
 from watchbill.core.ledger import Holds
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits import waiting_jobs
+from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages.overview import reading
-from watchbill.dashboard.visit import PAGE_SIZE, Page, Pager, Visit
-from watchbill.dashboard.web import Refusal
+from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Pager, Visit
 
 SCAN = 2000  # jobs that one search looks at
 BATCH = 200  # and how many of them one Redis call fetches

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from watchbill.alerts.alert import STORE
-from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.overview import Overview
-from watchbill.core.controls import Controls
 from watchbill.core.errors import UnreachableError
 from watchbill.core.figures import count
-from watchbill.core.fleet import SupervisorState
+from watchbill.core.fleet.controls import Controls
+from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.status import QueueStatus
-from watchbill.dashboard.visit import Page, Visit
+from watchbill.dashboard.views.visit import Page, Visit
 
 TOP_INCIDENTS = 3
 TOP_SUPERVISORS = 10

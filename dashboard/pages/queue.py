@@ -2,17 +2,17 @@
 
 from http import HTTPStatus
 
-from watchbill.alerts.mutes import Mutes
-from watchbill.core.controls import Controls
+from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.core.errors import UnreachableError
-from watchbill.core.fleet import Fleet
+from watchbill.core.fleet.controls import Controls
+from watchbill.core.fleet.roster import Fleet
 from watchbill.core.ledger import Filter
 from watchbill.core.metrics import Metrics
 from watchbill.core.status import QueueStatus
+from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages.charts import SPANS, Charts
 from watchbill.dashboard.pages.overview import reading
-from watchbill.dashboard.visit import Page, Visit
-from watchbill.dashboard.web import Refusal
+from watchbill.dashboard.views.visit import Page, Visit
 
 SHORT_LIST = 8
 

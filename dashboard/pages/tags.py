@@ -1,7 +1,7 @@
 """Monitored tags, and the jobs of one of them."""
 
 from watchbill.core.metrics import Metrics
-from watchbill.dashboard.visit import PAGE_SIZE, Page, Visit
+from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Visit
 
 
 def tags(visit: Visit) -> Page:

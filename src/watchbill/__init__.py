@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from watchbill.adapters.commit import DispatchError as DispatchError
-    from watchbill.adapters.decorators import idempotent as idempotent
-    from watchbill.adapters.decorators import policy as policy
+    from watchbill.adapters.decorators.context_lookup import decide as decide
+    from watchbill.adapters.decorators.decorators import idempotent as idempotent
+    from watchbill.adapters.decorators.decorators import policy as policy
+    from watchbill.adapters.decorators.once import once as once
     from watchbill.adapters.install import install as install
-    from watchbill.adapters.process import metrics as metrics
-    from watchbill.adapters.unmanaged.once import once as once
-    from watchbill.adapters.unmanaged.surroundings import decide as decide
+    from watchbill.adapters.projects.current import metrics as metrics
     from watchbill.core.errors import ConfigError as ConfigError
     from watchbill.core.errors import WatchbillError as WatchbillError
     from watchbill.core.policies.current import current_key as current_key
@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from watchbill.core.policies.verdicts import RefusedError as RefusedError
 
 _HOMES = {
-    "metrics": "adapters.process",
+    "metrics": "adapters.projects.current",
     "install": "adapters.install",
     "ConfigError": "core.errors",
     "DispatchError": "adapters.commit",
     "WatchbillError": "core.errors",
-    "idempotent": "adapters.decorators",
-    "policy": "adapters.decorators",
-    "once": "adapters.unmanaged.once",
-    "decide": "adapters.unmanaged.surroundings",
+    "idempotent": "adapters.decorators.decorators",
+    "policy": "adapters.decorators.decorators",
+    "once": "adapters.decorators.once",
+    "decide": "adapters.decorators.context_lookup",
     "current_key": "core.policies.current",
     "may_retry": "core.policies.current",
     "RefusedError": "core.policies.verdicts",

@@ -1,4 +1,4 @@
-from watchbill.core.startup import exit_despite_threads, open_standard_streams, uncollected
+from watchbill.core.process.startup import exit_despite_threads, open_standard_streams, uncollected
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from watchbill.adapters import results
-from watchbill.adapters.unmanaged.guarded import asks_for_retry
-from watchbill.adapters.unmanaged.surroundings import Rules, rules_for_tests, use_for_tests
+from watchbill.adapters.decorators.context_lookup import Rules, rules_for_tests, use_for_tests
+from watchbill.adapters.decorators.guarded import asks_for_retry
+from watchbill.adapters.workers import results
 from watchbill.core.config import load_config
 from watchbill.core.policies.in_place import InPlace
 from watchbill.core.policies.memory import MemoryGuards

@@ -2,7 +2,7 @@ import tempfile
 
 import pytest
 
-from watchbill.alerts.standin import SlackStandIn
+from watchbill.cli.demo.fake_slack import FakeSlack
 
 
 @pytest.fixture(autouse=True)
@@ -20,5 +20,5 @@ def framework():
 
 @pytest.fixture
 def slack():
-    with SlackStandIn() as running:
+    with FakeSlack() as running:
         yield running

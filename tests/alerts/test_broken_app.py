@@ -1,6 +1,6 @@
 import pytest
 
-from watchbill.adapters import last_resolved
+from watchbill.adapters.projects import last_resolved
 from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError
 

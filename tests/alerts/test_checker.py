@@ -10,11 +10,11 @@ from support.site import Site
 from support.waiting import until
 
 from watchbill.alerts import history
-from watchbill.alerts.book import Book
-from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.incidents.mutes import Mutes
+from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
-from watchbill.alerts.standin import Reply
-from watchbill.core.election import leader
+from watchbill.cli.demo.fake_slack import Reply
+from watchbill.core.fleet.election import leader
 
 
 def more_checks(slack, count=3):
@@ -77,7 +77,7 @@ def test_an_undelivered_alert_outlasts_a_restart(site, slack):
     site.send("noop", "a")
     slack.faults.append(Reply(404, "no_service"))
     with checking(site):
-        until(Book(site.project().store).backlogs)
+        until(IncidentStore(site.project().store).backlogs)
     with checking(site):
         until(lambda: slack.posts)
     assert headlines(slack) == ["Long wait: main/q"]
@@ -171,7 +171,7 @@ def test_a_standby_delivers_what_the_leaders_dead_webhook_cannot(site, slack):
     site.configure(settings(slack).replace("/services/", "/revoked/"))
     site.send("noop", "a")
     with checking(site):
-        until(Book(site.project().store).backlogs)
+        until(IncidentStore(site.project().store).backlogs)
         site.configure(settings(slack))
         with checking(site):
             until(lambda: slack.posts)
@@ -202,7 +202,11 @@ def test_checks_and_the_heartbeat_go_on_when_the_hosts_clock_steps(site, slack, 
             return datetime.fromtimestamp(time.time(), tz)
 
     monkeypatch.setattr(time, "time", lambda: true_time() + offset)
-    for module in ("apscheduler.schedulers.base", "apscheduler.triggers.interval", "watchbill.alerts.loop"):
+    for module in (
+        "apscheduler.schedulers.base",
+        "apscheduler.triggers.interval",
+        "watchbill.alerts.checker.scheduler",
+    ):
         monkeypatch.setattr(f"{module}.datetime", Stepped)
     site.configure(beating(slack))
     with checking(site):

@@ -8,8 +8,8 @@ from support.alerting import queue, settings
 from support.waiting import until
 
 from watchbill.alerts.overview import overview
-from watchbill.alerts.standin import Reply
 from watchbill.cli.commands.watch import check
+from watchbill.cli.demo.fake_slack import Reply
 from watchbill.core.status import Status
 
 
@@ -92,7 +92,7 @@ def test_a_key_of_the_wrong_type_is_named_and_the_other_queue_is_still_checked(s
 def test_check_exits_2_on_a_wait_that_is_unknown(site, monkeypatch):
     site.configure()
     monkeypatch.setattr(
-        "watchbill.alerts.once.read_status", lambda _: Status(at=time.time(), queues=[queue(wait=None)])
+        "watchbill.alerts.checker.once.read_status", lambda _: Status(at=time.time(), queues=[queue(wait=None)])
     )
     with pytest.raises(typer.Exit) as ended:
         check(site.folder / "watchbill.toml")

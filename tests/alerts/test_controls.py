@@ -2,17 +2,17 @@ import pytest
 from support.waiting import until
 from support.web import serving
 
-from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.overview import overview
-from watchbill.core import pausing
-from watchbill.core.audit import Audit
-from watchbill.core.controls import Answer, Controls, Order, Pause
+from watchbill.core.fleet.activity_log import ActivityLog
+from watchbill.core.fleet.controls import Answer, Controls, Order, Pause
+from watchbill.core.operations import pausing
 
 ALL, POOL, QUEUE, OTHER = Pause(), Pause("pool"), Pause(queue="q"), Pause(queue="other")
 
 
 def log(project):
-    return [(entry.action, entry.target) for entry in Audit(project.store).entries()[::-1]]
+    return [(entry.action, entry.target) for entry in ActivityLog(project.store).entries()[::-1]]
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ from support.alerting import Timeline, queue, settings
 from support.waiting import until
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.book import Book
-from watchbill.alerts.delivery import courier as couriers
-from watchbill.alerts.delivery.courier import DEAD_PAUSE, Courier
-from watchbill.alerts.local_book import LocalBook
-from watchbill.alerts.routes import Routes
-from watchbill.alerts.standin import Reply
-from watchbill.alerts.state import Letter, Outcome, Thread
+from watchbill.alerts.delivery import dispatcher as couriers
+from watchbill.alerts.delivery.dispatcher import DEAD_PAUSE, Dispatcher
+from watchbill.alerts.incidents.local_store import LocalIncidentStore
+from watchbill.alerts.incidents.routes import Routes
+from watchbill.alerts.incidents.state import Notification, Outcome, Thread
+from watchbill.alerts.incidents.store import IncidentStore
+from watchbill.cli.demo.fake_slack import Reply
 from watchbill.core.errors import ConfigError
 
 
@@ -26,22 +26,22 @@ class Office:
     def __init__(self, site, text):
         site.configure(text)
         self.project = site.project()
-        self.book = Book(self.project.store)
+        self.book = IncidentStore(self.project.store)
         *_, self.destination = Routes(self.project.config.alerts).destinations.values()
 
     def queue(self, *names, **fields):
         alerts = [Alert(kind="long_wait", connection="main", queue=name, message="Late.", since=0) for name in names]
         fields = {"destination": self.destination.name, "event": "firing", "at": time.time(), **fields}
-        letters = [Letter(alerts=[alert], **fields) for alert in alerts]
+        letters = [Notification(alerts=[alert], **fields) for alert in alerts]
         self.book.update(lambda _: Outcome(letters, [], 0))
         return letters[0].id
 
-    def courier(self):
-        return Courier(self.destination, self.project)
+    def dispatcher(self):
+        return Dispatcher(self.destination, self.project)
 
-    def drain(self, courier=None, book=None):
-        courier = courier or self.courier()
-        until(lambda: courier.deliver_next([book or self.book]) is None)
+    def drain(self, dispatcher=None, book=None):
+        dispatcher = dispatcher or self.dispatcher()
+        until(lambda: dispatcher.deliver_next([book or self.book]) is None)
 
 
 def queues(slack):
@@ -52,7 +52,7 @@ def queues(slack):
 @pytest.mark.parametrize("local", [False, True])
 def test_faults_of_slacks_delay_letters_and_keep_their_order(site, slack, bot, local):
     office = Office(site, settings(slack, bot=bot))
-    office.book = LocalBook("test") if local else office.book
+    office.book = LocalIncidentStore("test") if local else office.book
     slack.faults.extend([Reply(500, "rollup_error"), Reply(429, "rate_limited", 0), Reply(503, "<html>")])
     office.queue("a", "b", "c")
     office.drain()
@@ -63,8 +63,8 @@ def test_retry_after_binds_every_sender(site, slack):
     office = Office(site, settings(slack))
     slack.faults.append(Reply(429, "rate_limited", 600))
     office.queue("a")
-    assert office.courier().deliver_next([office.book]) == 600
-    assert Book(office.project.store).claim("Slack", 1) > 400
+    assert office.dispatcher().deliver_next([office.book]) == 600
+    assert IncidentStore(office.project.store).claim("Slack", 1) > 400
 
 
 def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatch):
@@ -73,7 +73,7 @@ def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatc
     slack.answering.clear()
     with monkeypatch.context() as patch:
         patch.setattr(couriers, "SHORT_WAIT", 1)
-        office.courier().deliver_next([office.book])
+        office.dispatcher().deliver_next([office.book])
     assert "no answer" in office.book.backlogs()[0].error
     until(lambda: slack.hung)
     slack.answering.set()
@@ -87,7 +87,7 @@ def test_a_dead_webhook_is_reported_without_its_address_and_loses_nothing(site, 
     slack.faults.append(fault)
     office.queue("a")
     with caplog.at_level("DEBUG"):
-        assert office.courier().deliver_next([office.book]) == DEAD_PAUSE
+        assert office.dispatcher().deliver_next([office.book]) == DEAD_PAUSE
     assert "webhook" in caplog.text
     assert "/services/" not in caplog.text + office.book.backlogs()[0].error
     office.drain()
@@ -106,7 +106,7 @@ def test_refused_blocks_go_as_text_and_a_refused_letter_blocks_no_other(site, sl
 def test_rival_couriers_send_each_letter_once(site, slack):
     office = Office(site, settings(slack))
     office.queue("a", "b", "c")
-    rivals = [threading.Thread(target=office.drain, args=(None, Book(office.project.store))) for _ in range(4)]
+    rivals = [threading.Thread(target=office.drain, args=(None, IncidentStore(office.project.store))) for _ in range(4)]
     for rival in rivals:
         rival.start()
     for rival in rivals:
@@ -119,12 +119,12 @@ def test_a_letter_is_not_sent_again_when_redis_fails_just_after_it_arrived(site,
         raise RedisError
 
     office = Office(site, settings(slack))
-    courier = office.courier()
+    dispatcher = office.dispatcher()
     office.queue("a")
     with monkeypatch.context() as patch:
         patch.setattr(office.book, "settle", fail)
-        courier.deliver_next([office.book])
-    office.drain(courier)
+        dispatcher.deliver_next([office.book])
+    office.drain(dispatcher)
     assert queues(slack) == ["a"]
 
 
@@ -146,7 +146,7 @@ def test_a_proxy_in_the_environment_is_not_used_for_loopback(site, slack, monkey
         monkeypatch.delenv(name, raising=False)
     office = Office(site, settings(slack, bot=bot))
     office.queue("a")
-    office.courier().deliver_next([office.book])
+    office.dispatcher().deliver_next([office.book])
     assert queues(slack) == ["a"]
 
 
@@ -161,13 +161,13 @@ def test_apprise_gets_the_letter_after_a_fault(site, slack):
 
 def test_an_address_that_apprise_cannot_use_is_refused_at_the_start(site):
     with pytest.raises(ConfigError, match="apprise does not understand"):
-        Office(site, '[[alerts.apprise]]\nurl = "nonsense://secret"').courier()
+        Office(site, '[[alerts.apprise]]\nurl = "nonsense://secret"').dispatcher()
 
 
 def test_letters_about_redis_are_kept_in_memory_where_no_file_can_be(site, slack, monkeypatch, tmp_path):
     office = Office(site, settings(slack))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    office.book = LocalBook("test")
+    office.book = LocalIncidentStore("test")
     office.queue("a")
     office.drain()
     assert queues(slack) == ["a"]
@@ -183,7 +183,7 @@ def test_a_letter_whose_answer_is_late_goes_at_most_twice_whoever_sends_it(site,
         patch.setattr(couriers, "LONG_WAIT", 1)
         slack.answer_after = 30
         while len(slack.posts) < 2:
-            office.courier().deliver_next([Book(office.project.store)])
+            office.dispatcher().deliver_next([IncidentStore(office.project.store)])
     slack.answer_after = 0
     office.drain()
     assert [post.mentions("main/a") for post in slack.posts] == [True, True, False]
@@ -213,12 +213,12 @@ def test_a_200_that_says_no_is_not_a_delivery(site, slack, body):
 
 
 def test_outboxes_and_threads_keep_their_newest_within_a_bound_in_bytes(site, slack, monkeypatch):
-    monkeypatch.setattr("watchbill.alerts.book.MAX_BYTES", 5000)
+    monkeypatch.setattr("watchbill.alerts.incidents.store.MAX_BYTES", 5000)
     office = Office(site, settings(slack))
     office.queue(*map(str, range(100)))
     kept = site.redis.lrange("watchbill:alerts:outbox:Slack", 0, -1)
     assert 4000 < sum(map(len, kept)) <= 5000
-    letter = Letter.model_validate_json(kept[-1])
+    letter = Notification.model_validate_json(kept[-1])
     assert letter.alerts[0].queue == "99"
     for number in range(100):
         office.book.keep_thread(Thread(channel="c", ts="1", letter=letter.model_copy(update={"id": str(number)})))
@@ -231,10 +231,10 @@ def test_a_turn_does_not_outlast_a_clock_that_went_back(site, slack, monkeypatch
     office.queue("a")
     office.book.claim("Slack", 2)
     site.redis.expire("watchbill:alerts:outbox:Slack:turn", 3602)
-    assert Book(office.project.store).claim("Slack", 2) <= 2
+    assert IncidentStore(office.project.store).claim("Slack", 2) <= 2
 
-    office.book, now = LocalBook("test"), time.time()
+    office.book, now = LocalIncidentStore("test"), time.time()
     office.queue("a")
     office.book.claim("Slack", 2)
     monkeypatch.setattr(time, "time", lambda: now - 3600)
-    assert isinstance(LocalBook("test").claim("Slack", 2), Letter)
+    assert isinstance(LocalIncidentStore("test").claim("Slack", 2), Notification)

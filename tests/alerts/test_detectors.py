@@ -3,12 +3,12 @@ import json
 import pytest
 from support.alerting import queue
 
-from watchbill.alerts.book import Book
-from watchbill.alerts.check import check
+from watchbill.alerts.checker.check import check
 from watchbill.alerts.detect import detect
-from watchbill.alerts.mutes import Mutes
+from watchbill.alerts.incidents.mutes import Mutes
+from watchbill.alerts.incidents.routes import Routes
+from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
-from watchbill.alerts.routes import Routes
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger.failed import Failure
@@ -34,7 +34,7 @@ class Bench:
 
     def check(self, at, *queues):
         routes = Routes(self.project.config.alerts)
-        outcome = check(self.project, Book(self.project.store), routes, self.status(at, *queues), [])
+        outcome = check(self.project, IncidentStore(self.project.store), routes, self.status(at, *queues), [])
         return [(letter.event, *(alert.kind for alert in letter.alerts)) for letter in outcome.letters]
 
     def fail(self, id, reason):

@@ -1,4 +1,4 @@
-from watchbill.core.election import Election, Post, leader
+from watchbill.core.fleet.election import Election, Post, leader
 
 
 def test_the_abler_candidate_takes_over_and_an_equal_one_does_not(site):

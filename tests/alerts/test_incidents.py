@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.alerting import HOOK, Timeline, config, queue
 
-from watchbill.alerts.mutes import Mute
-from watchbill.alerts.state import Clock
-from watchbill.core.fleet import SupervisorState
+from watchbill.alerts.incidents.mutes import Mute
+from watchbill.alerts.incidents.state import Clock
+from watchbill.core.fleet.roster import SupervisorState
 
 LATE, WELL = queue(wait=11), queue()
 
@@ -145,7 +145,7 @@ def test_a_checker_without_the_destination_still_queues_its_all_clear():
 
 
 def test_alerts_past_the_bound_are_counted_and_the_critical_ones_kept(monkeypatch):
-    monkeypatch.setattr("watchbill.alerts.check.MAX_ALERT_BYTES", 20_000)
+    monkeypatch.setattr("watchbill.alerts.checker.check.MAX_ALERT_BYTES", 20_000)
     line = Timeline()
     line.check(0, *(queue(f"{number}" + "x" * 100_000, 11) for number in range(100)), queue("bad", None, error="no"))
     told = {alert.kind: alert for letter in line.letters for alert in letter.alerts}

@@ -2,16 +2,16 @@ import pytest
 from support.alerting import checking, settings
 from support.waiting import until
 
-from watchbill.alerts.book import Book
-from watchbill.alerts.loss import MISSED_VISITS, LossWatch
-from watchbill.alerts.once import check_once
+from watchbill.alerts.checker.once import check_once
+from watchbill.alerts.detect.data_loss import MISSED_VISITS, LossWatch
+from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.status import Status
 
 
 def settled(site):
-    book = Book(site.project().store)
+    book = IncidentStore(site.project().store)
     kinds = [incident.alert.kind for incident in book.state().incidents.values()]
     return kinds == ["data_lost"] and not site.redis.exists("watchbill:alerts:outbox:Slack")
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.alerting import Timeline, config, queue
 
 from watchbill.alerts.delivery.blocks import message
-from watchbill.alerts.standin import fault_in
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
+from watchbill.cli.demo.fake_slack import fault_in
 from watchbill.core.config.dashboard import DashboardSettings
 from watchbill.core.status import Status
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from watchbill.core.balancer import Host, Memory, Meter, Reading, balance
 from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.scaling.balancer import Host, Memory, Meter, Reading, balance
 
 
 def decide(readings, host=None, **settings):

@@ -6,8 +6,8 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watchbill.core.balancer import Host, Memory, Reading, balance
 from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
 
 times = st.floats(0, 1000)
 readings = st.builds(

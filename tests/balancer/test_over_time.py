@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from watchbill.core.capacity.simulation import Balancer, Simulation
-from watchbill.core.capacity.traffic import Arrival
 from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.scaling.capacity.simulation import Balancer, Simulation
+from watchbill.core.scaling.capacity.traffic import Arrival
 
 
 def simulation(jobs, kind=Simulation, **settings):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from watchbill.cli.main import build
-from watchbill.core.capacity.erlang import size
-from watchbill.core.capacity.planning import Measured, _minutes, as_toml, plan_queue, plan_supervisor
 from watchbill.core.config import Config
 from watchbill.core.metrics import Point
+from watchbill.core.scaling.capacity.erlang import size
+from watchbill.core.scaling.capacity.planning import Measured, _minutes, as_toml, plan_queue, plan_supervisor
 
 
 def late_share(processes, load, wait_over_runtime):

@@ -5,12 +5,12 @@ from support.bursts import bursty
 from typer.testing import CliRunner
 
 from watchbill.cli.main import build
-from watchbill.core.capacity.comparison import compare
-from watchbill.core.capacity.erlang import size
-from watchbill.core.capacity.traffic import Arrival, Recipe, Shape, read_trace, recorded, synthetic
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import WatchbillError
 from watchbill.core.metrics import Point
+from watchbill.core.scaling.capacity.comparison import compare
+from watchbill.core.scaling.capacity.erlang import size
+from watchbill.core.scaling.capacity.traffic import Arrival, Recipe, Shape, read_trace, recorded, synthetic
 
 
 def test_a_fixed_pool_waits_as_erlang_c_predicts():

@@ -19,10 +19,10 @@ from chaos.clocks import Clock
 from chaos.faults import WEIGHTS, Faults
 from chaos.hosts import Host
 from chaos.stream import Stream
-from watchbill.core import commands
-from watchbill.core.controls import Controls, Order
+from watchbill.core.fleet.controls import Controls, Order
 from watchbill.core.ledger import Filter
-from watchbill.core.redis_server import server_binary
+from watchbill.core.operations import ordering
+from watchbill.core.redis.private_server import server_binary
 
 LEASE = 3
 QUEUES = ["q", "side"]
@@ -110,7 +110,7 @@ class Run:
     def _scale(self):
         name, processes = self._plan.choice("ab"), self._plan.choice([None, None, 2, 4, 6])
         order = Order(action="scale", supervisor=name, processes=processes)
-        Controls(self._project.store).send(commands.masters(self._project, True, name), order)
+        Controls(self._project.store).send(ordering.masters(self._project, True, name), order)
 
     def _tend(self):
         for host in self._hosts:

@@ -10,7 +10,7 @@ from rq.group import Group
 from support.databases import rolled_back
 
 from watchbill import DispatchError
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 pytestmark = pytest.mark.parametrize("kind", ["session"])
 on_celery = pytest.mark.parametrize("framework", ["celery"])

@@ -6,7 +6,7 @@ from support.looking import failed, only_celery, summary
 from support.loopback import client_of
 from support.waiting import until
 
-from watchbill.core.redis_server import free_port
+from watchbill.core.redis.private_server import free_port
 
 pytestmark = only_celery
 

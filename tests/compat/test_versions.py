@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from watchbill.adapters.versions import check_version
+from watchbill.adapters.loading.versions import check_version
 from watchbill.core.errors import ConfigError
 
 RANGES = {"celery": "Celery 5.4 to 5.7", "rq": "RQ 2 and 3"}

@@ -14,10 +14,10 @@ from redis.credentials import CredentialProvider
 from support.servers import PASSWORD, guarded_server, sentinel, server_that_says
 from support.waiting import until
 
-from watchbill.adapters.celery.transport import endpoint_of, point_at
-from watchbill.core.endpoint import Endpoint
+from watchbill.adapters.celery.transports.redis.address import endpoint_of, point_at
 from watchbill.core.errors import ConfigError, UnreachableError
-from watchbill.core.redis_server import RedisServer, embedded_binary, free_port
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.private_server import RedisServer, embedded_binary, free_port
 
 LOGIN = f"app:{quote(PASSWORD, safe='')}@"
 SENTINEL = "master_name=primary&sentinel_password=watchword"

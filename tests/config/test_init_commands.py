@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from watchbill.adapters.scaffold import survey
+from watchbill.adapters.init import survey
 from watchbill.core.config import env_file, load_config
 from watchbill.core.errors import ConfigError
 

@@ -7,7 +7,7 @@ import pytest
 from support.waiting import until
 from support.watching import Watcher
 
-from watchbill.adapters.rq import reader
+from watchbill.adapters.rq.queues import reader
 from watchbill.core.metrics import Metrics
 from watchbill.core.waits import waiting_jobs
 from watchbill.core.waits.lists import follow

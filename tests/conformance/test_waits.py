@@ -6,8 +6,8 @@ import pytest
 from support.waiting import until
 from support.watching import Watcher
 
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.ledger import Holds, Terms
+from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.waits import read_status, waiting_jobs
 
 

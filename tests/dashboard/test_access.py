@@ -4,11 +4,11 @@ import pytest
 from support.waiting import until
 from support.web import client, serving, start_dashboard
 
-from watchbill.core.audit import Audit
-from watchbill.core.controls import Controls, Pause
-from watchbill.dashboard import actions
-from watchbill.dashboard.gate import GUESSES_A_MINUTE, Gate
-from watchbill.dashboard.web import Refusal, Request
+from watchbill.core.fleet.activity_log import ActivityLog
+from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.dashboard.http.messages import Refusal, Request
+from watchbill.dashboard.http.sign_in import GUESSES_A_MINUTE, Gate
+from watchbill.dashboard.pages import actions
 
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
 
@@ -58,7 +58,7 @@ def test_a_password_guards_all_but_the_health_check_and_names_the_visitor(site):
         assert web.get("/healthz").status_code == 200
         assert not pauses(site)
         assert web.post("/actions/pause", auth=("ana", "s3cr:ét")).status_code == 303
-    [entry] = Audit(site.project().store).entries()
+    [entry] = ActivityLog(site.project().store).entries()
     assert (entry.who, entry.action, entry.target) == ("ana", "pause", "everything")
 
 

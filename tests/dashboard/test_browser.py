@@ -8,11 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 from support.waiting import until
 from support.web import fail_waiting, program, serving, start_dashboard
 
-from watchbill.alerts.standin import SlackStandIn
-from watchbill.core.controls import Controls, Pause
-from watchbill.core.fleet import Fleet
+from watchbill.cli.demo.fake_slack import FakeSlack
+from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.fleet.roster import Fleet
 from watchbill.core.ledger import Filter
-from watchbill.core.redis_server import free_port
+from watchbill.core.redis.private_server import free_port
 from watchbill.dashboard.pages import jobs
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
@@ -40,7 +40,7 @@ def page(browser):
 
 def test_from_an_alert_to_its_queue_to_retrying_its_failures(site, page):
     port = free_port()
-    with SlackStandIn() as slack:
+    with FakeSlack() as slack:
         tables = f'[waits]\nq = 1\n[dashboard]\nurl = "http://127.0.0.1:{port}"\n[alerts]\ninterval = 1\n'
         site.configure(f'{tables}[alerts.slack]\nwebhook_url = "{slack.webhook_url}"', max_processes=1)
         site.send_many("flaky", [["f1"], ["f2"], ["f3"]])

@@ -20,7 +20,7 @@ import yaml
 from support.waiting import until
 from support.web import client, program, serving
 
-from watchbill.core.redis_server import free_port
+from watchbill.core.redis.private_server import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
 DOCUMENTS = {

@@ -6,11 +6,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.web import client, program, serving
 
-from watchbill.core.autoscale import Demand, demand
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
+from watchbill.core.scaling.host_demand import Demand, demand
 from watchbill.core.status import QueueStatus, Status
-from watchbill.dashboard import exporter, prometheus
+from watchbill.dashboard.api import exporter, prometheus
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
 

@@ -6,8 +6,8 @@ import re
 import pytest
 from support.site import Site
 
-from watchbill.core.redis_server import RedisServer
-from watchbill.dashboard.access import granted
+from watchbill.core.redis.private_server import RedisServer
+from watchbill.dashboard.http.access import granted
 
 # Each runs in a process of its own, because Django's settings are global. `ask` returns status, headers and text.
 APPLICATIONS = {

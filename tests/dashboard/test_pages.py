@@ -13,20 +13,20 @@ import pytest
 from support.waiting import until
 from support.web import fail_waiting, serving
 
-from watchbill.adapters.connect import open_project
-from watchbill.alerts.mutes import Mutes
-from watchbill.core.audit import Audit
+from watchbill.adapters.projects.opening import open_project
+from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.core.config import load_config
-from watchbill.core.controls import Controls, Pause
+from watchbill.core.fleet.activity_log import ActivityLog
+from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure, Filter, Holds, Terms
 from watchbill.core.metrics import Recorder
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.waits import waiting_jobs
-from watchbill.dashboard import readings
-from watchbill.dashboard.formats import prose
 from watchbill.dashboard.pages import jobs
-from watchbill.dashboard.readings import FEW_QUEUES
+from watchbill.dashboard.views import readings
+from watchbill.dashboard.views.formats import prose
+from watchbill.dashboard.views.readings import FEW_QUEUES
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
 HOSTILE = "<img src=x onerror=alert(1)>'\"{{7*7}}"
@@ -177,7 +177,7 @@ def test_retrying_all_takes_what_matched_and_was_seen_and_is_not_in_doubt(site, 
     assert web.post("/actions/forget", data={"id": doubtful[0]}).status_code == 303
     assert web.post("/actions/retry", data={"id": doubtful[0]}).status_code == 404
     assert project.failed("main").count(Filter()) == 0
-    assert Audit(project.store).entries()[-1].target == "30 failed: exception ConnectionError"
+    assert ActivityLog(project.store).entries()[-1].target == "30 failed: exception ConnectionError"
 
 
 @only_rq
@@ -267,7 +267,7 @@ def test_pauses_and_mutes_show_at_once_and_are_logged(site, project, web):
     assert mute.queue == "q[[]1]"
     web.post("/actions/unmute", data={"id": mute.id})
     assert not Mutes(project.store).list()
-    entries = Audit(project.store).entries()[::-1]
+    entries = ActivityLog(project.store).entries()[::-1]
     assert [entry.action for entry in entries] == ["pause", "pause", "continue", "continue", "mute", "unmute"]
     assert (entries[0].who, entries[0].target) == ("ana", "queue main/q[1]")
 

@@ -10,7 +10,7 @@ import pytest
 from support.site import family, gone, kill_family
 from support.waiting import until
 
-from watchbill.alerts.standin import SlackStandIn
+from watchbill.cli.demo.fake_slack import FakeSlack
 
 
 class Demo:
@@ -55,7 +55,7 @@ class Demo:
 
 def test_it_tells_the_story_and_keeps_the_dashboard_up(tmp_path, server):
     with (
-        SlackStandIn() as slack,
+        FakeSlack() as slack,
         Demo(tmp_path, "--keep", "--webhook", slack.webhook_url, CELERY_BROKER_URL=server.url) as demo,
     ):
         text = demo.said("Ctrl-C ends it")

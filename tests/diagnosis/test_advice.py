@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from watchbill.core.autoscale import demand
-from watchbill.core.balancer import Host, Memory, Reading, balance
-from watchbill.core.capacity.need import job_cost_ms, processes_needed
-from watchbill.core.capacity.planning import Measured, plan_queue
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import SupervisorSettings
-from watchbill.core.controls import Pause
 from watchbill.core.diagnosis import Case, diagnose
 from watchbill.core.diagnosis.outages import Outage
-from watchbill.core.fleet import QueueShare, SupervisorState
+from watchbill.core.fleet.controls import Pause
+from watchbill.core.fleet.roster import QueueShare, SupervisorState
 from watchbill.core.metrics import Point
+from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
+from watchbill.core.scaling.capacity.need import job_cost_ms, processes_needed
+from watchbill.core.scaling.capacity.planning import Measured, plan_queue
+from watchbill.core.scaling.host_demand import demand
 from watchbill.core.status import QueueStatus, Status
 
 

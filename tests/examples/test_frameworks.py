@@ -10,7 +10,7 @@ import pytest
 from support.site import Site
 from support.waiting import until
 
-from watchbill.core.redis_server import free_port
+from watchbill.core.redis.private_server import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DJANGO = "python manage.py migrate --run-syncdb", "python manage.py runserver --noreload"

@@ -1,7 +1,7 @@
 import pytest
 from support.trouble import Fleet
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 
 @pytest.fixture

@@ -59,14 +59,14 @@ def test_the_workers_of_a_killed_master_finish_their_jobs_and_exit(fleet, site):
     until(lambda: not processes_of(site, "a"))
 
 
-@pytest.mark.parametrize("also", ["companion", "master"])
+@pytest.mark.parametrize("also", ["sidecar", "master"])
 def test_a_job_keeps_its_lease_when_its_pool_is_killed(fleet, site, also):
     fleet.configure(REPEATABLE)
     run = fleet.start()
     _, pid = fleet.running("gated", "report")
-    pool, companion = fleet.the("pool"), fleet.the("companion")
+    pool, sidecar = fleet.the("pool"), fleet.the("sidecar")
     pool.suspend()
-    (companion if also == "companion" else run).kill()
+    (sidecar if also == "sidecar" else run).kill()
     pool.kill()
     if also == "master":
         fleet.start("b")
@@ -74,7 +74,7 @@ def test_a_job_keeps_its_lease_when_its_pool_is_killed(fleet, site, also):
     fleet.outlast_a_lease()
     worker = psutil.Process(pid)
     fleet.finishes_once("report")
-    until(lambda: gone(worker) and gone(companion))
+    until(lambda: gone(worker) and gone(sidecar))
 
 
 def test_a_worker_that_dies_after_its_pool_is_not_kept_waiting_by_the_others(fleet, site):
@@ -92,11 +92,11 @@ def test_a_killed_companion_is_replaced_and_timed_jobs_still_run(fleet, site):
     fleet.configure()
     run = fleet.start()
     fleet.running("gated", "report")
-    fleet.the("companion").kill()
-    fleet.says(run, "its companion was killed")
+    fleet.the("sidecar").kill()
+    fleet.says(run, "its sidecar was killed")
     fleet.send_in(1, "quick", "timed")
     until(lambda: site.tags("end", "timed"))
-    assert not gone(fleet.the("companion"))
+    assert not gone(fleet.the("sidecar"))
     fleet.finishes_once("report")
 
 
@@ -114,7 +114,7 @@ def test_a_jobs_own_process_does_not_outlive_its_killed_worker(fleet, site):
 
 @pytest.mark.parametrize("framework", ["rq"])
 def test_the_workers_of_a_killed_master_do_not_wait_for_a_dead_redis_for_ever(fleet, site, server):
-    site.add_module("hasty", "from watchbill.core.supervisor import ticket\nticket.ORPHAN_LEASES = 0.5")
+    site.add_module("hasty", "from watchbill.core.supervisor import handle\nticket.ORPHAN_LEASES = 0.5")
     fleet.configure(REPEATABLE)
     run = fleet.start()
     fleet.running("gated", "report")

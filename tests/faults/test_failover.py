@@ -8,9 +8,10 @@ from support.failover import NamedRedis
 from support.trouble import REPEATABLE
 from support.waiting import until
 
-from watchbill.core import commands, demotion
-from watchbill.core.controls import Order
-from watchbill.core.endpoint import Endpoint
+from watchbill.core.fleet.controls import Order
+from watchbill.core.operations import ordering
+from watchbill.core.redis import demotion
+from watchbill.core.redis.endpoint import Endpoint
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_a_fleet_goes_on_after_a_failover_though_the_name_moves_late(fleet, site
         assert b'"SUCCESS"' in site.redis.get(f"celery-task-meta-{id}")
         assert until(lambda: site.celery().control.ping(limit=1))
     order = Order(action="scale", supervisor="pool", processes=1)
-    [answer] = commands.give(fleet.project, order, until(lambda: commands.masters(fleet.project, True)), 60)
+    [answer] = ordering.give(fleet.project, order, until(lambda: ordering.masters(fleet.project, True)), 60)
     assert answer.error is None
 
 

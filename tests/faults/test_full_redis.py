@@ -9,7 +9,7 @@ only_celery = pytest.mark.parametrize("framework", ["celery"])
 
 WORK = """
 import sys, jobs
-from watchbill.core import full_redis
+from watchbill.core.redis import full_redis
 
 full_redis.MARGIN = 0
 
@@ -54,4 +54,4 @@ def test_results_chords_retries_and_failures_are_all_recorded(fleet, site):
     # A result far past the limit gives way to an error for its caller, and the job is not offered for a retry.
     assert "no room for a result" in state(huge)["result"]["exc_message"][0]
     assert f"The result of work.huge {huge} is lost" in site.log(run)
-    assert "its companion" not in site.log(run)
+    assert "its sidecar" not in site.log(run)

@@ -6,8 +6,8 @@ from redis import Redis, RedisError
 from support.trouble import REPEATABLE
 from support.waiting import until
 
-from watchbill.core.endpoint import Endpoint
-from watchbill.core.redis_server import RedisServer, free_port
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.private_server import RedisServer, free_port
 
 
 @pytest.fixture

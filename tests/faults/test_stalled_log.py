@@ -12,7 +12,7 @@ from support.processes import processes_of, title
 from support.site import gone
 from support.waiting import until
 
-from watchbill.alerts.standin import SlackStandIn
+from watchbill.cli.demo.fake_slack import FakeSlack
 
 NOISY = """
 import logging, os, sys, jobs
@@ -111,7 +111,7 @@ def test_watch_sends_its_alert_and_stops_behind_a_full_pipe(site):
         while True:
             os.write(log, b"\n")
     os.set_blocking(log, True)
-    with SlackStandIn() as slack:
+    with FakeSlack() as slack:
         site.configure(settings(slack))
         site.send("quick", "late")
         watch = start(site, "exec watchbill watch", stdout=log, stderr=log)

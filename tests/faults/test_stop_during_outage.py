@@ -5,7 +5,7 @@ from support.processes import processes_of
 from support.trouble import paused, stopped
 from support.waiting import until
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 
 def test_a_finished_job_does_not_keep_a_run_alive_and_is_not_run_again(fleet, site, server):

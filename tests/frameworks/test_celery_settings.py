@@ -11,8 +11,8 @@ from kombu.common import Broadcast
 from support.looking import failed, only_celery
 from support.waiting import until
 
-from watchbill.adapters.celery import settings
-from watchbill.adapters.celery.limits import time_limits
+from watchbill.adapters.celery.worker import settings
+from watchbill.adapters.celery.worker.time_limits import time_limits
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 from watchbill.core.policies.policy import Policy

@@ -1,4 +1,4 @@
-"""A pool passes for a Celery worker. These fail when the private parts that adapters/celery/inline.py uses move."""
+"""Celery's own features on a supervisor. These fail if the hooks in adapters/celery/worker/inline.py move."""
 
 import contextlib
 import threading

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from watchbill.adapters.rq.names import function_name, name_of
+from watchbill.adapters.rq.queues.job_names import function_name, name_of
 
 
 class Report:

@@ -11,8 +11,8 @@ from support.site import Site
 from support.trouble import full
 from support.waiting import until
 
-from watchbill.adapters.rq.overrides import Overrides
-from watchbill.adapters.rq.scheduler import Scheduler
+from watchbill.adapters.rq.queues.scheduler import Scheduler
+from watchbill.adapters.rq.worker.overrides import Overrides
 
 WORK = """
     import rq

@@ -1,4 +1,4 @@
-"""A pool passes for RQ's workers. These fail when the records that adapters/rq/lua/dialect.lua writes move."""
+"""A pool passes for RQ's workers. These fail when the records that adapters/rq/queues/lua/dialect.lua writes move."""
 
 from datetime import UTC, datetime
 

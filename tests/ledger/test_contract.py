@@ -9,7 +9,7 @@ from support.looking import only_celery, only_rq
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import CrashRule
 from watchbill.core.ledger import Lease, Offer
-from watchbill.core.ledger.lease import Onward
+from watchbill.core.ledger.lease import NextClaimPlan
 
 
 def test_claims_come_in_order_and_are_counted_until_they_end(bench):
@@ -25,8 +25,10 @@ def test_claims_come_in_order_and_are_counted_until_they_end(bench):
 def test_ending_a_claim_can_take_the_next(bench):
     _, second = bench.send(2)
     claim = bench.running()
-    standing, following = bench.lease.finish_and_claim(claim.token, Onward("next", f'[["q", ["{claim.list}"]]]'))
-    assert (standing, following.info.id, bench.lease.renew([]).owned) == ("ok", second, {"next"})
+    ownership, following = bench.lease.finish_and_claim(
+        claim.token, NextClaimPlan("next", f'[["q", ["{claim.list}"]]]')
+    )
+    assert (ownership, following.info.id, bench.lease.renew([]).owned) == ("ok", second, {"next"})
 
 
 @pytest.mark.parametrize("end", ["front", "back"])

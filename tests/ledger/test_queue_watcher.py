@@ -5,9 +5,9 @@ import time
 import pytest
 from support.looking import only_celery
 
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.queue_watcher import QueueWatcher
+from watchbill.core.redis.endpoint import Endpoint
 
 QUEUES = [*(f"q{n}" for n in range(999)), "q"]
 

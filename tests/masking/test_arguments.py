@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rq.utils import get_call_string
 from support.projects import Folder
 
-from watchbill.adapters.signatures import masker_for
+from watchbill.adapters.loading.signatures import masker_for
 from watchbill.core.config import load_config
 from watchbill.core.masking import MASK, Masker
 from watchbill.core.policies.policy import Policies

@@ -10,16 +10,16 @@ from support.failover import NamedRedis
 from support.guarding import PREFIX, call, config_of, guards_on, keys_without_expiry, silence
 from support.waiting import until
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import Config
+from watchbill.core.execution.hold_releaser import HoldReleaser
+from watchbill.core.execution.lost_own_workers import list_orphans, receipt_for
+from watchbill.core.execution.services import Services
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Filter, Holds, Terms
-from watchbill.core.orphans import list_orphans, receipt_for
 from watchbill.core.policies.guards import Duplicate, Run
 from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.verdicts import Receipt
-from watchbill.core.releaser import Releaser
-from watchbill.core.services import Services
 
 KEYED = Policy(idempotency_key="charge:{account}")
 LIMITED = Policy(uses=("db",))
@@ -34,7 +34,7 @@ def services_on(url, name="main", **others):
 
 @contextlib.contextmanager
 def releasing(services):
-    releaser = Releaser(services)
+    releaser = HoldReleaser(services)
     releaser.start()
     yield
     releaser.stop()

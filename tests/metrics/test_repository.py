@@ -6,7 +6,7 @@ from support.waiting import until
 from support.watching import Watcher
 
 import watchbill
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import MAX_JOB_CLASSES, OTHER_JOBS, Metrics, Recorder

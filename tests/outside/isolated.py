@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from watchbill.core.endpoint import Endpoint
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.private_server import RedisServer
 
 URL = "redis://127.0.0.1:6379/0"
 

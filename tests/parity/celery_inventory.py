@@ -4,8 +4,8 @@ Obeyed: it has its effect, through Celery's own code or ours. Irrelevant: it tun
 not have, or belongs to another program. Refused: `run`, or the command, says so by name.
 """
 
-from watchbill.adapters.celery import settings
-from watchbill.adapters.celery.control import REFUSED_COMMANDS
+from watchbill.adapters.celery.worker import settings
+from watchbill.adapters.celery.worker.remote_control import REFUSED_COMMANDS
 
 
 def names(**groups):

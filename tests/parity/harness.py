@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from support.site import Site
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 
 class Difference(NamedTuple):

@@ -10,9 +10,9 @@ from redis import Redis
 from rq import worker as workers
 from rq.cli import main
 
-from watchbill.adapters.rq import options, overrides
-from watchbill.adapters.rq.keys import changed_keys
-from watchbill.adapters.rq.overrides import Overrides
+from watchbill.adapters.rq.queues.keys import changed_keys
+from watchbill.adapters.rq.worker import options, overrides
+from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 

@@ -4,10 +4,10 @@ import pytest
 from support.guarding import call, config_of, guards_on, silence
 from support.waiting import until
 
-from watchbill.adapters.connect import open_project
+from watchbill.adapters.projects.opening import open_project
+from watchbill.core.execution import gate_opener
+from watchbill.core.execution.gate_opener import GateOpener
 from watchbill.core.ledger import Holds, Terms
-from watchbill.core.policies import gatekeeper
-from watchbill.core.policies.gatekeeper import Gatekeeper
 from watchbill.core.policies.guards import Run
 from watchbill.core.policies.policy import Policy
 
@@ -23,7 +23,7 @@ class Gates:
         self.guards = guards_on(server, downstreams=downstreams, retry_budget={"min_per_second": 0, "max_hold": 1})
         self.holds = Holds(open_project(config_of(server.url)).ledger("main"))
         self.threads = [
-            threading.Thread(target=Gatekeeper(self.holds, self.guards).run, args=(self.stop,)) for _ in range(3)
+            threading.Thread(target=GateOpener(self.holds, self.guards).run, args=(self.stop,)) for _ in range(3)
         ]
 
     def start(self, policy, **fields):
@@ -45,7 +45,7 @@ class Gates:
 
 @pytest.fixture
 def gates(server, monkeypatch):
-    monkeypatch.setattr(gatekeeper, "SAFETY", 3600)
+    monkeypatch.setattr(gate_opener, "SAFETY", 3600)
     made = Gates(server)
     for thread in made.threads:
         thread.start()

@@ -16,10 +16,11 @@ from rq.job import Job
 from support.guarding import config_of
 
 import watchbill
-from watchbill.adapters import process, results
-from watchbill.adapters.celery.results import ResultSerializer
-from watchbill.adapters.connect import open_project
-from watchbill.adapters.unmanaged import surroundings
+from watchbill.adapters.celery.attempt.results import ResultSerializer
+from watchbill.adapters.decorators import context_lookup
+from watchbill.adapters.projects import current
+from watchbill.adapters.projects.opening import open_project
+from watchbill.adapters.workers import results
 from watchbill.core.errors import UnreachableError
 
 charges = []
@@ -38,14 +39,14 @@ def charge(account, faults=()):
 def fresh(tmp_path, monkeypatch):
     charges.clear()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(process, "_project", None)
-    surroundings._eager_rules.cache_clear()
+    monkeypatch.setattr(current, "_project", None)
+    context_lookup._eager_rules.cache_clear()
 
 
 @pytest.fixture(params=["redis", "memory"])
 def anywhere(request):
     if request.param == "redis":
-        process.use_project(open_project(config_of(request.getfixturevalue("server").url)))
+        current.use_project(open_project(config_of(request.getfixturevalue("server").url)))
     with watchbill.testing.in_memory() if request.param == "memory" else contextlib.nullcontext():
         yield
 
@@ -64,8 +65,8 @@ def test_a_direct_call_with_nowhere_to_keep_its_key_does_not_run():
 
 
 def test_a_direct_call_without_redis_does_not_run(server, monkeypatch):
-    monkeypatch.setattr(surroundings, "DIRECT_PATIENCE", 0)
-    process.use_project(open_project(config_of(server.url)))
+    monkeypatch.setattr(context_lookup, "DIRECT_PATIENCE", 0)
+    current.use_project(open_project(config_of(server.url)))
     server.stop()
     with pytest.raises(UnreachableError):
         charge(1)

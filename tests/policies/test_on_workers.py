@@ -8,7 +8,7 @@ from support.guarding import Fleet
 from support.site import kill_family
 from support.waiting import until
 
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.private_server import RedisServer
 
 
 @pytest.fixture(params=["run", "own"])

@@ -10,7 +10,7 @@ from support.waiting import until
 from watchbill.adapters.celery.messages import DISPATCHED_AT, ENQUEUED_AT
 from watchbill.core.ledger import Holds, Terms
 from watchbill.core.metrics import Metrics
-from watchbill.core.redis_server import free_port
+from watchbill.core.redis.private_server import free_port
 
 SEND = "import celery_site, guarded_jobs; guarded_jobs.daily.apply_async(('stamped', 1), queue='q')"
 
@@ -81,6 +81,6 @@ def test_a_burst_does_not_leave_held_jobs_that_could_run(site, fleet):
     id, ledger = site.send("quick", "held"), fleet.project.ledger("main")
     key = site.queue().key
     Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "overlap", gate="overlap:free"))
-    site.redis.set(f"{ledger.prefix}gatekeeper", "a burst that has just ended")
+    site.redis.set(f"{ledger.prefix}gate_opener", "a burst that has just ended")
     site.stock_worker("-w", "watchbill.adapters.rq.Worker", "--burst").wait()
     assert site.tags("end") == ["held"]

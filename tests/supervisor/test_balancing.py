@@ -7,8 +7,8 @@ from support.looking import only_celery, only_rq, processes, summary, supervisor
 from support.waiting import until
 
 from watchbill.core.config.supervisors import SupervisorSettings
-from watchbill.core.fleet import Fleet
-from watchbill.core.supervisor.shares import Seats
+from watchbill.core.fleet.roster import Fleet
+from watchbill.core.supervisor.pool.offers import Occupancy
 
 
 def test_a_pool_grows_from_zero_for_a_backlog_and_shrinks_back(site):
@@ -84,7 +84,7 @@ def test_processes_are_niced_and_say_what_they_do(site):
     if site.framework == "celery":
         until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
     titles = [" ".join(child.cmdline()).strip() for child in psutil.Process(supervisors(site)[0].pid).children()]
-    assert "watchbill: pool: companion" in titles
+    assert "watchbill: pool: sidecar" in titles
 
 
 @given(
@@ -95,11 +95,11 @@ def test_offers_keep_within_shares_and_leave_the_lane_free(rows, turn):
     names = [f"q{n}" for n in range(len(rows))]
     shares, fast, slow, lanes = ({name: row[n] for name, row in zip(names, rows, strict=True)} for n in range(4))
     running = Counter(fast) + Counter(slow)
-    seats = Seats(
+    occupancy = Occupancy(
         SupervisorSettings(queues=names), shares, {name for name in names if lanes[name]}, running, Counter(slow)
     )
     for name in names:
-        offers = [offer for offer in seats.within_shares(set(names), turn) if offer.queue == name]
+        offers = [offer for offer in occupancy.within_shares(set(names), turn) if offer.queue == name]
         assert sum(offer.jobs for offer in offers) == max(0, shares[name] - running[name])
         if lanes[name] and shares[name] > 1:
             assert sum(offer.jobs for offer in offers if offer.slow) <= max(0, shares[name] - 1 - slow[name])

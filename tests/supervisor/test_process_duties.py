@@ -12,7 +12,7 @@ from support.looking import failed, only_rq
 from support.site import family, gone
 from support.waiting import until
 
-from watchbill.core.alarm import signal_alarm
+from watchbill.core.execution.soft_timeout import signal_alarm
 
 only_celery = pytest.mark.parametrize("framework", ["celery"])
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper, or POSIX timers")

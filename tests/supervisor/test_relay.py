@@ -4,7 +4,7 @@ from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
 from watchbill.core.ledger import Lease, Offer
-from watchbill.core.ledger.lease import Onward
+from watchbill.core.ledger.lease import NextClaimPlan
 from watchbill.core.metrics import Metrics
 
 
@@ -50,7 +50,7 @@ def test_repeating_a_finish_whose_reply_was_lost_claims_no_second_job(site):
     _, second, _ = site.send_many("quick", [("a",), ("b",), ("c",)])
     lease = Lease(site.project().ledger("main"), 10)
     [first], _ = lease.claim([Offer("q", 1)], 1)
-    onward = Onward("next", f'[["q", ["{first.list}"]]]')
+    onward = NextClaimPlan("next", f'[["q", ["{first.list}"]]]')
     claims = [lease.finish_and_claim(first.token, onward)[1] for _ in range(2)]
     assert [claim.info.id for claim in claims] == [second, second]
     assert (summary(site).listed, summary(site).running) == (1, 1)

@@ -2,13 +2,13 @@
 
 import contextlib
 
-from watchbill.alerts.check import step
-from watchbill.alerts.checker import Checker
-from watchbill.alerts.clock import follow_step
+from watchbill.alerts.checker.check import step
+from watchbill.alerts.checker.checker import Checker
 from watchbill.alerts.detect import fleet, waits
-from watchbill.alerts.routes import Routes
-from watchbill.alerts.state import State
-from watchbill.alerts.survey import Survey
+from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.incidents.clock import follow_step
+from watchbill.alerts.incidents.routes import Routes
+from watchbill.alerts.incidents.state import State
 from watchbill.core.config import Config
 from watchbill.core.status import QueueStatus, Status
 

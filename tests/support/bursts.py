@@ -2,7 +2,7 @@
 
 import random
 
-from watchbill.core.capacity.traffic import Arrival, Recipe, Shape, synthetic
+from watchbill.core.scaling.capacity.traffic import Arrival, Recipe, Shape, synthetic
 
 
 def bursty(seed, queues=("q",), sizes=(50, 300), gap_s=60, duration_s=900):

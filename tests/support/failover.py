@@ -6,8 +6,8 @@ import socketserver
 import threading
 
 from support.waiting import until
-from watchbill.core.endpoint import Endpoint
-from watchbill.core.redis_server import RedisServer
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.private_server import RedisServer
 
 
 class _Forwarding(socketserver.BaseRequestHandler):

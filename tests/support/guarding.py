@@ -5,11 +5,11 @@ import json
 from functools import cached_property
 
 from watchbill.core.config import Config
-from watchbill.core.endpoint import Endpoint
 from watchbill.core.ledger import Filter
 from watchbill.core.policies.guards import Call, Guards
 from watchbill.core.policies.policy import Policy
-from watchbill.core.store import Store
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.store import Store
 
 _serial = itertools.count()
 PREFIX = "watchbill:guards:"

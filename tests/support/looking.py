@@ -2,9 +2,9 @@
 
 import pytest
 
-from watchbill.core import failures
-from watchbill.core.commands import live
 from watchbill.core.ledger import Filter
+from watchbill.core.operations import failures
+from watchbill.core.operations.ordering import live
 
 only_celery = pytest.mark.parametrize("framework", ["celery"])
 only_rq = pytest.mark.parametrize("framework", ["rq"])

@@ -11,7 +11,7 @@ from support.site import gone, signal_all
 def title(process):
     with contextlib.suppress(psutil.Error):
         text = " ".join(process.cmdline()).strip()
-        return "watchbill: companion" if text.startswith("[celeryd") else text  # Celery names its node itself
+        return "watchbill: sidecar" if text.startswith("[celeryd") else text  # Celery names its node itself
     return ""
 
 
@@ -27,7 +27,7 @@ def processes_of(site, host=None):
 
 
 def titled(processes, *words):
-    """Those whose title says one of `words`: pool, companion, idle or running."""
+    """Those whose title says one of `words`: pool, sidecar, idle or running."""
     return [each for each in processes if title(each).rpartition(": ")[2].partition(" ")[0] in words]
 
 

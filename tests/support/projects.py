@@ -43,7 +43,7 @@ class Folder:
 _SCRIPT = """
 import json, pickle, sys
 from watchbill.adapters.celery import application as celery_application
-from watchbill.adapters.connect import open_project, resolve
+from watchbill.adapters.projects.opening import open_project, resolve
 from watchbill.adapters.rq import application as rq_application
 from watchbill.core.config import load_config
 from watchbill.core.errors import WatchbillError

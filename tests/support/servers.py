@@ -9,8 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from support.waiting import until
-from watchbill.core.endpoint import Endpoint
-from watchbill.core.redis_server import RedisServer, free_port, server_binary
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.private_server import RedisServer, free_port, server_binary
 
 PASSWORD = "p@ss/w:rd#?;&=+ é"
 

@@ -136,7 +136,7 @@ class Site:
 
     def project(self):
         """The project in this process, by URL, so that the application is not imported here."""
-        from watchbill.adapters.connect import open_project
+        from watchbill.adapters.projects.opening import open_project
         from watchbill.core.config import load_config
 
         config = load_config(self.folder / "watchbill.toml")

@@ -35,7 +35,7 @@ class Fleet:
             del self.site.env["WATCHBILL_HOST"]
 
     def the(self, word, host="a"):
-        """The pool or the companion."""
+        """The pool or the sidecar."""
         return until(lambda: titled(processes_of(self.site, host), word))[0]
 
     def running(self, job, tag, *args, **options):

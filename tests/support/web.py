@@ -13,7 +13,7 @@ from support.waiting import until
 from watchbill.core.ledger import Failure
 from watchbill.dashboard import Access
 from watchbill.dashboard.handler import Dashboard
-from watchbill.dashboard.server import Server
+from watchbill.dashboard.http.server import Server
 
 
 def program(*names):

@@ -9,7 +9,7 @@ from support.looking import failed, summary, supervisors
 from support.site import kill_family
 from support.waiting import until
 
-from watchbill.alerts.standin import SlackStandIn
+from watchbill.cli.demo.fake_slack import FakeSlack
 from watchbill.core.metrics import Metrics
 
 POLICIES = """
@@ -24,7 +24,7 @@ POLICIES = """
 
 def test_everything_that_the_release_stored_opens(site, released):
     fleet = Fleet(site, "run")
-    with SlackStandIn() as slack:
+    with FakeSlack() as slack:
         alerts = settings(slack, "interval = 0.5", wait=2).replace('"*"', '"*" = 0\nidle')
         site.configure(POLICIES + alerts, {"lease": 2}, queues=["q", "idle"], min_processes=4, max_processes=8)
         old = released.start()

@@ -2,11 +2,11 @@
 -- worker's next job, which saves a busy worker the trip through its pool.
 -- ARGV: lease, token, the lease's length; the next claim's token or '', and where to look as JSON [[queue, [lists]]];
 -- then optionally a key that must not exist, and the commands to run, each as its word count and its words.
--- Replies: standing ('unwritten' if there were commands and they were not run), now, and the next claim if any.
+-- Replies: ownership ('unwritten' if there were commands and they were not run), now, and the next claim if any.
 writes()
 local lease, next_token = ARGV[3], ARGV[6]
 
-local function answer(standing, next_claim) return reply({standing = standing, now = stamp(now), claim = next_claim}) end
+local function answer(ownership, next_claim) return reply({ownership = ownership, now = stamp(now), claim = next_claim}) end
 
 local function claim_next()
   for _, offer in ipairs(cjson.decode(ARGV[7])) do

@@ -11,7 +11,7 @@ import threading
 from jobs import note
 from redis.connection import AbstractConnection
 
-from watchbill.core.attempt import Attempt
+from watchbill.core.execution.attempt import Attempt
 from watchbill.core.policies.guards import Guards
 
 lit = {}

@@ -1,0 +1,167 @@
+"""One attempt at a Celery task: its timeouts, and our retries on the same counter as Celery's own."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
+
+from watchbill.adapters.celery.attempt.results import ResultSerializer
+from watchbill.adapters.celery.attempt.stamps import polling
+from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, REVIVED
+from watchbill.adapters.celery.routes import way_back
+from watchbill.adapters.workers.results import codec
+from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
+from watchbill.core.execution.job_handle import JobHandle
+from watchbill.core.execution.services import Services
+from watchbill.core.execution.soft_timeout import Alarm, signal_alarm
+from watchbill.core.job import Outcome, Rerun
+from watchbill.core.ledger import Failure
+from watchbill.core.policies.verdicts import Duplicate, Ending, ending_of
+
+current_job: ContextVar["TaskRun | None"] = ContextVar("watchbill_celery_job", default=None)
+
+
+def _sets_itself(task: Any, setting: str) -> bool:
+    classes = (kind for kind in type(task).__mro__ if not kind.__module__.startswith("celery."))
+    return setting in vars(task) or any(setting in vars(kind) for kind in classes)
+
+
+class TaskRun:
+    def __init__(self, services: Services, handle: JobHandle, task: Any, headers: Any, args: Any, kwargs: Any) -> None:
+        nested = headers.get("headers") or {}  # where protocol 1 has them
+        dispatched_at, polls, self._revived = (
+            headers.get(name) or nested.get(name) for name in (DISPATCHED_AT, POLLING, REVIVED)
+        )
+        self.task = task
+        self.attempt = Attempt(
+            *(services, handle, task.run, args, kwargs),
+            dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
+            charged=handle.info.retries > 0 and not polls,
+            # A chord's body has its header's group id, but no place in it.
+            group=None if headers.get("group_index") is None else headers.get("group"),
+        )
+        self.policy = self.attempt.policy
+        self.soft_limit: float | None = None
+        self.alarm: Alarm = signal_alarm
+        self.soft_error: Callable[[], BaseException] = SoftTimeLimitExceeded
+        self.entered = self.retried = False
+        self.failure: Failure | None = None
+        self._gave_up = False
+        self._clock = contextlib.ExitStack()
+
+    @property
+    def tries(self) -> int | None:
+        """The attempts that any exception gets. A task's own settings beat its supervisor's."""
+        if self.policy.tries is None or "tries" in self.policy.own:
+            return self.policy.tries
+        if getattr(self.task, "autoretry_for", None):
+            return None
+        own = self.task.max_retries if _sets_itself(self.task, "max_retries") else None
+        return self.policy.tries if own is None else int(own) + 1
+
+    @property
+    def rerun(self) -> Rerun:
+        """Celery redelivers a late-acked task whose worker is gone, and fails one whose process it sees die."""
+        task = self.task
+        if (self.tries or (self.policy.tries if task.max_retries != 0 else 1) or 1) > 1:
+            return "any_crash"
+        if not task.acks_late:
+            return "never"
+        # Celery's own retry comes first, and is sent when the loss is recorded.
+        requeues = task.reject_on_worker_lost and not getattr(task, "retry_on_worker_lost", False)
+        return "any_crash" if requeues else "host_lost"
+
+    def call(self, body: Callable[[], Any]) -> Any:
+        self.entered = True
+        request, verdict = self.task.request, self.attempt.verdict
+        if isinstance(verdict, Duplicate) and verdict.same_job and not self._revived:
+            # This very message has been run before, and that run sent whatever follows it.
+            request.chain = request.callbacks = request.chord = None
+        continues = bool(request.chain or request.callbacks or request.chord)
+        stores = bool(request.errbacks) or (not self.task.ignore_result and bool(self.task.app.conf.result_backend))
+        try:
+            return self.attempt.run(
+                lambda: self._timed(body),
+                self._ending,
+                codec(ResultSerializer(self.task.app)),
+                continues=continues,
+                stores=stores,
+            )
+        except SupersededError:
+            raise Ignore from None
+        except (Retry, Ignore, Reject):
+            raise
+        except Exception as error:
+            tries = self.tries
+            if tries and request.retries + 1 < tries and not self._gave_up and self.attempt.may_retry(error):
+                self.task.retry(exc=error, countdown=self.policy.delay(request.retries), max_retries=tries - 1)
+            self.failure = failure_of(error, timed_out=self.attempt.timed_out)
+            raise
+
+    def retry(self, publish: Callable[..., Any], options: dict[str, Any]) -> Any:
+        """Every retry passes here: `self.retry`, `autoretry_for` and our own."""
+        error = options.get("exc") or sys.exception()
+        if error is not None:
+            self._apply_policy(error, options)
+        if not options.keys() & {"queue", "exchange", "routing_key"}:
+            options.update(way_back(self.task.app, self.attempt.handle.queue))
+        limit = self.task.max_retries if options.get("max_retries") is None else options["max_retries"]
+        if limit is None or self.task.request.retries < limit:  # else Celery refuses, and the task may catch that
+            self._clock.close()
+            # Once the retry is out, a crash must not bring this attempt back beside it.
+            if not self.attempt.handle.confirm(last_run=True):
+                self.retried = True  # by its new owner; this Ignore must not pass for a success
+                raise Ignore
+        mark, had_override = polling.set(error is None), hasattr(self.task, "override_max_retries")
+        try:
+            answer = publish(**options)
+        except Retry:
+            self.retried = True
+            raise
+        except Exception:
+            self._gave_up = True
+            raise
+        finally:
+            polling.reset(mark)
+            if not had_override and "max_retries" in options and (self.tries or 0) - 1 == options["max_retries"]:
+                vars(self.task).pop("override_max_retries", None)  # or Celery keeps our limit for later jobs
+        self.retried = True
+        return answer
+
+    def outcome(self, error: BaseException | None) -> tuple[Outcome, Failure | None]:
+        if self.retried or isinstance(error, Retry):
+            return "retried", None
+        if error is None or isinstance(error, Ignore):
+            return "done", None
+        return "failed", self.failure or failure_of(error)
+
+    def _apply_policy(self, error: BaseException, options: dict[str, Any]) -> None:
+        self.attempt.timed_out |= ending_of(error) == "cut_off"
+        own = self.policy.own
+        if not self.attempt.may_retry(error):
+            self._gave_up = True
+            raise error
+        limits_itself = options.get("max_retries") is not None or _sets_itself(self.task, "max_retries")
+        if self.tries and ("tries" in own or not limits_itself):
+            options["max_retries"] = self.tries - 1
+        paced = (
+            options.get("countdown") is not None or options.get("eta") or _sets_itself(self.task, "default_retry_delay")
+        )
+        if self.policy.backoff is not None and ("backoff" in own or not paced):
+            options.update(countdown=self.policy.delay(self.task.request.retries), eta=None)
+
+    def _timed(self, body: Callable[[], Any]) -> Any:
+        with self._clock:
+            if self.soft_limit:
+                self._clock.enter_context(self.alarm(self.soft_limit, self.soft_error))
+            return body()
+
+    def _ending(self, result: Any, error: BaseException | None) -> Ending:
+        ending = ending_of(error) if error else "success"
+        self.attempt.timed_out |= ending == "cut_off"
+        if self.attempt.timed_out:
+            return "cut_off"
+        return "error" if self.retried else ending

@@ -1,0 +1,54 @@
+"""Wrapping a task's `retry`, and what Celery calls to run it: its own `__call__` if it has one, and otherwise `run`."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from celery.app.trace import task_has_custom
+
+from watchbill.adapters.celery.attempt.task_run import current_job
+
+# Runs a task that no supervisor has prepared: (task, body, args, kwargs).
+Unsupervised = Callable[[Any, Callable[[], Any], Any, Any], Any]
+
+_RETRY_PARAMETERS = ("args", "kwargs", "exc", "throw", "eta", "countdown", "max_retries")
+
+
+def wrap(task: Any, unsupervised: Unsupervised | None = None) -> None:
+    """Celery's own tasks are left alone: they only steer groups and chords."""
+    if task.name.startswith("celery.") or vars(task).get("_watchbill_wrapped"):
+        return
+    run, retry, call = task.run, task.retry, type(task).__call__
+
+    def managed(body: Callable[[], Any], args: Any, kwargs: Any) -> Any:
+        request, job = task.request, current_job.get()
+        if request.called_directly or request.is_eager or (job and job.entered):
+            return body()
+        if job and job.task is task:
+            return job.call(body)
+        return unsupervised(task, body, args, kwargs) if unsupervised else body()
+
+    @wraps(run)
+    def managed_run(*args: Any, **kwargs: Any) -> Any:
+        return managed(partial(run, *args, **kwargs), args, kwargs)
+
+    @wraps(call)
+    def managed_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        body = partial(call, self, *args, **kwargs)
+        return managed(body, args, kwargs) if self is task else body()  # other tasks may share or extend its class
+
+    @wraps(retry)
+    def managed_retry(*values: Any, **options: Any) -> Any:
+        job = current_job.get()
+        if job is None or job.task is not task or task.request.called_directly or task.request.is_eager:
+            return retry(*values, **options)
+        return job.retry(retry, dict(zip(_RETRY_PARAMETERS, values, strict=False)) | options)
+
+    if task_has_custom(task, "__call__"):
+        # It may await `run`, or commit after it, so the job is not done until it returns.
+        type(task).__call__ = managed_call
+    else:
+        vars(managed_run)["__signature__"] = inspect.signature(run)  # `getcallargs` does not follow __wrapped__
+        task.run = managed_run
+    task.retry, task._watchbill_wrapped = managed_retry, True

@@ -1,0 +1,104 @@
+"""What a Celery application, and the workers that answer its remote control, say of themselves."""
+
+import contextlib
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+from watchbill.adapters.celery.application import load_app
+from watchbill.adapters.celery.own_worker.install import is_installed
+from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_queues
+from watchbill.adapters.celery.transports.redis.address import broker_urls, point_at
+from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.celery.transports.redis.unacked import Unacked
+from watchbill.adapters.doctor.facts import Framework, Job, Worker
+from watchbill.adapters.load import jobs as load_jobs
+from watchbill.core.project import Project
+
+VISIBILITY_TIMEOUT = 3600  # kombu's default
+PATIENCE = 1.5  # for workers' answers
+
+
+def gather(project: Project, broker: CeleryBroker) -> Framework:
+    app = load_app(project.config, broker.name) if project.config.connections[broker.name].app else None
+    found = Framework(workers=_workers(project, broker, app))
+    if app is None:
+        return found
+    tasks = [task for name, task in app.tasks.items() if not name.startswith(("celery.", "watchbill."))]
+    found.jobs, found.complete = [_job(app, task) for task in tasks], True
+    found.routed, found.declared = routed_queues(app), listed_queues(app)
+    found.stock_pool = _pool_name(app.conf.worker_pool)
+    found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT
+    found.other_brokers = 0 if broker.endpoint.sentinels else len(broker_urls(app)[1:])
+    now = project.store.now()
+    taken = Unacked(broker, project.redis(broker.name)).read(now, thorough=False)
+    found.longest_countdown = max((one.info.due - one.at for one in taken if one.info.due), default=0)
+    return found
+
+
+def _job(app: Any, task: Any) -> Job:
+    options = getattr(task, "retry_kwargs", None) or {}
+    retries = options.get("max_retries", task.max_retries) if getattr(task, "autoretry_for", None) else 0
+    retries = 100 if retries is None else retries  # without end
+    backoff = getattr(task, "retry_backoff", False)
+    if backoff:
+        delay = min(getattr(task, "retry_backoff_max", 600), float(backoff) * 2 ** min(retries - 1, 100))
+    else:
+        delay = options.get("countdown", task.default_retry_delay) or 0
+    return Job(
+        task.name,
+        task.run,
+        _route(app, task),
+        task.time_limit or app.conf.task_time_limit,
+        task.soft_time_limit or app.conf.task_soft_time_limit,
+        bool(task.acks_late),
+        retries,
+        delay if retries else 0,
+        jitter=bool(backoff and getattr(task, "retry_jitter", True)),
+    )
+
+
+def _route(app: Any, task: Any) -> str | None:
+    """None for a task with no route of its own, since its callers may name any queue."""
+    with contextlib.suppress(Exception):  # a router may need the call's arguments
+        return queue_name(getattr(task, "queue", None) or app.amqp.router.lookup_route(task.name, (), {}, {}, task))
+    return None
+
+
+def _pool_name(pool: object) -> str:
+    return next((name for name in ("solo", "thread", "gevent", "eventlet") if name in str(pool)), "prefork")
+
+
+def _workers(project: Project, broker: CeleryBroker, app: Any) -> list[Worker]:
+    """Asked through an app of our own, which accepts only JSON whatever the user's accepts."""
+    with contextlib.suppress(RedisError, KombuError), Celery(set_as_current=False, fixups=[]) as asker:
+        if not project.redis(broker.name).pubsub_numpat():
+            return []  # nobody listens
+        own = app.conf.broker_transport_options if app else {}
+        fanout = {key: value for key, value in own.items() if key.startswith("fanout_")}
+        asker.conf.broker_transport_options = {**fanout, "global_keyprefix": broker.key_prefix, "sep": broker.sep}
+        asker.conf.control_exchange = app.conf.control_exchange if app else "celery"
+        point_at(asker, broker.endpoint)
+        answers = asker.control.inspect(timeout=PATIENCE).active_queues() or {}
+        names = [name for name in answers if not name.startswith("watchbill")]
+        stats = (names and asker.control.inspect(names, timeout=PATIENCE).stats()) or {}
+        tasks = (names and asker.control.inspect(names, timeout=PATIENCE).registered()) or {}
+        return [_worker(name, answers[name], stats.get(name, {}), _installed(tasks.get(name), app)) for name in names]
+    return []
+
+
+def _installed(tasks: list[str] | None, app: Any) -> bool:
+    """The worker's own answer comes first: it may have been started before the application got the line."""
+    if tasks is None:
+        return app is not None and is_installed(app)
+    return any(task.startswith(load_jobs.__name__) for task in tasks)
+
+
+def _worker(name: str, queues: list[dict[str, Any]], stats: dict[str, Any], installed: bool) -> Worker:
+    pool = stats.get("pool", {})
+    size = pool.get("max-concurrency") or 1
+    prefetch = stats.get("prefetch_count", size) or 1 << 16  # 0 is no limit
+    served = tuple(queue["name"] for queue in queues)
+    return Worker(name, served, installed, _pool_name(pool.get("implementation")), max(0, prefetch - size))

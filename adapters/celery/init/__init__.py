@@ -1,0 +1,1 @@
+"""What `watchbill init` finds in a Celery project."""

@@ -1,0 +1,1 @@
+"""What `watchbill.install` adds to the user's own `celery worker`."""

@@ -1,0 +1,171 @@
+"""Metrics, policies and failed jobs on a stock Celery worker, through its signals."""
+
+import contextlib
+import os
+import threading
+import uuid
+from bisect import bisect
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+import psutil
+from celery import signals
+from celery.exceptions import Ignore, Reject, SoftTimeLimitExceeded, TimeLimitExceeded, WorkerLostError
+from celery.worker import state
+from kombu.utils.json import dumps
+from redis import RedisError
+
+from watchbill.adapters.celery import load_tasks as load_tasks
+from watchbill.adapters.celery.application import broker_of
+from watchbill.adapters.celery.attempt.revoking import remember_revocations
+from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
+from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.messages import enqueued_at
+from watchbill.adapters.workers.setup import own_services, report_problems
+from watchbill.core.execution.hold_releaser import HoldReleaser
+from watchbill.core.execution.job_handle import OwnWorkerJob
+from watchbill.core.execution.key_renewal import beat, start_heartbeat
+from watchbill.core.job import JobInfo, JobRun, clean_name
+from watchbill.core.ledger import Failure, Holds
+
+# The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
+_ENVELOPE = "watchbill_envelope"
+_INFO = "watchbill_info"
+_TOKEN = "watchbill_token"
+_WAS_HELD = "watchbill_held"
+
+WORKER_ID = "watchbill_worker_id"
+TIMEOUT_GRACE = 3
+
+
+class OwnHooks:
+    def __init__(self, app: Any, id: str | None = None) -> None:
+        self._app = app
+        self._broker = broker_of(app, "main")
+        self._services = own_services(self._broker)
+        self._id, self._main = id or uuid.uuid4().hex[:16], os.getpid()
+        self._announced: int | None = None
+        self._requests: WeakSet[Any] = WeakSet()
+        self._stop = threading.Event()
+
+    def connect(self, *, forks: bool) -> None:
+        tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
+        report_problems(self._services, {name: task.run for name, task in tasks.items()})
+        self.wrap_tasks()
+        if not forks:
+            # The settings are all that a process started afresh gets from this one.
+            conf = self._app.conf
+            conf.update(
+                {WORKER_ID: self._id, "include": (*conf.include, "watchbill.adapters.celery.own_worker.spawned")}
+            )
+        remember_revocations(Holds(self._services.ledger))
+        signals.task_received.connect(self._received, weak=False)
+        signals.task_failure.connect(self._lost, weak=False)
+        signals.worker_ready.connect(self._start, weak=False)
+        signals.worker_shutdown.connect(lambda **_: self._stop.set(), weak=False)
+
+    def wrap_tasks(self) -> None:
+        load_tasks.register(self._app)
+        for task in self._app.tasks.values():
+            wrap(task, self._run)
+
+    def _start(self, **_: Any) -> None:
+        HoldReleaser(self._services).start()
+        # From the main process, so that a job which holds the GIL keeps its key, and one that is killed does not.
+        start_heartbeat(self._services, lambda: [self._owner(pid) for pid in self._pids()], self._stop)
+
+    def _pids(self) -> list[int]:
+        return [self._main, *(child.pid for child in psutil.Process(self._main).children())]
+
+    def _owner(self, pid: int) -> str:
+        return f"{self._id}-{pid}"
+
+    def _received(self, request: Any, **_: Any) -> None:
+        self._requests.add(request)
+        due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
+        info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(request.message.headers), due, retries)
+        ours = {_ENVELOPE: request.message._raw, _INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
+        request.request_dict["properties"] = {**request.message.properties, **ours}
+        if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:
+            # We raise in the job when it is due. The pool kills one that does not listen.
+            request.time_limits = (timeout + TIMEOUT_GRACE,) * 2
+
+    def _handle(self, ours: dict[str, Any]) -> OwnWorkerJob:
+        envelope, token = ours[_ENVELOPE], ours[_TOKEN]
+        properties, info = envelope["properties"], JobInfo(*ours[_INFO])
+        queue = self._queue(properties["delivery_info"])
+        step = max(0, bisect(self._broker.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
+
+        def item() -> bytes:
+            # With a tag of its own, or the ack of this delivery could remove kombu's record of the next.
+            fresh = {**properties, _WAS_HELD: True, "delivery_tag": token}
+            return str(dumps({**envelope, "properties": fresh})).encode()
+
+        owner, key = self._owner(os.getpid()), self._broker.lists(queue)[step]
+        return OwnWorkerJob(self._services, owner, token, queue, key, item, info)
+
+    def _queue(self, delivery: dict[str, str]) -> str:
+        exchange, key = delivery.get("exchange"), delivery.get("routing_key", "")
+        if not exchange:
+            return key
+        served = list(self._app.amqp.queues.consume_from.values())
+        bound = [queue for queue in served if queue.exchange and queue.exchange.name == exchange]
+        return str(([queue for queue in bound if queue.routing_key == key] or bound or served)[0].name)
+
+    def _run(self, task: Any, body: Callable[[], Any], args: Any, kwargs: Any) -> Any:
+        request = task.request
+        envelope = (request.properties or {}).get(_ENVELOPE)
+        if envelope is None:  # a custom strategy has delivered it; the decorators then guard by themselves
+            return body()
+        handle = self._handle(request.properties)
+        handle.comes_back = bool(task.acks_late)
+        if self._announced != os.getpid():
+            self._announced = os.getpid()
+            beat(self._services, [handle.owner])
+        if envelope["properties"].get(_WAS_HELD) and self._was_revoked(task):
+            raise Ignore
+        job = TaskRun(self._services, handle, task, request, args, kwargs)
+        job.soft_limit = job.policy.timeout
+        try:
+            if not job.attempt.admit():
+                raise Ignore
+        except SoftTimeLimitExceeded as error:  # it has waited that long for Redis
+            job.attempt.close(*job.outcome(error))
+            raise
+        mark, failed = current_job.set(job), None
+        try:
+            return job.call(body)
+        except BaseException as error:
+            failed = error
+            raise
+        finally:
+            current_job.reset(mark)
+            requeued = isinstance(failed, Reject) and failed.requeue and task.acks_late
+            job.attempt.close(*(("retried", None) if requeued else job.outcome(failed)))
+
+    def _was_revoked(self, task: Any) -> bool:
+        with contextlib.suppress(RedisError):
+            if Holds(self._services.ledger).is_revoked(task.request.id):
+                task.backend.mark_as_revoked(task.request.id, "revoked", request=task.request)
+                return True
+        return False
+
+    def _lost(self, task_id: str, exception: BaseException, **_: Any) -> None:
+        """In the main process, which is the only one to see a job whose process was killed."""
+        if os.getpid() != self._main or not isinstance(exception, WorkerLostError | TimeLimitExceeded):
+            return
+        # A retry has the same id, and may be here already.
+        ended = [r for r in self._requests if r.id == task_id and r.time_start and r not in state.active_requests]
+        if not ended:
+            return
+        request = max(ended, key=lambda each: each.time_start)
+        self._requests.difference_update(ended)
+        handle = self._handle(request.request_dict["properties"])
+        timed_out = isinstance(exception, TimeLimitExceeded)
+        failure = Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception))
+        with contextlib.suppress(RedisError):  # its keys and permits then lapse with the lease
+            if key := self._services.guards.abandon(handle.token):
+                failure = failure._replace(reason="in_doubt", key=key)
+        handle.fail(failure)
+        handle.record(JobRun(self._services.connection, handle.queue, request.name, task_id, "failed", None, None))

@@ -1,0 +1,1 @@
+"""The brokers that Celery can be used on."""

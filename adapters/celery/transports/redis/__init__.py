@@ -1,0 +1,1 @@
+"""Celery on Redis: kombu's lists, and how their waits are read."""

@@ -1,0 +1,1 @@
+"""Celery's tasks under `watchbill run`."""

@@ -1,0 +1,299 @@
+"""Running Celery's tasks under a supervisor, through Celery's own strategy, Request and tracer."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import billiard
+from celery import signals
+from celery._state import _set_task_join_will_block
+from celery.exceptions import InvalidTaskError, NotRegistered, SoftTimeLimitExceeded, TaskRevokedError
+from celery.utils.objects import Bunch
+from celery.utils.time import rate
+from celery.worker import state
+from celery.worker.consumer import Events
+from kombu.exceptions import ContentDisallowed
+
+from watchbill.adapters.celery import load_tasks as load_tasks
+from watchbill.adapters.celery.attempt import revoking
+from watchbill.adapters.celery.attempt.stamps import stamp_messages
+from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
+from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.worker import follow_ups
+from watchbill.adapters.celery.worker.inline import Delivery, Inline
+from watchbill.adapters.celery.worker.lifecycle import Lifecycle
+from watchbill.adapters.celery.worker.lost_jobs import record_loss
+from watchbill.adapters.celery.worker.node import build_node
+from watchbill.adapters.celery.worker.remote_control import Control, Switches
+from watchbill.adapters.celery.worker.settings import check_application, check_tasks, completed, with_pool
+from watchbill.adapters.celery.worker.time_limits import time_limits
+from watchbill.adapters.workers import django_connections, error_trackers
+from watchbill.adapters.workers.setup import report_problems
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.errors import ConfigError
+from watchbill.core.execution.attempt import failure_of
+from watchbill.core.execution.services import Services
+from watchbill.core.job import JobInfo
+from watchbill.core.ledger import Failure, Holds, Terms
+from watchbill.core.supervisor.pool.sidecar import Link
+from watchbill.core.supervisor.worker.runner import CutOff, Event
+from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
+
+log = logging.getLogger("watchbill.worker")
+
+
+@contextlib.contextmanager
+def _green_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator[None]:
+    import gevent
+
+    with gevent.Timeout(seconds, error()):
+        yield
+
+
+def _raise_soft_limit(*_: Any) -> None:
+    """`revoke(terminate=True, signal="SIGUSR1")` asks for this."""
+    if current_job.get():
+        raise SoftTimeLimitExceeded
+
+
+def _soft_limit_passed(request: Any, limit: float | None) -> BaseException:
+    try:
+        request.on_timeout(True, limit)
+    except Exception:
+        log.exception("%s.on_timeout failed", type(request).__name__)
+    return SoftTimeLimitExceeded()  # type: ignore[no-any-return]
+
+
+def _identify(handle: SupervisedJob, delivery: Delivery) -> None:
+    handle.info = delivery.describe()
+    handle.claim = handle.claim._replace(info=handle.info)
+
+
+class CeleryRunner:
+    fork_per_job = False
+
+    def __init__(self, app: Any, supervisor: str, settings: SupervisorSettings) -> None:
+        if settings.pool == "gevent" and "gevent" not in sys.modules:
+            raise ConfigError(f'[supervisors.{supervisor}] pool = "gevent" needs the package gevent.')
+        self._app, self._supervisor, self._table = app, supervisor, with_pool(app, supervisor, settings)
+        self._prefork = self._table.pool == "prefork"
+        check_application(app, supervisor)
+        load_tasks.register(app)
+        stamp_messages()
+        follow_ups.install()
+        self._node = build_node(app, supervisor, self._table)
+        self._lifecycle = Lifecycle(self._node)
+        self._lifecycle.set_up()
+        check_tasks(app, supervisor)
+        self.settings = completed(self._node, supervisor, self._table)
+        self._inline = Inline(self._node)
+        self._events = bool(self._node.task_events)
+        self.max_jobs = self._node.max_tasks_per_child if self._prefork else None
+        self.max_memory_mb = (self._node.max_memory_per_child or 0) / 1024 if self._prefork else None
+
+    def prepare(self, services: Services) -> None:
+        self._services, self._holds = services, Holds(services.ledger)
+        tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
+        report_problems(services, {name: task.run for name, task in tasks.items()})
+        for name, task in tasks.items():
+            wrap(task)
+            if self.settings.pool == "threads" and services.policies.resolve(name, task.run).timeout:
+                log.warning('The timeout of %s cannot work in a supervisor with pool = "threads"', name)
+        # A result that meets an outage waits for the backend, as the rest of a job's completion does.
+        self._app.conf.result_backend_always_retry = True
+        revoking.record(self._holds, list(state.revoked))  # those of --statedb
+        if self._node.mingles:
+            revoking.learn_from_neighbours(self._app, self._node.hostname, self._holds)
+        self._lifecycle.redirect_output()
+        if self._prefork:
+            self._lifecycle.start()
+            self.settings = completed(self._node, self._supervisor, self._table)
+        self._node.concurrency = self._node.pool.limit = self.settings.max_processes
+        django_connections.close_all()
+
+    def rate_limit(self, job: str) -> float | None:
+        task = self._app.tasks.get(job)
+        return rate(task.rate_limit) if task and task.rate_limit and not self._node.disable_rate_limits else None
+
+    def apply(self, note: object) -> None:
+        assert isinstance(note, Switches)
+        self._events = note.events
+        for step in self._node.consumer.steps:  # for a sidecar that is started again
+            if isinstance(step, Events):
+                step.groups = None if note.events else ["worker"]
+        for name, limits in note.limits.items():
+            task = self._app.tasks[name]
+            task.rate_limit, task.time_limit, task.soft_time_limit = limits
+        state.revoked_stamps.clear()
+        state.revoked_stamps.update(note.revoked_stamps)
+
+    def boot(self, index: int, name: str) -> None:
+        self._after_fork()
+        for process in (billiard.current_process(), multiprocessing.current_process()):
+            process.name, vars(process)["index"] = f"ForkPoolWorker-{index + 1}", index
+        _set_task_join_will_block(self.settings.pool != "gevent")
+        if self._prefork:
+            signal.signal(signal.SIGUSR1, _raise_soft_limit)
+            self._app.loader.init_worker_process()
+            self._lifecycle.open_own_log()
+            signals.worker_process_init.send(sender=self._node.hostname)
+
+    def notify(self, event: Event) -> None:
+        if event == "forking" and self._prefork:
+            signals.worker_before_create_process.send(sender=self._node.pool)
+        elif event == "serving" and not self._prefork:
+            self._lifecycle.keep_own_time()
+            self._lifecycle.start()
+            if late := set(self._app.amqp.queues.consume_from) - set(self.settings.queues):
+                raise ConfigError(f"{', '.join(sorted(late))} was added too late; name it in the supervisor's queues.")
+        elif event == "stopping":
+            self._lifecycle.announce_stop()
+
+    def shutdown(self) -> None:
+        if self._prefork:
+            signals.worker_process_shutdown.send(sender=self._node.hostname, pid=os.getpid(), exitcode=0)
+        self.close()
+
+    def close(self) -> None:
+        self._lifecycle.stop()
+        error_trackers.flush()
+
+    def attend(self, link: Link) -> None:
+        self._after_fork()
+        self._lifecycle.leave_to_others()
+        Control(self._node, self._inline, link, self._holds, self.settings.queues).serve()
+
+    def around_fork(self, handle: SupervisedJob, fork: Callable[[], None]) -> bool:
+        fork()
+        return True
+
+    def run(self, handle: SupervisedJob) -> None:
+        self._follow_event_switch()
+        delivery, named = Delivery(), handle.info.name
+        try:
+            _identify(handle, self._inline.open(handle.claim.item, delivery))
+            terms = self._hold_that_the_pool_missed(handle, named)
+            request = None if terms else self._inline.receive(delivery)
+        except Exception as error:
+            self._keep_unusable(handle, delivery, error)
+            return
+        if terms:
+            handle.hold(terms)
+        elif request is not None:
+            try:
+                self._execute(handle, delivery, request)
+            finally:
+                state.task_ready(request)
+        elif delivery.requeue:
+            handle.put_back()
+        elif delivery.acknowledged:
+            handle.end("dropped")
+        else:
+            why = f"The Strategy of {handle.info.name} did not hand it to the pool. It may need `celery worker`."
+            log.error("%s", why)
+            handle.end("failed", Failure("error", "CustomStrategy", why))
+
+    def abandon(self, handle: SupervisedJob, cut_off: CutOff) -> None:
+        if cut_off.how == "stop" and not cut_off.failure.key:
+            handle.end("dropped")  # the sidecar has announced its revocation
+            return
+        self._follow_event_switch()
+        delivery = self._inline.open(handle.claim.item)
+        _identify(handle, delivery)
+        request = self._inline.request(delivery)
+        job = TaskRun(self._services, handle, request.task, request.request_dict, request.args, request.kwargs)
+        handle.ending = True
+        with follow_ups.following(handle):
+            record_loss(handle, cut_off, delivery, request, job)
+
+    def _hold_that_the_pool_missed(self, handle: SupervisedJob, named: str) -> Terms | None:
+        """The pool goes by what it can read without decoding. `named` is what it took the task's name for."""
+        claim, info = handle.claim, handle.info
+        if claim.held_for in ("countdown", "backoff"):
+            return None  # it is due, or was let out early to be dropped as revoked
+        if info.due and info.due > claim.at:
+            return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+        if named != info.name and self.rate_limit(info.name):
+            return Terms(info.id, info.name, "countdown", due=claim.at)  # the hold tells the pool its name
+        return None
+
+    def _execute(self, handle: SupervisedJob, delivery: Delivery, request: Any) -> None:
+        wrap(request.task)
+        job = TaskRun(self._services, handle, request.task, request.request_dict, request.args, request.kwargs)
+        attempt = job.attempt
+        if request.stamped_headers and handle.patiently(
+            lambda: revoking.has_revoked_stamp(self._holds, request.stamps)
+        ):
+            ownership = "revoked"
+        else:
+            ownership = handle.start(crashes=attempt.crash_rule(job.rerun), guarded=attempt.guarded, tags=attempt.tags)
+        if ownership == "revoked":
+            state.revoked.add(request.id)
+            request.revoked()
+            state.revoked.discard(request.id)
+            handle.end("dropped")
+        if ownership != "ok" or not attempt.admit():
+            return
+        job.soft_limit, hard, named = time_limits(request, job.policy, self._node, self.settings.timeout_grace)
+        if self.settings.pool == "gevent":
+            job.soft_limit, job.alarm = job.soft_limit or hard, _green_alarm
+        elif self._prefork:
+            job.soft_error = partial(_soft_limit_passed, request, job.soft_limit)
+            if hard:
+                handle.deadline.set(hard, named)
+        mark = current_job.set(job)
+        try:
+            with follow_ups.following(handle):
+                request.execute_using_pool(self._inline)
+        except TaskRevokedError:
+            attempt.close("dropped")
+        else:
+            if delivery.requeue:
+                attempt.close("retried", requeue=handle.put_back)
+            else:
+                attempt.close(*job.outcome(delivery.error))
+        finally:
+            current_job.reset(mark)
+
+    def _keep_unusable(self, handle: SupervisedJob, delivery: Delivery, error: Exception) -> None:
+        """Celery would drop it. Listed, it can be retried once a release that understands it is out."""
+        if isinstance(error, NotRegistered):
+            with contextlib.suppress(Exception):  # its body need not be one that this release can decode
+                _identify(handle, delivery)
+            handle.ending = True
+            with follow_ups.following(handle):
+                self._announce_unknown(handle.info, delivery.message, error)
+        elif isinstance(error, InvalidTaskError | ContentDisallowed):
+            signals.task_rejected.send(sender=self._inline, message=delivery.message, exc=error)
+        info = handle.info
+        log.error("Cannot run %s %s (%s); it is listed as failed", info.name, info.id, type(error).__name__)
+        handle.end("failed", failure_of(error))
+
+    def _announce_unknown(self, info: JobInfo, message: Any, error: Exception) -> None:
+        reply = {name: message.properties.get(name) for name in ("correlation_id", "reply_to")}
+        request = Bunch(name=info.name, root_id=message.headers.get("root_id"), chord=None, errbacks=None, **reply)
+        try:
+            self._app.backend.mark_as_failure(info.id, error, request=request)
+            if events := self._inline.event_dispatcher:
+                events.send("task-failed", uuid=info.id, exception=f"NotRegistered({info.name!r})")
+        except Exception as trouble:
+            log.warning("Cannot tell the caller of %s %s that it is unknown (%r)", info.name, info.id, trouble)
+        signals.task_unknown.send(sender=self._inline, message=message, exc=error, name=info.name, id=info.id)
+
+    def _follow_event_switch(self) -> None:
+        if self._events != (self._inline.event_dispatcher is not None):
+            connection, hostname = self._app.connection_for_write(), self._node.hostname
+            self._inline.event_dispatcher = self._app.events.Dispatcher(connection, hostname) if self._events else None
+            self._inline.forget_strategies()
+
+    def _after_fork(self) -> None:
+        if self.settings.pool == "gevent":
+            import gevent
+
+            gevent.reinit()

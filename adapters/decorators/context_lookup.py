@@ -1,0 +1,96 @@
+"""Finding out where code is running, and so which guards and which config apply to it."""
+
+import sys
+from functools import lru_cache
+from typing import NamedTuple
+
+from watchbill.adapters.decorators.call_context import CallContext
+from watchbill.adapters.projects.current import current_project
+from watchbill.core.config import find_config
+from watchbill.core.errors import ConfigError
+from watchbill.core.policies.current import Guarding, current
+from watchbill.core.policies.guards import Guards
+from watchbill.core.policies.memory import MemoryGuards
+from watchbill.core.policies.policy import Policies
+from watchbill.core.project import Project
+from watchbill.core.redis.store import Store
+
+DIRECT_PATIENCE = 5  # a web request cannot wait for Redis as a job can
+
+
+class Rules(NamedTuple):
+    guards: Guarding
+    policies: Policies
+
+
+_for_tests: Rules | None = None
+_stores: dict[str, Store] = {}
+
+
+def use_for_tests(rules: Rules | None) -> Rules | None:
+    """Returns those that were in use."""
+    global _for_tests
+    before, _for_tests = _for_tests, rules
+    return before
+
+
+def rules_for_tests() -> Rules | None:
+    return _for_tests
+
+
+def find_scene() -> CallContext:
+    """Imports no framework that the application has not."""
+    found = None
+    if "rq" in sys.modules:
+        from watchbill.adapters.rq import call_context as in_rq
+
+        found = in_rq.context()
+    if found is None and "celery" in sys.modules:
+        from watchbill.adapters.celery import call_context as in_celery
+
+        found = in_celery.context()
+    return found or CallContext()
+
+
+def patience(context: CallContext) -> float | None:
+    return None if context.on_worker else DIRECT_PATIENCE
+
+
+def find_rules(context: CallContext) -> Rules:
+    """Raises ConfigError if there is nowhere to keep a key."""
+    if around := current():
+        return Rules(around.guards, Policies(None))
+    if _for_tests:
+        return _for_tests
+    if context.eager:
+        return _eager_rules()
+    try:
+        return _project_rules(current_project())
+    except ConfigError:
+        if find_config():
+            raise
+    if context.endpoint is None:
+        raise ConfigError(
+            "This code has an idempotency key and nowhere to keep it, so it did not run: it is not inside a job, and "
+            "there is no watchbill.toml (set WATCHBILL_CONFIG). In a test, use `with watchbill.testing.in_memory():`."
+        )
+    endpoint = context.endpoint()
+    if str(endpoint) not in _stores:
+        _stores[str(endpoint)] = Store(endpoint)
+    return Rules(Guards(_stores[str(endpoint)], None), Policies(None))
+
+
+@lru_cache(maxsize=1)
+def _eager_rules() -> Rules:
+    # Decorators only: a test run seldom has the variables that the config needs.
+    return Rules(MemoryGuards(), Policies(None))
+
+
+@lru_cache(maxsize=1)
+def _project_rules(project: Project) -> Rules:
+    return Rules(Guards(project.store, project.config), Policies(project.config))
+
+
+def decide(key: str, *, happened: bool) -> None:
+    """Settle a key in doubt whose job is not in `watchbill failed list`. Any other key is left as it is."""
+    find_rules(find_scene()).guards.decide(key, happened)

@@ -1,0 +1,112 @@
+"""From a project's folder to a draft of its config."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from itertools import permutations
+from pathlib import Path
+
+from watchbill.adapters.celery.init import celery_app, celery_command
+from watchbill.adapters.init import env_files
+from watchbill.adapters.init.deployments import deployed
+from watchbill.adapters.init.draft import Draft, Found
+from watchbill.adapters.init.shell import Command, commands
+from watchbill.adapters.init.sources import project_files
+from watchbill.adapters.loading.versions import installed, unsupported
+from watchbill.adapters.rq.init import rq_queues
+from watchbill.core.config import env_file
+from watchbill.core.config.variables import expand
+from watchbill.core.errors import ConfigError
+from watchbill.core.redis.endpoint import Endpoint
+
+
+def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> Draft:
+    """`lines` are worker commands to use in place of the project's own.
+
+    Imports the Celery app and Django's settings, in other processes. Connects to nothing.
+    """
+    files, notes = project_files(project), list[str]()
+    chosen = env_files.choose(project, files)
+    env_file.export({} if chosen is False else env_file.read(project / str(chosen or env_file.NAME)))
+    given = [each for line in lines for each in commands(line, Command("--from", deployment="--from"))]
+    started = given if lines else deployed(files, notes)
+    on_celery = any(next(celery_command.workers(each), None) for each in given)
+    celery = celery_app.find(project, files, app, started) if on_celery or app or not lines else []
+    rq = rq_queues.find(project, files, started) if not on_celery or len(given) > 1 else []
+    if lines:
+        celery, rq = ([found for found in each if found.supervisors[0].command] for each in (celery, rq))
+        if not (celery or rq):
+            raise _no_worker()
+    named = {
+        f"{adapter}_{number}".removesuffix("_1"): found
+        for adapter, each in [("celery", celery), ("rq", rq)]
+        for number, found in enumerate(each, 1)
+    }
+    if not named:
+        raise ConfigError(
+            f"Found no Celery app, RQ queue or RQ_QUEUES under {project}. "
+            "Run init in the project's folder, or name a Celery app with --app module:attribute."
+        )
+    served = {queue for found in named.values() for queue in found.served}
+    for found in named.values():
+        _finish(found, served, own_env_files=chosen is False)
+    for found, other in permutations(named.values(), 2):
+        same = found.endpoint == other.endpoint and (found.endpoint or found.table.get("url") == other.table.get("url"))
+        if same and found.table["adapter"] == other.table["adapter"]:
+            theirs = {queue: 0 for queue in other.served if queue not in found.served}
+            found.table["waits"] = found.table.get("waits", {}) | theirs
+    if chosen is False:
+        notes.append("The application chooses among env files, so Watchbill reads none. To name one, set env_file.")
+    for adapter in dict.fromkeys(found.table["adapter"] for found in named.values()):
+        missing = f"{adapter} is not installed here, so its worker commands could not be read."
+        notes += filter(None, [unsupported(adapter) if installed(adapter) else missing])
+    connections = named if len(named) > 1 else {"main": next(iter(named.values()))}
+    return Draft(connections, _store_url(list(named.values())), chosen, notes)
+
+
+def _no_worker() -> ConfigError:
+    return ConfigError(
+        "--from takes a command that starts a worker: celery worker, celery multi start, rq worker, rq worker-pool, "
+        "or manage.py rqworker. Its framework must be installed here, and a Celery app named with -A."
+    )
+
+
+def _finish(found: Found, served: set[str], *, own_env_files: bool) -> None:
+    if url := found.table.get("url"):
+        if "$(" in url or "`" in url:
+            url = rq_queues.UNTRACED
+            found.notes.append("A worker command computes its Redis URL. Check that url names the right variable.")
+        if own_env_files:  # the default would be used where the application's file says otherwise
+            url = re.sub(r"\$\{(\w+):-(?:[^{}]|\{[^{}]*\})*\}", r"${\1}", url)
+        found.endpoint = None
+        with contextlib.suppress(ConfigError):  # its variable may not be set here
+            found.endpoint = Endpoint.from_url(expand(url, []))
+        found.table["url"] = without_password(url)
+    if not any(each.command for each in found.supervisors):
+        found.notes.append("Found no worker command. To carry one over, run `watchbill init --force --from COMMAND`.")
+    if unserved := [queue for queue in found.queues if queue not in served]:
+        found.notes.append(f"No worker command serves {', '.join(unserved)}, so no supervisor does.")
+    found.queues = found.served
+
+
+def without_password(url: str) -> str:
+    """The URL with a variable in place of a password that the source spells out."""
+    if whole := re.fullmatch(r"\$\{(\w+):-(\w+://.*)\}", url):
+        return url if without_password(whole[2]) == whole[2] else f"${{{whole[1]}}}"
+
+    def variable(match: re.Match[str]) -> str:
+        named = re.fullmatch(r"\$\{(\w+)(:-.*)?\}", match[2])
+        return f"{match[1]}${{{named[1] if named else 'REDIS_PASSWORD'}}}"
+
+    url = re.sub(r"(://(?:\$\{[^}]*\}|[^:@/])*+:)(.+)(?=@)", variable, url)
+    return re.sub(r"(password=)([^&]+)", variable, url)
+
+
+def _store_url(connections: list[Found]) -> str | None:
+    """Needed only where the connections are on different servers."""
+    endpoints = [found.endpoint for found in connections if found.endpoint]
+    if len({endpoint.server for endpoint in endpoints}) < 2:
+        return None
+    plain = (f"redis://{endpoint}" for endpoint in endpoints if endpoint.options.keys() <= {"host", "port", "db"})
+    urls = (found.table.get("url") for found in connections)
+    return next(filter(None, [*urls, *(url for url in plain if " " not in url)]), "${WATCHBILL_STORE_URL}")

@@ -1,0 +1,1 @@
+"""From a config, or a URL, to a project with its connections resolved."""

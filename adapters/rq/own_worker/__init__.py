@@ -1,0 +1,1 @@
+"""The worker classes for the user's own `rq worker -w`."""

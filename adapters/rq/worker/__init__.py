@@ -1,0 +1,1 @@
+"""RQ's jobs under `watchbill run`."""

@@ -1,0 +1,103 @@
+"""Starting a pool: import the application, report to the master, and run once it says so."""
+
+import io
+import os
+import signal
+import socket
+import sys
+
+from redis import RedisError
+from setproctitle import setproctitle
+
+from watchbill.adapters import commit
+from watchbill.adapters.projects.opening import resolve
+from watchbill.adapters.workers.setup import services_for
+from watchbill.core.errors import ConfigError, WatchbillError
+from watchbill.core.ledger import Lease
+from watchbill.core.masking.redaction import redact
+from watchbill.core.process import logs
+from watchbill.core.process.channel import Channel
+from watchbill.core.process.startup import leave
+from watchbill.core.project import Project
+from watchbill.core.redis.outage import patiently
+from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
+from watchbill.core.supervisor.pool.pool import Pool
+from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.runner import Runner
+
+# Short, since the pool's loop also enforces timeouts and must not hang on a Redis that does.
+REDIS_TIMEOUT = 2
+
+
+def start(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    master_pid = os.getppid()
+    master = Channel(socket.socket(fileno=descriptor), blocking=True)
+    assignment: Assignment | None = master.receive()
+    try:
+        pool = assignment and _load(assignment, master, master_pid)
+    except (WatchbillError, RedisError) as error:
+        master.send(Trouble(redact(f"Redis: {error}" if isinstance(error, RedisError) else str(error))))
+        leave(2)
+    if pool:
+        pool.run()
+    # Threads that the application started on import must not keep us alive.
+    leave(0)
+
+
+def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | None:
+    config, connection, name = assignment.config, assignment.connection, assignment.supervisor
+    logs.setup(assignment.json_logs)
+    setproctitle(f"watchbill: {name or connection}: loading")
+    runner = _runner(assignment, name) if name else None
+    master.send(Loaded(resolve(config, connection)))
+    go = master.receive() if runner else None
+    if not (runner and name and isinstance(go, Go)):
+        return None
+    settings = runner.settings
+    if isinstance(sys.__stdout__, io.TextIOWrapper):
+        sys.__stdout__.reconfigure(line_buffering=True)
+    try:
+        os.nice(settings.nice)
+    except PermissionError:
+        raise ConfigError(
+            f"[supervisors.{name}] nice = {settings.nice} needs privileges that this user lacks."
+        ) from None
+    timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
+    services = services_for(Project(config, go.brokers, timeout), connection, settings)
+    logs.setup(assignment.json_logs)
+    master.stop_blocking()
+    for step in (services.ledger.register, lambda: runner.prepare(services)):
+        patiently(step, lambda: _leave_if_unwanted(master))
+    setproctitle(f"watchbill: {name}: pool")
+    lease = Lease(services.ledger, config.connections[connection].lease)
+    master.send(Leased(lease.id))
+    return Pool(PoolContext(name, runner, lease, services, runner.settings, master_pid), master, assignment.master)
+
+
+def _leave_if_unwanted(master: Channel) -> None:
+    if any(message in ("drain", "interrupt") for message in master.peek()) or not master.open:
+        leave(0)
+
+
+def _runner(assignment: Assignment, name: str) -> Runner:
+    config, connection = assignment.config, assignment.connection
+    if config.connections[connection].adapter == "celery":
+        from watchbill.adapters.celery.application import load_app
+
+        app = load_app(config, connection)
+        from watchbill.adapters.celery.worker.runner import CeleryRunner
+
+        if config.connections[connection].after_commit:
+            commit.defer_celery(app)
+        return CeleryRunner(app, name, config.supervisors[name])
+    from watchbill.adapters.rq import application
+
+    # First, since it sets the key prefix that RQ reads when it is imported.
+    loaded = application.load_app(config, connection)
+    from watchbill.adapters.rq.worker.runner import RQRunner
+
+    if config.connections[connection].after_commit:
+        commit.defer_rq(None)
+    return RQRunner(loaded, name, config.supervisors[name])

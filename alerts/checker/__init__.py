@@ -1,0 +1,1 @@
+"""Running the checks, on one host of the fleet at a time."""

@@ -1,0 +1,92 @@
+"""One check: detect, move the incidents on, and queue what there is to say."""
+
+import logging
+
+from watchbill.alerts.alert import Alert
+from watchbill.alerts.detect import detect
+from watchbill.alerts.detect.causes import add_diagnoses
+from watchbill.alerts.detect.survey import Peaks, Survey
+from watchbill.alerts.incidents.clock import follow_step
+from watchbill.alerts.incidents.mutes import Mute
+from watchbill.alerts.incidents.notifications import compose
+from watchbill.alerts.incidents.routes import Routes
+from watchbill.alerts.incidents.state import Clock, Loss, Outcome, State
+from watchbill.alerts.incidents.store import IncidentStore
+from watchbill.alerts.incidents.transitions import advance
+from watchbill.alerts.words import one_line
+from watchbill.core.figures import count
+from watchbill.core.project import Project
+from watchbill.core.status import Status
+
+log = logging.getLogger("watchbill.alerts")
+
+DIAGNOSIS_BUDGET = 1
+MAX_ALERT_BYTES = 2_000_000  # about 4,000 alerts
+_OPEN = ("firing", "reminder")
+
+
+def check(
+    project: Project,
+    book: IncidentStore,
+    routes: Routes,
+    status: Status,
+    mutes: list[Mute],
+    *,
+    patient: bool = True,
+    clock: Clock | None = None,
+    losses: dict[str, Loss] | None = None,
+    peaks: Peaks | None = None,
+) -> Outcome:
+    """Safe to call from any number of processes at once. Raises RedisError if the store fails."""
+
+    def change(state: State) -> Outcome:
+        follow_step(state, status.at, clock)
+        known = {name: loss.token for name, loss in state.losses.items()}
+        new = {name: loss for name, loss in (losses or {}).items() if known.get(name) != loss.token}
+        if status.at < state.at and not new:
+            return Outcome([], [], state.at)
+        state.losses |= {name: loss.model_copy(update={"at": status.at}) for name, loss in new.items()}
+        survey = detect(project, status, state)
+        survey.peaks = peaks or {}
+        outcome = step(state, survey, routes, mutes, patient=patient)
+        told = (alert for letter in outcome.letters if letter.event in _OPEN for alert in letter.alerts)
+        add_diagnoses(project, status, told, DIAGNOSIS_BUDGET)
+        return outcome
+
+    outcome = book.update(change)
+    log_changes(outcome)
+    return outcome
+
+
+def step(state: State, survey: Survey, routes: Routes, mutes: list[Mute], *, patient: bool) -> Outcome:
+    for alert in [*survey.alerts.values(), *(incident.alert for incident in state.incidents.values())]:
+        alert.muted = any(mute.covers(alert) for mute in mutes)
+    _limit(survey)
+    changes = advance(state, survey, patient=patient)
+    letters = compose(state, changes, routes, survey.config.environment)
+    return Outcome(letters, changes.marks, min([changes.next_at, *(mute.until for mute in mutes)]))
+
+
+def _limit(survey: Survey) -> None:
+    """Past what the store should hold, the least urgent alerts are only counted."""
+
+    def urgency(alert: Alert) -> tuple[bool, bool, bool]:
+        return alert.muted, alert.severity != "critical", alert.key not in survey.open_keys
+
+    room, left_out = MAX_ALERT_BYTES, 0
+    for alert in sorted(survey.alerts.values(), key=urgency):
+        if (room := room - len(alert.model_dump_json().encode())) < 0:
+            left_out += not alert.muted
+            survey.unjudged.add(survey.alerts.pop(alert.key).key)
+    if left_out:
+        message = f"{count(left_out, 'more alert')} cannot be tracked or sent."
+        survey.add(survey.alert("too_many_alerts", message, fix="`watchbill alerts list` shows them all."))
+
+
+def log_changes(outcome: Outcome) -> None:
+    for mark in outcome.marks:
+        what = one_line(f"{mark.title}: {mark.subject}")
+        if mark.event == "firing":
+            log.warning("Alert: %s", what)
+        else:
+            log.info("Resolved: %s", what)

@@ -1,0 +1,76 @@
+"""One checker's standing in the fleet: whether it leads, and whether it is the one to say that the store is away."""
+
+import math
+import time
+from contextlib import suppress
+
+from redis import RedisError
+
+from watchbill.alerts.checker.store_outage import Outage
+from watchbill.alerts.incidents.mutes import Mute
+from watchbill.alerts.incidents.routes import DUTY
+from watchbill.alerts.words import error_line
+from watchbill.core.fleet.election import Election, Post, leader
+from watchbill.core.redis.store import Store
+from watchbill.core.status import Status
+
+# Seconds of outage before each speaks. None has never got a write through, so it cannot count on there being a leader.
+_SPEAKS_AFTER = {None: 0, Post.LEADER: 0, Post.DEPUTY: 30, Post.NONE: math.inf}
+
+
+class Leadership:
+    def __init__(self, store: Store, outage: Outage, abilities: set[str]) -> None:
+        self.check_error: str | None = None  # the store can fail a check and still hold an election
+        self.mutes: list[Mute] = []  # as last read
+        self.status: Status | None = None  # the latest sample, while this checker checks
+        self.jobs_lost = False  # since the store last failed
+        self.checks = False  # it leads, or has a destination that the leader lacks
+        # A client of its own with a short timeout, so that a Redis that hangs is noticed soon.
+        self._store, self._abilities = Store(store.endpoint, store.namespace, timeout=2), abilities
+        # That the election fails is how a full store is noticed within a second.
+        self._election = Election(self._store, DUTY, abilities, when_full=False)
+        self._outage = outage
+        self._post: Post | None = None
+        self._down_since: float | None = None
+        self._owes_all_clear = False
+
+    @property
+    def store_works(self) -> bool:
+        return self._down_since is None
+
+    def renew(self, *, fit: bool) -> bool:
+        """Keep or seek a post; in an outage, posts stay as they were. True if there is news about the store."""
+        try:
+            if not fit:
+                self._election.resign()
+            self._post = self._election.stand() if fit else Post.NONE
+            self.checks = self._post is Post.LEADER or (fit and self._leader_lacks_ours())
+        except RedisError as error:
+            return self._store_fails(error_line(error))
+        if not self.checks:
+            self.check_error = self.status = None
+        return self._store_fails(self.check_error) if self.check_error else self._store_answers()
+
+    def resign(self) -> None:
+        with suppress(RedisError):  # The post lapses by itself.
+            self._election.resign()
+
+    def _leader_lacks_ours(self) -> bool:
+        found = leader(self._store, DUTY) if self._abilities else None
+        return bool(found and not found.covers(self._abilities))
+
+    def _store_fails(self, error: str) -> bool:
+        now = time.monotonic()
+        if self._down_since is None:
+            self._down_since, self.jobs_lost = now, False
+        if not self.checks and now - self._down_since < _SPEAKS_AFTER[self._post]:
+            return False
+        self._owes_all_clear = True
+        return self._outage.observe(error, self.mutes, None, patient=True, lost=False)
+
+    def _store_answers(self) -> bool:
+        self._down_since = None
+        self._owes_all_clear = self._owes_all_clear and not self._outage.book.blank
+        if not (self.checks or self._owes_all_clear):
+            return False
+        return self._outage.observe(None, self.mutes, self.status, patient=True, lost=self.jobs_lost)

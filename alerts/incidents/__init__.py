@@ -1,0 +1,1 @@
+"""When an incident opens, repeats and closes, who is told, and where that is stored."""

@@ -1,0 +1,130 @@
+"""The fleet's incidents and outboxes, in the store. A letter is queued in the same step as the change it tells of."""
+
+import uuid
+from collections.abc import Callable
+from typing import Protocol
+
+from pydantic import BaseModel, ValidationError
+from redis.client import Pipeline
+
+from watchbill.alerts.incidents import chart_marks
+from watchbill.alerts.incidents.state import Notification, Outcome, State, Thread
+from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.store import Store
+
+RETENTION = 7 * 86400
+MAX_LETTERS = 2000  # for each destination; past it the oldest go
+MAX_BYTES = 4_000_000  # for the incidents, for each outbox, and for all threads together
+
+_CLAIM = Script(lua(__package__, "claim"))
+_SETTLE = Script(lua(__package__, "settle"))
+_TRIM = lua(__package__, "trim")
+
+
+class Outbox(Protocol):
+    """Letters in order, for each destination. One sender at a time has the first of them."""
+
+    def update(self, change: Callable[[State], Outcome]) -> Outcome: ...
+
+    def claim(self, destination: str, seconds: float) -> Notification | float | None:
+        """The next letter, ours for `seconds`; or how long until it may be tried; or None if there is none."""
+
+    def settle(self, letter: Notification, pause: float, error: str | None = None) -> None:
+        """End the claim, and let nobody send for `pause` seconds. With an `error` the letter stays first."""
+
+    def thread(self, letter_id: str) -> Thread | None: ...
+
+    def keep_thread(self, thread: Thread) -> None: ...
+
+
+class Backlog(BaseModel):
+    """A destination that is not taking its messages."""
+
+    destination: str
+    waiting: int
+    error: str
+
+
+class IncidentStore:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._state, self._errors = store.key("alerts", "incidents"), store.key("alerts", "errors")
+        self._sender = uuid.uuid4().hex
+        self._remembered = State().model_dump_json()
+
+    def state(self) -> State:
+        return self._parse(self.store.redis.get(self._state))
+
+    def update(self, change: Callable[[State], Outcome]) -> Outcome:
+        """Apply `change` atomically. It is called again if another checker got in first."""
+
+        def attempt(pipe: Pipeline) -> tuple[Outcome, str]:
+            state = self._parse(pipe.get(self._state))
+            outcome = change(state)
+            text = _within_bounds(state)
+            pipe.multi()
+            pipe.set(self._state, text, ex=RETENTION)
+            for letter in outcome.letters:
+                pipe.rpush(self._outbox(letter.destination), letter.model_dump_json())
+            for outbox in {self._outbox(letter.destination) for letter in outcome.letters}:
+                pipe.eval(_TRIM, 0, outbox, MAX_LETTERS, MAX_BYTES).expire(outbox, RETENTION)
+            chart_marks.record(pipe, self.store, outcome.marks)
+            return outcome, text
+
+        outcome: Outcome
+        outcome, self._remembered = self.store.redis.transaction(attempt, self._state, value_from_callable=True)
+        return outcome
+
+    def claim(self, destination: str, seconds: float) -> Notification | float | None:
+        found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, round(seconds * 1000))
+        if isinstance(found, int):
+            return found / 1000
+        return (
+            Notification.model_validate_json(found).model_copy(update={"tried_at": self.store.now()}) if found else None
+        )
+
+    def settle(self, letter: Notification, pause: float, error: str | None = None) -> None:
+        ending = round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
+        _SETTLE(self.store.redis, self._outbox(letter.destination), self._sender, letter.model_dump_json(), *ending)
+
+    def thread(self, letter_id: str) -> Thread | None:
+        text = self.store.redis.getex(self.store.key("alerts", "thread", letter_id), ex=RETENTION)
+        return Thread.model_validate_json(text) if text else None
+
+    def keep_thread(self, thread: Thread) -> None:
+        """The oldest make room. What follows one of those goes to the channel."""
+        redis, index, text = self.store.redis, self.store.key("alerts", "threads"), thread.model_dump_json().encode()
+        with redis.pipeline() as pipe:
+            pipe.set(self.store.key("alerts", "thread", thread.letter.id), text, ex=RETENTION)
+            pipe.lpush(index, f"{len(text)} {thread.letter.id}").expire(index, RETENTION)
+            entries = pipe.lrange(index, 0, -1).execute()[-1]
+        room = MAX_BYTES
+        for entry in entries:
+            size, id = entry.decode().split()
+            if (room := room - int(size)) < 0:
+                redis.pipeline().delete(self.store.key("alerts", "thread", id)).lrem(index, -1, entry).execute()
+
+    def backlogs(self) -> list[Backlog]:
+        return [
+            Backlog(destination=name.decode(), waiting=waiting, error=error.decode())
+            for name, error in sorted(self.store.redis.hgetall(self._errors).items())
+            if (waiting := self.store.redis.llen(self._outbox(name.decode())))
+        ]
+
+    def _outbox(self, destination: str) -> str:
+        return self.store.key("alerts", "outbox", destination)
+
+    def _parse(self, text: bytes | None) -> State:
+        # A Redis that restarts empty must not make us announce an open incident twice.
+        try:
+            return State.model_validate_json(text or self._remembered)
+        except ValidationError:  # Nor may a damaged record stop every check from now on.
+            return State.model_validate_json(self._remembered)
+
+
+def _within_bounds(state: State) -> str:
+    """Closed incidents go first, then those that have not been seen for longest."""
+    while len((text := state.model_dump_json()).encode()) > MAX_BYTES and state.incidents:
+        ranked = sorted(state.incidents.items(), key=lambda each: (each[1].closed_at is None, each[1].last_seen))
+        state.incidents = dict(ranked[len(ranked) // 10 + 1 :])
+    return text

@@ -1,0 +1,179 @@
+"""From surveys to incidents: when one opens, is repeated and closes. No I/O and no clock."""
+
+import math
+from dataclasses import dataclass, field
+
+from watchbill.alerts.alert import Alert
+from watchbill.alerts.detect.survey import Peaks, Survey, note_peaks, place
+from watchbill.alerts.detect.waits import TOGETHER
+from watchbill.alerts.incidents.chart_marks import Mark
+from watchbill.alerts.incidents.state import Incident, State
+from watchbill.core.config.alerts import AlertSettings
+
+# A failover takes a moment, and supervisors look silent for a moment after Redis comes back.
+# The jobs of a host that died are listed one by one, and should share a message.
+_GRACE = {"redis_unreachable": 2.0, "supervisor_silent": 3.0, "crashed": 2.0, "in_doubt": 2.0}
+_UNCONFIRMED_REMINDER = 300
+_LONGEST_UPDATE_GAP = 600
+_MAX_FLAPS = 5
+_NEAR_FACTOR = 6
+_MEMORY_FACTOR = 20  # an incident that returns within this many settling times is flapping
+_MAX_GAP = 900  # unobserved for longer than this, a pending condition starts again
+
+
+@dataclass
+class Changes:
+    firing: list[Incident] = field(default_factory=list)  # open, seen just now and not muted
+    reminders: list[Incident] = field(default_factory=list)
+    resolved: list[Incident] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    next_at: float = math.inf
+
+
+def active(state: State, survey: Survey) -> list[Alert]:
+    """The survey's alerts that have lasted as long as they must, dated from their incident's start."""
+    found = []
+    for key, alert in survey.alerts.items():
+        incident = _continuing(state, key, survey)
+        if incident:
+            alert.since = min(alert.since, incident.alert.since)
+        lasted = survey.status.at - incident.first_seen if incident else 0
+        if (incident and incident.is_open) or lasted >= survey.must_last[key]:
+            found.append(alert)
+    return found
+
+
+def advance(state: State, survey: Survey, *, patient: bool = True) -> Changes:
+    """Bring `state` up to date. A lone `check` is not `patient`: it will not look again in a few seconds."""
+    changes = Changes()
+    peaks = _peaks(state, survey)
+    _note_sightings(state, survey)
+    for key, incident in state.incidents.items():
+        if incident.closed_at is None and key in peaks:
+            incident.alert.peak_wait_s = peaks[key]
+    _open(state, survey, changes, patient)
+    _close(state, survey, changes, patient)
+    _remind(state, survey, changes)
+    state.at = survey.status.at
+    return changes
+
+
+def _continuing(state: State, key: str, survey: Survey) -> Incident | None:
+    incident = state.incidents.get(key)
+    if incident is None or incident.closed_at is not None:
+        return None
+    gap = max(_MAX_GAP, 3 * survey.config.alerts.interval, survey.must_last.get(key, 0))
+    return incident if incident.is_open or survey.status.at - incident.last_seen <= gap else None
+
+
+def _peaks(state: State, survey: Survey) -> dict[str, float]:
+    """Each incident's longest wait so far: of its queue, or else of all that it concerns."""
+    present, found = Peaks(), {}
+    note_peaks(present, survey.status)
+    for key in {*state.incidents, *survey.alerts}:
+        incident = _continuing(state, key, survey)
+        if key not in survey.alerts and (incident is None or incident.clear_since is not None):
+            continue
+        alert = incident.alert if incident else survey.alerts[key]
+        waits = [alert.peak_wait_s]
+        for peaks in (present, survey.peaks) if incident else (present,):
+            if alert.connection and alert.queue is not None:
+                waits.append(peaks.get((alert.connection, alert.queue)))
+            else:
+                waits += [wait for (connection, _), wait in peaks.items() if alert.connection in (None, connection)]
+        if known := [wait for wait in waits if wait is not None]:
+            found[key] = max(known)
+    return found
+
+
+def _note_sightings(state: State, survey: Survey) -> None:
+    now = survey.status.at
+    for key, alert in survey.alerts.items():
+        if incident := _continuing(state, key, survey):
+            alert.since = min(alert.since, incident.alert.since)
+            incident.alert, incident.last_seen, incident.clear_since = alert, now, None
+            incident.told_count = min(incident.told_count, alert.count or 0)
+        else:
+            before = state.incidents.get(key)
+            flaps = min(before.flaps + 1, _MAX_FLAPS) if before and before.closed_at is not None else 0
+            state.incidents[key] = Incident(alert=alert, first_seen=now, last_seen=now, flaps=flaps)
+
+
+def _open(state: State, survey: Survey, changes: Changes, patient: bool) -> None:
+    now, ripe = survey.status.at, dict[str, float]()
+    for key, alert in survey.alerts.items():
+        if not (incident := state.incidents[key]).is_open:
+            ripe[key] = incident.first_seen + survey.must_last[key] + (_GRACE.get(alert.kind, 0) if patient else 0)
+    waits = [key for key in ripe if survey.alerts[key].kind == "long_wait"]
+    if waits and patient and survey.more_coming:
+        ripe |= dict.fromkeys(waits, min(ripe[key] for key in waits) + TOGETHER)
+    for key, at in ripe.items():
+        if at <= now:
+            state.incidents[key].opened_at = now
+            changes.marks.append(Mark.of(survey.alerts[key], "firing", now))
+        else:
+            changes.next_at = min(changes.next_at, at)
+
+
+def _close(state: State, survey: Survey, changes: Changes, patient: bool) -> None:
+    now, due = survey.status.at, dict[str, float]()
+    for key, incident in list(state.incidents.items()):
+        if key in survey.alerts:
+            continue
+        if incident.closed_at is not None:
+            if now - incident.closed_at > _MEMORY_FACTOR * survey.config.alerts.settle:
+                del state.incidents[key]
+        elif survey.cannot_judge(incident.alert):
+            incident.clear_since = None
+        elif not incident.is_open or _ends_unannounced(incident, survey):
+            del state.incidents[key]
+        else:
+            incident.clear_since = now if incident.clear_since is None else incident.clear_since
+            due[key] = incident.clear_since + _settling_time(incident, survey, patient)
+    # Those that recover together share a message too.
+    cutoff = now + TOGETHER if any(at <= now for at in due.values()) else now
+    for key, at in due.items():
+        incident = state.incidents[key]
+        if at <= cutoff:
+            incident.closed_at, incident.alert.ended_at = now, incident.clear_since
+            changes.resolved.append(incident)
+            changes.marks.append(Mark.of(incident.alert, "resolved", now))
+        else:
+            changes.next_at = min(changes.next_at, at)
+
+
+def _ends_unannounced(incident: Incident, survey: Survey) -> bool:
+    alert = incident.alert
+    return alert.kind == "data_lost" or place(alert) in survey.void or survey.lost_since(alert, incident.last_seen)
+
+
+def _settling_time(incident: Incident, survey: Survey, patient: bool) -> float:
+    settings = survey.config.alerts
+    if place(incident.alert) in survey.near:
+        return settings.settle * _NEAR_FACTOR
+    return settings.settle * (incident.flaps + (patient or settings.resolve_after is not None))
+
+
+def _remind(state: State, survey: Survey, changes: Changes) -> None:
+    now, settings, due = survey.status.at, survey.config.alerts, list[tuple[float, Incident]]()
+    for key, alert in survey.alerts.items():
+        incident = state.incidents[key]
+        incident.was_muted |= alert.muted
+        if not incident.is_open or alert.muted:
+            continue
+        changes.firing.append(incident)
+        if incident.told:
+            due.append((now if incident.was_muted else incident.told_at + _reminder_gap(incident, settings), incident))
+    cutoff = now + min(TOGETHER, settings.repeat / 2) if any(at <= now for at, _ in due) else now
+    changes.reminders = [incident for at, incident in due if at <= cutoff]
+    changes.next_at = min([changes.next_at, *(at for at, _ in due if at > cutoff)])
+
+
+def _reminder_gap(incident: Incident, settings: AlertSettings) -> float:
+    gaps = [settings.repeat or math.inf]
+    if incident.unconfirmed:
+        gaps.append(_UNCONFIRMED_REMINDER)
+    if incident.has_further_jobs:
+        # Ever longer, so that jobs which crash one after another do not flood the channel.
+        gaps.append(min(settings.settle * 2 ** min(incident.updates, 20), _LONGEST_UPDATE_GAP))
+    return min(gaps)

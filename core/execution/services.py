@@ -1,0 +1,42 @@
+"""What a process that runs one connection's jobs needs, whichever kind of worker it is."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+
+from watchbill.core.config.jobs import RetrySettings
+from watchbill.core.metrics import Recorder
+from watchbill.core.policies.guards import Guards
+from watchbill.core.policies.policy import Policies
+from watchbill.core.project import Project
+from watchbill.core.redis.outage import Failover
+
+# Times a job's outgoing calls, and reports the slow ones as (host, path, seconds).
+CallWatcher = Callable[[Callable[[str, str, float], None]], AbstractContextManager[object]]
+
+
+class Services:
+    """Opens no connection until one is used."""
+
+    def __init__(
+        self,
+        project: Project,
+        connection: str,
+        defaults: RetrySettings | None = None,
+        watching: CallWatcher | None = None,
+    ) -> None:
+        self.project, self.connection, self.watching = project, connection, watching
+        self.ledger = project.ledger(connection)
+        self.failed = project.failed(connection)
+        self.failover = Failover(self.ledger.redis)
+        self.policies = Policies(project.config, defaults)
+        settings = project.config.connections.get(connection)
+        self.lease = settings.lease if settings else 10
+
+    @cached_property
+    def guards(self) -> Guards:
+        return Guards(self.project.store, self.project.config)
+
+    @cached_property
+    def recorder(self) -> Recorder:
+        return Recorder(self.project.store, self.project.config)

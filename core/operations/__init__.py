@@ -1,0 +1,1 @@
+"""What a person does to a running project: orders, pauses, and deciding about failed and held jobs."""

@@ -1,0 +1,1 @@
+"""Being a process: forks, signals, channels between processes, and logs."""

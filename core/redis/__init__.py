@@ -1,0 +1,1 @@
+"""Reaching Redis: addresses, scripts, the store, and outages."""

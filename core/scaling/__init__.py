@@ -1,0 +1,1 @@
+"""How many processes to run: the live balancer, capacity planning and the simulator."""

@@ -1,0 +1,1 @@
+"""The process that `watchbill run` is: it starts, reloads and stops the pools."""

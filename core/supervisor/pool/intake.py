@@ -1,0 +1,156 @@
+"""Claiming jobs for free workers, and holding those that cannot run yet."""
+
+import math
+import time
+from collections import Counter
+
+from watchbill.core.job import HoldReason, JobInfo
+from watchbill.core.ledger import Claim, Holds, Offer, Terms
+from watchbill.core.supervisor.pool.offers import Occupancy
+from watchbill.core.supervisor.pool.rate_limits import RateLimits
+from watchbill.core.supervisor.pool.scaling import Scaling
+from watchbill.core.supervisor.pool.workers import Running, Worker, Workers
+from watchbill.core.supervisor.worker.process import PoolContext
+
+
+class Intake:
+    def __init__(self, context: PoolContext, workers: Workers, scaling: Scaling) -> None:
+        self._lease, self._workers, self._scaling, self._settings = context.lease, workers, scaling, context.settings
+        self._holds = Holds(context.lease.ledger)
+        self._rate_limits = RateLimits(self._holds, context.runner.rate_limit, set(context.settings.queues))
+        self._sweeps: dict[tuple[str, str], tuple[int, float]] = {}  # (queue, list) to batch size and Redis time
+        self._turn = 0
+        self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
+        self._lines_at = 0.0
+        self._watcher = scaling.watcher
+        self.totals: Counter[str] = Counter()
+
+    @property
+    def due_at(self) -> float:
+        return min(self._claim_at, self._watcher.check_at, self._rate_limits.due_at(self._scaling.paused))
+
+    @property
+    def fileno(self) -> int | None:
+        """It can be read when a queue has changed; then call `hear`."""
+        return self._watcher.fileno
+
+    def hear(self) -> None:
+        self._watcher.hear()
+        self.claim_soon()
+
+    def claim_soon(self) -> None:
+        """A worker has become free, or a share has changed."""
+        self._claim_at = 0
+
+    def reconnect(self) -> None:
+        self._watcher.reset()
+
+    def step(self, now: float) -> None:
+        if now >= self._watcher.check_at:
+            self._watcher.check(now)
+            self._watcher.read(self._scaling.paused)
+            self.claim_soon()
+        if now >= self._lines_at:
+            self._rate_limits.find_lines()
+            self._lines_at = now + 1
+        if now >= self._rate_limits.due_at(self._scaling.paused):
+            self._watcher.expect(self._rate_limits.give_turns(now, self._scaling.paused))
+            self.claim_soon()
+        if self._sweeps:
+            self._sweep()
+        if now >= self._claim_at:
+            self._fill(time.monotonic())
+        if self._sweeps:
+            self.claim_soon()
+
+    def close(self) -> None:
+        """As the last pool stops, the jobs that wait only for a pool go back to where other tools can see them."""
+        if all(peer.state == "draining" for peer in self._scaling.peers):
+            for queue in self._holds.queues() & set(self._settings.queues):
+                self._holds.close_lines(queue)
+
+    def _fill(self, now: float) -> None:
+        self._claim_at = math.inf
+        idle, ready = self._workers.idle(self._scaling.processes), self._watcher.ready(now) - self._scaling.paused
+        if idle and ready:
+            occupancy = self._scaling.occupancy(now)
+            self._turn += 1
+            self._claim(occupancy.within_shares(ready, self._turn), len(idle), idle, occupancy)
+            if idle:
+                self._claim(*occupancy.loans(ready, len(idle)), idle, occupancy)
+            self._scaling.look_soon(any(occupancy.running[queue] >= occupancy.shares[queue] for queue in ready))
+            if idle and self._watcher.read(self._scaling.paused):
+                self.claim_soon()
+        elif ready:
+            self._scaling.look_soon(True)
+        self._claim_at = min(self._claim_at, self._watcher.next_due(now))
+
+    def _claim(self, offers: list[Offer], most: int, idle: list[Worker], occupancy: Occupancy) -> None:
+        if not offers or most <= 0:
+            return
+        claims, again_in = self._lease.claim(offers, most)
+        now = time.monotonic()
+        if again_in is not None:
+            self._claim_at = min(self._claim_at, now + again_in)
+        held = []
+        for claim in claims:
+            terms = self._terms(claim.queue, claim.info, claim.at, claim.since, occupancy, claim.held_for)
+            if not terms and not self._rate_limits.admits(claim, now):
+                terms = self._in_line("rate_limit", claim.queue, claim.info, claim.at, claim.since, claim.held_for)
+            if terms:
+                held.append((claim, terms))
+            else:
+                self._hand_over(claim, idle.pop(0), occupancy, now)
+        for claim, terms in held:
+            self._lease.hold(claim.token, terms)
+            self.claim_soon()
+            self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
+
+    def _hand_over(self, claim: Claim, worker: Worker, occupancy: Occupancy, now: float) -> None:
+        worker.jobs[claim.token] = Running(claim, now)
+        worker.channel.send(claim)
+        occupancy.running[claim.queue] += 1
+        occupancy.slow[claim.queue] += self._scaling.lane.is_slow(claim.info.name)
+        self.count(claim)
+
+    def count(self, claim: Claim) -> None:
+        if claim.info.name in self.totals or len(self.totals) < 10_000:
+            self.totals[claim.info.name] += 1
+
+    def _terms(
+        self,
+        queue: str,
+        info: JobInfo,
+        clock: float,
+        since: float | None,
+        occupancy: Occupancy,
+        held_for: str | None = None,
+    ) -> Terms | None:
+        if not held_for and info.due and info.due > clock:
+            return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+        if held_for != "rate_limit" and self._rate_limits.has_line(queue, info.name):
+            return self._in_line("rate_limit", queue, info, clock, since, held_for)
+        if occupancy.slow_room(queue) == 0 and self._scaling.lane.is_slow(info.name):
+            return self._in_line("fast_lane", queue, info, clock, since, None)
+        return None
+
+    def _in_line(
+        self, reason: HoldReason, queue: str, info: JobInfo, clock: float, since: float | None, held_for: str | None
+    ) -> Terms:
+        """A job that was let through too soon keeps its place."""
+        return Terms(info.id, info.name, reason, since or clock - self._scaling.oldest(queue), last=held_for != reason)
+
+    def _sweep(self) -> None:
+        """Where one job had to be held, those behind it often must be too. Move them in batches, without claims."""
+        now = time.monotonic()
+        occupancy = self._scaling.occupancy(now)
+        for (queue, key), (size, offset) in list(self._sweeps.items()):
+            del self._sweeps[queue, key]
+            batch = []
+            seen = self._lease.ledger.peek(key, size)
+            for item, info in seen:
+                if not (terms := self._terms(queue, info, now + offset, info.waits_since, occupancy)):
+                    break
+                batch.append((item, terms))
+            if batch and self._holds.divert(queue, key, batch) == len(seen):
+                self._sweeps[queue, key] = min(size * 4, 256), offset

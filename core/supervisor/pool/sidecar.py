@@ -1,0 +1,106 @@
+"""A pool's sidecar process: it answers the framework's tools, releases holds, and outlives a killed pool."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from watchbill.core.execution.hold_releaser import HoldReleaser
+from watchbill.core.process import forking
+from watchbill.core.process.channel import Channel
+from watchbill.core.supervisor.messages import Note, Roster, Stop
+from watchbill.core.supervisor.pool.orphaned_lease import keep_lease
+from watchbill.core.supervisor.worker.process import PoolContext
+
+log = logging.getLogger("watchbill.pool")
+
+
+class Link:
+    """What the adapter's side of the sidecar can ask of the pool."""
+
+    def __init__(self, context: PoolContext, channel: Channel) -> None:
+        self.worker_name = context.worker_name
+        self._channel = channel
+        self._lock = threading.Lock()
+
+    def roster(self) -> Roster:
+        with self._lock:
+            self._channel.send("roster")
+            return self._channel.receive() or Roster([], [], {})
+
+    def stop_job(self, token: str, number: int) -> None:
+        self._tell(Stop(token, number))
+
+    def pass_on(self, note: object) -> None:
+        self._tell(Note(note))
+
+    def quit(self) -> None:
+        self._tell("quit")
+
+    def _tell(self, message: object) -> None:
+        with self._lock:
+            self._channel.send(message)
+
+
+def run_sidecar(context: PoolContext, channel: Channel) -> None:
+    context.title("sidecar")
+    pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
+    watch = threading.Thread(target=_outlive, args=(context, pool), daemon=True)
+    watch.start()
+    HoldReleaser(context.services).start()
+    try:
+        context.runner.attend(Link(context, channel))
+    finally:
+        if os.getppid() != pool:
+            watch.join()
+
+
+def _outlive(context: PoolContext, pool: int) -> None:
+    """If the pool is killed, keep its lease until its workers have finished their jobs."""
+    while os.getppid() == pool:
+        time.sleep(min(1, context.lease.seconds / 4))
+    log.warning("%s: the pool is gone; its workers will finish their jobs and exit", context.supervisor)
+    keep_lease(context.lease, context.services, pool)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(1.5)
+    forking.leave(0)
+
+
+class Sidecar:
+    """The sidecar as its pool sees it. One that dies is started again."""
+
+    def __init__(self, context: PoolContext, detach: Callable[[], None]) -> None:
+        self._context, self._detach = context, detach
+        self.pid: int | None = None
+        self._started_at = self._pause = 0.0
+        self.channel: Channel | None = None
+
+    def keep_running(self, now: float) -> None:
+        if self.pid and (status := forking.exit_status(self.pid)) is not None:
+            log.warning("%s: its sidecar %s", self._context.supervisor, forking.describe_exit(status))
+            # Only one that dies as it starts is slowed down: timed jobs wait while there is none.
+            self._pause = min(max(1, self._pause * 2), 30) if now - self._started_at < 5 else 0
+            self._forget()
+        if self.pid is None and now - self._started_at >= self._pause:
+            self._started_at = now
+            with contextlib.suppress(OSError):
+                self.pid, self.channel = forking.fork(lambda channel: run_sidecar(self._context, channel), self._detach)
+
+    def stop(self, patience: float) -> None:
+        if self.pid is None:
+            return
+        pid, give_up = self.pid, time.monotonic() + patience
+        self._forget()
+        os.kill(pid, signal.SIGTERM)
+        while forking.exit_status(pid) is None:
+            if time.monotonic() > give_up:
+                forking.signal_group(pid, signal.SIGKILL)
+            time.sleep(0.01)
+
+    def _forget(self) -> None:
+        if self.channel:
+            self.channel.close()
+        self.pid = self.channel = None

@@ -1,0 +1,60 @@
+"""A busy worker going from one job straight to the next, while its pool lets it."""
+
+import json
+import os
+import time
+
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.ledger import Claim, Lease
+from watchbill.core.ledger.lease import NextClaimPlan
+from watchbill.core.supervisor.worker.runner import Runner
+from watchbill.core.supervisor.worker.shared_state import ClaimPermit
+
+
+def can_claim_next(settings: SupervisorSettings, runner: Runner) -> bool:
+    """Not where the pool must look at every job, or at the worker after every job."""
+    watched = settings.fast_lane or settings.max_memory_mb or runner.max_memory_mb
+    return settings.pool == "prefork" and not runner.fork_per_job and not watched
+
+
+def is_unannounced(token: str, finished: dict[int, int]) -> bool:
+    """Whether a claim is one that a live worker has made and not told its pool about yet.
+
+    `finished` has, by pid, how many jobs the pool has heard each worker end.
+    """
+    _, _, made_by = token.partition("-r")
+    pid, _, after = made_by.partition("-")
+    return bool(made_by) and int(after) > finished.get(int(pid), int(after))
+
+
+class NextClaim:
+    """The worker's side."""
+
+    def __init__(self, lease: Lease, settings: SupervisorSettings, runner: Runner, permit: ClaimPermit) -> None:
+        self._runner, self._permit = runner, permit
+        self._pool, self._tokens = os.getppid(), f"{lease.id}-r{os.getpid()}-"
+        self._max_jobs = settings.max_jobs or runner.max_jobs or float("inf")
+        self._old_at = time.monotonic() + (settings.max_age or float("inf"))
+        self._broker, self._settings = lease.ledger.broker, settings
+        self._where: dict[str, str | None] = {}
+        self.finished = 0
+
+    def onward(self, queue: str) -> NextClaimPlan | None:
+        """Asked as a job from `queue` ends."""
+        worn_out = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
+        if not self._permit.valid or worn_out or os.getppid() != self._pool:
+            return None
+        if queue not in self._where:
+            self._where[queue] = self._queues_to_try(queue)
+        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where) if (where := self._where[queue]) else None
+
+    def _queues_to_try(self, queue: str) -> str | None:
+        """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""
+        served = self._settings.queues
+        queues = served[: served.index(queue) + 1] if self._settings.balance is False else (queue,)
+        return json.dumps([[each, self._broker.lists(each)] for each in queues]) if len(queues) <= 8 else None
+
+    def may_start(self, claim: Claim) -> bool:
+        """A job that must be held is left to the pool."""
+        early = claim.info.due and claim.info.due > claim.at
+        return self._permit.valid and not early and not self._runner.rate_limit(claim.info.name)

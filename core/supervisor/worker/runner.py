@@ -1,0 +1,69 @@
+"""What a pool needs from a framework. Adapters supply it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.ledger import Failure
+
+if TYPE_CHECKING:
+    from watchbill.core.execution.services import Services
+    from watchbill.core.supervisor.pool.sidecar import Link
+    from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
+
+# "forking" and "stopping" are sent in the pool, and "serving" in a worker that has booted to take jobs.
+Event = Literal["forking", "serving", "stopping"]
+
+
+class CutOff(NamedTuple):
+    """Why a job's process is gone, when the job will not simply be run again."""
+
+    how: Literal["crash", "timeout", "stop"]
+    failure: Failure
+    limit: float | None = None  # the timeout that it passed
+    tags: tuple[str, ...] = ()
+
+
+class Runner(Protocol):
+    """Built in the pool's process, with the application imported, and inherited by what the pool forks."""
+
+    settings: SupervisorSettings  # the supervisor's, completed by what the application itself sets
+    fork_per_job: bool
+    max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
+    max_memory_mb: float | None
+
+    def prepare(self, services: "Services") -> None:
+        """In the pool, before the first fork, and again if it raises a RedisError.
+
+        Raises a WatchbillError if the jobs cannot be run as configured.
+        """
+
+    def rate_limit(self, job: str) -> float | None:
+        """In the pool: the framework's own limit on starts a second, for one job name."""
+
+    def apply(self, note: object) -> None:
+        """In the pool and in each worker: take a setting that `attend` passed on."""
+
+    def boot(self, index: int, name: str) -> None:
+        """In a new worker."""
+
+    def notify(self, event: Event) -> None:
+        """Call the application's hooks for this moment. "stopping" returns at once."""
+
+    def around_fork(self, handle: "SupervisedJob", fork: Callable[[], None]) -> bool:
+        """In a worker, if `fork_per_job`: call `fork`, whose child calls `run`. False if it ended the claim itself."""
+
+    def run(self, handle: "SupervisedJob") -> None:
+        """In a worker: run a job, and end its claim through the handle."""
+
+    def abandon(self, handle: "SupervisedJob", cut_off: CutOff) -> None:
+        """In a worker forked for the purpose: do what the framework does for a lost job, and end its claim."""
+
+    def shutdown(self) -> None:
+        """In a worker that is about to exit."""
+
+    def close(self) -> None:
+        """In the pool, once its workers and its sidecar have gone."""
+
+    def attend(self, link: "Link") -> None:
+        """In the sidecar: answer the framework's own tools until SIGTERM."""

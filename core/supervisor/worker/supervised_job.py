@@ -1,0 +1,172 @@
+"""A worker's handle on one claim. Every write waits for Redis, and is refused if another host took the job."""
+
+import contextlib
+import itertools
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeVar
+
+from watchbill.core.execution.services import Services
+from watchbill.core.job import CrashRule, JobRun, Outcome
+from watchbill.core.ledger import Claim, Failure, Lease, Terms
+from watchbill.core.ledger.lease import NextClaimPlan, Ownership
+from watchbill.core.process.forking import is_alive
+from watchbill.core.process.startup import leave
+from watchbill.core.redis.outage import patiently
+from watchbill.core.supervisor.messages import Ended
+from watchbill.core.supervisor.worker.shared_state import SharedState
+
+log = logging.getLogger("watchbill.worker")
+T = TypeVar("T")
+
+ORPHAN_LEASES = 30  # how long a job waits for Redis once no `watchbill run` is left to stop it
+STOP_PATIENCE = 5  # seconds that a job waits for Redis once its worker has been told to stop
+
+
+class SupervisedJob:
+    """The `JobHandle` of a job under a supervisor."""
+
+    def __init__(
+        self, claim: Claim, lease: Lease, services: Services, shared_state: SharedState, worker: str, master_pid: int
+    ) -> None:
+        self.claim, self.worker = claim, worker
+        self.token, self.queue, self.info = claim.token, claim.queue, claim.info
+        self.at, self.since, self.gate = claim.at, claim.since, claim.gate
+        self.owner = lease.id
+        self.deadline, self._shared_state = shared_state.deadline, shared_state
+        self.ended = Ended(claim.token, None)
+        self.endpoint, self.redis = lease.ledger.broker.endpoint, lease.ledger.redis
+        self.closed = False
+        self.ending = False  # the job's function is done, and the framework is recording that
+        self.follow_ups = itertools.count(1)
+        self.onward: Callable[[str], NextClaimPlan | None] = lambda queue: None
+        self.next: Claim | None = None  # claimed as this one ended
+        self._lease, self._services = lease, services
+        self._sure_until = 0.0
+        self._pid, self._master_pid = os.getpid(), master_pid
+        self._give_up_at = float("inf")
+
+    @property
+    def taken_key(self) -> str:
+        """It changes when another host takes the job, so a transaction can WATCH it."""
+        return self._lease.taken_key
+
+    def patiently(self, action: Callable[[], T]) -> T:
+        def attempt() -> T:
+            self._services.failover.check()
+            return action()
+
+        self._leave_if_forked()
+        self._give_up_at = float("inf")
+        with self.waiting():
+            return patiently(attempt, self._before_retry)
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a call that may wait for a server. A pool that is stopping ends a job that stays in one."""
+        outermost = self._shared_state.waits.begin(self.token)
+        try:
+            yield
+        finally:
+            if outermost:
+                self._shared_state.waits.end(self.token)
+
+    def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Ownership:
+        """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
+        asked_at = time.monotonic()
+        ownership = self.patiently(
+            lambda: self._lease.start(
+                self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
+            )
+        )
+        self._sure_until = asked_at + self._lease.seconds / 2
+        self.closed = ownership in ("taken", "missing")
+        return ownership
+
+    def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
+        self._leave_if_forked()
+        self.ending = True
+        # Starting renewed the lease, so nobody can have taken a short job.
+        if not (last_run or ask) and time.monotonic() < self._sure_until:
+            return True
+        if self.patiently(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
+            return True
+        log.warning("%s %s was recovered by another host; its result is discarded", self.info.name, self.info.id)
+        self.closed = True
+        return False
+
+    def follow(self, number: int, key: str, item: bytes) -> None:
+        """Queue a message that follows from the job. Safe to repeat with the same `number` from `follow_ups`."""
+        if self.patiently(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
+            log.warning("%s %s was recovered by another host; nothing follows from it", self.info.name, self.info.id)
+
+    def finish(self) -> None:
+        self._close(self._finish)
+
+    def finish_with(self, commands: Sequence[Sequence[Any]], *, unless: str) -> bool:
+        """Run the framework's commands and finish, as one step, tried once. False if it did nothing."""
+        self.deadline.lift()
+        self.closed = self._finish(unless, commands) != "unwritten"
+        return self.closed
+
+    def put_back(self, end: Literal["front", "back"] = "back") -> None:
+        self._close(lambda: self._lease.put_back(self.token, end))
+
+    def hold(self, terms: Terms) -> None:
+        self._close(lambda: self._lease.hold(self.token, terms))
+
+    def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:
+        failed, claim = self._services.failed, self.claim
+        self._close(
+            lambda: failed.add(claim.queue, claim.list, claim.item, self.info, failure, tags, (self.owner, self.token))
+        )
+
+    def end(self, outcome: Outcome, failure: Failure | None = None, tags: tuple[str, ...] = ()) -> None:
+        """For a job whose function this process did not run."""
+        if failure:
+            self.fail(failure, tags)
+        else:
+            self.finish()
+        info = self.info
+        self.record(
+            JobRun(
+                self._services.connection, self.queue, info.name, info.id, outcome, None, None, info.retries + 1, tags
+            )
+        )
+
+    def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
+        self.ended = Ended(self.token, run, slow_calls)
+
+    def _leave_if_forked(self) -> None:
+        """A process that the job forked gets here by returning or by `sys.exit`. Its end is not the job's."""
+        if os.getpid() != self._pid:
+            error = sys.exception()
+            code = error.code if isinstance(error, SystemExit) else error
+            leave(code if isinstance(code, int) else int(code is not None))
+
+    def _before_retry(self) -> None:
+        self.deadline.lift()  # time spent waiting for Redis is not the job's
+        now = time.monotonic()
+        if self._shared_state.permit.handed_in:
+            self._give_up_at = min(self._give_up_at, now + 2 * STOP_PATIENCE)  # a live pool acts first
+        elif not is_alive(self._master_pid):
+            self._give_up_at = min(self._give_up_at, now + ORPHAN_LEASES * self._lease.seconds)
+        if now > self._give_up_at:
+            log.error("%s %s gives up on Redis, and will be recovered as cut off", self.info.name, self.info.id)
+            if threading.current_thread() is threading.main_thread():
+                leave(1)  # RQ would take an exception for the job's failure
+            raise SystemExit(1)
+
+    def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
+        ownership, self.next = self._lease.finish_and_claim(self.token, self.onward(self.queue), unless, commands)
+        return ownership
+
+    def _close(self, action: Callable[[], object]) -> None:
+        if not self.closed:
+            self.deadline.lift()
+            self.patiently(action)
+            self.closed = True

@@ -1,0 +1,126 @@
+"""The fleet's figures for Prometheus. No label holds a job's name, a host or anything else that grows freely."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from redis import RedisError
+
+from watchbill.alerts.overview import Overview
+from watchbill.core.errors import UnreachableError
+from watchbill.core.job import FailReason
+from watchbill.core.ledger import Filter
+from watchbill.core.project import Project
+from watchbill.core.scaling.host_demand import demand
+from watchbill.core.status import QueueStatus
+from watchbill.dashboard.views.readings import Readings
+
+MAX_QUEUES = 1000
+_STATES = ("running", "paused", "draining", "failing", "silent")
+
+# The gauge, the field of QueueStatus, what to divide it by for base units, and the help text.
+_QUEUE_GAUGES = [
+    ("wait_seconds", "wait_s", 1, "Age of the oldest job that is due and has not started."),
+    ("wait_threshold_seconds", "threshold_s", 1, "The wait that raises an alert; 0 is muted."),
+    ("depth", "depth", 1, "Jobs that are due and wait for a process."),
+    ("running_jobs", "running", 1, "Jobs that are running."),
+    ("held_jobs", "held", 1, "Jobs that are not due yet, or wait for a limit, a lock or the retry budget."),
+    ("missing_jobs_total", "missing", 1, "Jobs whose record was gone from Redis when their turn came."),
+    ("processes", "processes", 1, "Processes that serve the queue, on all hosts."),
+    ("paused", "paused", 1, "1 while the queue is paused."),
+    ("arrivals_per_second", "arrivals", 60, "Jobs dispatched, over the last minute."),
+    ("throughput_per_second", "throughput", 60, "Attempts that ended, over the last minute."),
+    ("completed_per_second", "completed", 60, "Attempts that succeeded, over the last minute."),
+    ("failures_per_second", "failures", 60, "Jobs that failed for good, over the last minute."),
+    ("retries_per_second", "retries", 60, "Attempts that failed and will run again, over the last minute."),
+    ("runtime_mean_seconds", "runtime_ms", 1000, "Mean runtime of recent jobs."),
+    ("runtime_p95_seconds", "runtime_p95_ms", 1000, "95th percentile of the runtime of recent jobs."),
+    ("utilisation_ratio", "utilisation", 1, "The share of its processes' time that the queue uses."),
+]
+_FAILED_FIGURES = [
+    ("failed_bytes", "used_bytes", "Redis memory that the failed list takes."),
+    ("failed_max_bytes", "max_bytes", "The bound on that."),
+    (
+        "failed_awaiting_bytes",
+        "awaiting_bytes",
+        "The part that crashed and in-doubt jobs take; never evicted.",
+    ),
+    ("failed_missing_total", "missing", "Failed jobs whose record was deleted, or evicted by Redis itself."),
+]
+
+
+def exposition(project: Project, readings: Readings) -> str:
+    return generate_latest(_Fleet(project, readings)).decode()
+
+
+def _metric(name: str, help: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"watchbill_{name}", help, labels=labels)
+    for names, value in values.items():
+        family.add_metric(names, value)
+    return family
+
+
+class _Fleet(Collector):
+    def __init__(self, project: Project, readings: Readings) -> None:
+        self.project, self.readings = project, readings
+
+    def collect(self) -> Iterator[Metric]:
+        """What is unknown has no sample, so an outage never reads as an empty queue."""
+        try:
+            found = self.readings.current()
+            families = [*self._queues(found), *self._fleet(found), *self._failed(found)]
+            up = {name: name not in found.unreachable for name in self.project.brokers}
+            store_up = "store" not in found.unreachable
+        except (RedisError, UnreachableError):
+            families, up, store_up = [], dict.fromkeys(self.project.brokers, False), False
+        yield _metric("up", "1 if the connection's Redis answers.", ["connection"], {(name,): up[name] for name in up})
+        yield _metric("store_up", "1 if the Redis that holds fleet-wide state answers.", [], {(): store_up})
+        yield from families
+
+    def _queues(self, found: Overview) -> Iterator[Metric]:
+        def importance(queue: QueueStatus) -> tuple[bool, float]:
+            return not self.project.config.supervisors_of(queue.connection, queue.queue), -(queue.wait_s or 0)
+
+        kept = {(queue.connection, queue.queue): queue for queue in sorted(found.queues, key=importance)[:MAX_QUEUES]}
+        for name, field, divisor, help in _QUEUE_GAUGES:
+            known = {labels: getattr(queue, field) for labels, queue in kept.items()}
+            values: dict[tuple[str, ...], float] = {
+                labels: value / divisor for labels, value in known.items() if value is not None
+            }
+            yield _metric(f"queue_{name}", help, ["connection", "queue"], values)
+        omitted = len(found.queues) - len(kept)
+        yield _metric("queues_omitted", f"Queues left out because there are over {MAX_QUEUES}.", [], {(): omitted})
+
+    def _fleet(self, found: Overview) -> Iterator[Metric]:
+        config = self.project.config
+        alerts = Counter[tuple[str, ...]]((alert.kind, alert.severity) for alert in found.alerts if not alert.muted)
+        yield _metric("alerts", "Alerts that fire and are not muted.", ["kind", "severity"], dict(alerts))
+        if found.unreachable:
+            return
+        states = Counter[tuple[str, ...]]({(name, state): 0 for name in config.supervisors for state in _STATES})
+        states.update((each.name, "silent" if each.silent else each.state) for each in found.supervisors)
+        yield _metric("supervisors", "Hosts that run the supervisor, by state.", ["supervisor", "state"], dict(states))
+        yield _metric(
+            "hosts_needed",
+            "Hosts that the supervisor's queues call for.",
+            ["supervisor"],
+            {(name,): demand(config, name, found).hosts for name in config.supervisors},
+        )
+
+    def _failed(self, found: Overview) -> Iterator[Metric]:
+        lists = {name: self.project.failed(name) for name in self.project.brokers if name not in found.unreachable}
+        counts: dict[tuple[str, ...], float] = {
+            (name, reason): jobs.count(Filter(reason=reason))
+            for name, jobs in lists.items()
+            for reason in get_args(FailReason)
+        }
+        yield _metric("failed_jobs", "Jobs in the failed list.", ["connection", "reason"], counts)
+        usages = {name: jobs.usage() for name, jobs in lists.items()}
+        for metric, field, help in _FAILED_FIGURES:
+            yield _metric(metric, help, ["connection"], {(name,): getattr(use, field) for name, use in usages.items()})
+        counts = {(name, limit): number for name, use in usages.items() for limit, number in use.evicted.items()}
+        yield _metric("failed_evicted_total", "Failed jobs that a limit has evicted.", ["connection", "limit"], counts)

@@ -1,0 +1,1 @@
+"""Requests, responses, the server and who may get in."""

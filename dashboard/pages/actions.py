@@ -1,0 +1,216 @@
+"""Everything that a visitor can change. The handler has checked the method, the origin and the visitor's rights."""
+
+import glob
+import re
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
+
+from watchbill.alerts.incidents.mutes import MAX_SECONDS, Mutes
+from watchbill.core.config.supervisors import MAX_PROCESSES
+from watchbill.core.fleet.activity_log import ActivityLog
+from watchbill.core.fleet.controls import Controls, Order, Pause
+from watchbill.core.fleet.roster import Fleet
+from watchbill.core.ledger import FailedJob
+from watchbill.core.metrics import Metrics
+from watchbill.core.operations import failures, ordering, pausing
+from watchbill.dashboard.http.messages import Fields, Refusal, Response
+from watchbill.dashboard.pages.failed import chosen
+from watchbill.dashboard.views.formats import duration
+from watchbill.dashboard.views.visit import Visit
+
+ANSWER_WAIT = 3
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class Done(NamedTuple):
+    notice: str
+    number: int | None = None
+
+
+Action = Callable[[Visit], Done]
+
+# The address carries only a key of this table, so that no link can put words of its own on the page.
+_NOTICES = {
+    "paused": "Paused. Running jobs finish, and Watchbill's workers start no more.",
+    "not-obeyed": "The pause is not obeyed on {n} queue{s}: workers other than Watchbill's still take jobs there.",
+    "maybe-not-obeyed": "The pause may not be obeyed on {n} queue{s}: other workers are on the same broker.",
+    "continued": "Continued.",
+    "continued-partly": "Continued, but for {n} narrower pause{s}. The overview lists every pause.",
+    "not-paused": "Nothing changed: there is no such pause.",
+    "still-paused": "Still paused: a wider pause covers it. The overview lists every pause.",
+    "scaled": "Scaled on {n} host{s}.",
+    "scaled-to-fleet-limit": "Scaled to only {n} in all: fleet_max_processes allows no more.",
+    "scaled-to-memory": "Scaled to only {n} in all: no more fit in memory.",
+    "unconfirmed": "The order was sent, but {n} host{s} did not confirm it.",
+    "muted": "Muted.",
+    "unmuted": "Unmuted.",
+    "still-muted": "That mute has ended, but a wider one covers it. The overview lists every mute.",
+    "not-muted": "Nothing changed: that mute had already ended.",
+    "retried": "Queued {n} job{s} again.",
+    "forgotten": "Forgot {n} job{s}.",
+    "monitored": "Jobs with this tag are listed from now on.",
+    "unmonitored": "The tag is no longer monitored.",
+}
+
+
+def notice(query: Fields) -> str | None:
+    count = query.get("n", "")[:12]
+    text = _NOTICES.get(query.get("done", ""))
+    return text and text.format(n=f"{int(count):,}" if count.isdecimal() else 0, s="" if count == "1" else "s")
+
+
+def perform(action: Action, visit: Visit) -> Response:
+    back = visit.fields.get("back", "")
+    if not (_OWN_PAGE.fullmatch(back) and back.startswith(visit.link("/"))):
+        back = visit.link("/")
+    done = action(visit)
+    count = "" if done.number is None else f"&n={done.number}"
+    return Response.redirect(f"{back}{'&' if '?' in back else '?'}done={done.notice}{count}")
+
+
+def _who(visit: Visit) -> str:
+    return visit.access.user or "anonymous"
+
+
+def _log(visit: Visit, action: str, target: str) -> None:
+    ActivityLog(visit.project.store).record(_who(visit), action, target)
+
+
+def _supervisor(visit: Visit) -> str:
+    name = visit.fields["supervisor"]
+    running = (state.name for state in Fleet(visit.project.store).supervisors())
+    if name not in visit.project.config.supervisors and name not in running:
+        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such supervisor.")
+    return name
+
+
+def _pause(visit: Visit) -> Done:
+    if "connection" in visit.fields and "queue" not in visit.fields:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to pause.")
+    what = Pause(
+        _supervisor(visit) if "supervisor" in visit.fields else None,
+        visit.connection() if "connection" in visit.fields else None,
+        visit.fields.get("queue"),
+    )
+    Controls(visit.project.store).pause(what)
+    ignored = pausing.record_pause(visit.project, what, _who(visit), visit.readings.recent())
+    if ignored.queues:
+        return Done("not-obeyed" if ignored.certain else "maybe-not-obeyed", len(ignored.queues))
+    return Done("paused")
+
+
+def _continue(visit: Visit) -> Done:
+    # Not checked against the config: a pause can outlive what it names.
+    found = pausing.resume(visit.project, Pause(*(visit.fields.get(name) for name in Pause._fields)), _who(visit))
+    if found.wider:
+        return Done("still-paused")
+    if not found.lifted:
+        return Done("not-paused")
+    return Done("continued-partly", len(found.narrower)) if found.narrower else Done("continued")
+
+
+def _scale(visit: Visit) -> Done:
+    name, project = _supervisor(visit), visit.project
+    processes = visit.fields.count("processes", MAX_PROCESSES) if "processes" in visit.fields else None
+    if not (runs := ordering.masters(project, True, name)):
+        raise Refusal(HTTPStatus.CONFLICT, "No host runs this supervisor, so there is nothing to scale.")
+    order = Order(action="scale", supervisor=name, processes=processes)
+    answers = [(runs[answer.master], answer.error) for answer in ordering.give(project, order, runs, ANSWER_WAIT)]
+    scaled = ordering.wait_for_scale(project, order, {host for host, error in answers if not error})
+    _log(visit, "scale", ordering.scale_entry(order, answers, scaled))
+    if refused := next((error for _, error in answers if error not in (None, ordering.NO_ANSWER)), None):
+        raise Refusal(HTTPStatus.CONFLICT, f"A host refused: {refused}")
+    if unconfirmed := {*runs.values()} - scaled.keys():
+        return Done("unconfirmed", len(unconfirmed))
+    if limits := [found.limit for found in scaled.values() if found.reason]:
+        total = sum(found.processes or 0 for found in scaled.values())
+        return Done("scaled-to-fleet-limit" if "fleet_max_processes" in limits[0] else "scaled-to-memory", total)
+    return Done("scaled", len(scaled))
+
+
+def _mute(visit: Visit) -> Done:
+    fields = visit.fields
+    if "connection" in fields and not {"queue", "kind"} & fields.keys():
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to mute.")
+    seconds = fields.number("seconds", MAX_SECONDS) or 0
+    mute = Mutes(visit.project.store).add(
+        seconds,
+        connection=visit.connection() if "connection" in fields else None,
+        queue=glob.escape(fields["queue"]) if "queue" in fields else None,
+        reason=fields.get("reason", ""),
+        **{name: fields.get(name) for name in ("kind", "name", "job", "host")},
+    )
+    _log(visit, "mute", f"{mute.scope} for {duration(seconds)}")
+    return Done("muted")
+
+
+def _unmute(visit: Visit) -> Done:
+    mutes = Mutes(visit.project.store)
+    for mute in mutes.list():
+        if mute.id == visit.fields["id"] and mutes.remove(mute.id):
+            _log(visit, "unmute", mute.scope)
+            return Done("still-muted" if any(other.covers(mute) for other in mutes.list()) else "unmuted")
+    return Done("not-muted")
+
+
+def _failed_jobs(visit: Visit, action: str) -> list[FailedJob]:
+    """One job by id, or all that match. Logged beforehand, so that a long run that is cut short is on record."""
+    fields = visit.fields
+    connection, where = chosen(visit)
+    until = fields.number("until")
+    if "id" in fields:
+        job = failures.find(visit.project, fields["id"], connection)
+        if job is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. Someone may have dealt with it already.")
+        # The visitor decided about an earlier failure. This one may have charged a card.
+        if until is not None and job.failed_at > until:
+            raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was drawn. Nothing was changed.")
+        _log(visit, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
+        return [job]
+    # Only what had failed when the page was drawn, and no job in doubt unless those were asked for by name.
+    if until is None:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
+    jobs = [
+        job
+        for job in failures.matching(visit.project, where, connection)
+        if job.failed_at <= until and (job.reason != "in_doubt" or where.reason == "in_doubt")
+    ]
+    terms = ", ".join(
+        f"{name} {value}" for name, value in {"connection": connection, **where._asdict()}.items() if value
+    )
+    _log(visit, action, f"{len(jobs):,} failed: {terms or 'all'}")
+    return jobs
+
+
+def _retry(visit: Visit) -> Done:
+    return Done("retried", failures.retry(visit.project, _failed_jobs(visit, "retry")))
+
+
+def _forget(visit: Visit) -> Done:
+    return Done("forgotten", failures.forget(visit.project, _failed_jobs(visit, "forget")))
+
+
+def _monitor(visit: Visit) -> Done:
+    Metrics(visit.project).monitor_tag(visit.fields["tag"])
+    _log(visit, "monitor", f"tag {visit.fields['tag']}")
+    return Done("monitored")
+
+
+def _unmonitor(visit: Visit) -> Done:
+    Metrics(visit.project).unmonitor_tag(visit.fields["tag"])
+    _log(visit, "unmonitor", f"tag {visit.fields['tag']}")
+    return Done("unmonitored")
+
+
+ROUTES: dict[str, Action] = {
+    "/actions/pause": _pause,
+    "/actions/continue": _continue,
+    "/actions/scale": _scale,
+    "/actions/mute": _mute,
+    "/actions/unmute": _unmute,
+    "/actions/retry": _retry,
+    "/actions/forget": _forget,
+    "/actions/monitor": _monitor,
+    "/actions/unmonitor": _unmonitor,
+}
