@@ -9,6 +9,7 @@ from benchmarks.score.verdicts import report
 
 # Rules are tuned on seeds below this one. Those from it on are for reporting, and are not looked into.
 REPORTING = 100_000
+LEAST_SIMULATED, LEAST_REAL = 200, 40  # incidents: runs in which a job was late
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--first-seed", type=int, default=REPORTING, help="give a lower one to work on the rules")
@@ -17,8 +18,8 @@ parser.add_argument("--real", type=int, default=52, help="runs with faults, half
 parser.add_argument("--verbose", action="store_true", help="print the advice of each incident that missed")
 
 
-def show(title, trials, spells, verbose):
-    lines, met = report(title, trials, spells)
+def show(title, trials, spells, least, verbose):
+    lines, met = report(title, trials, spells, least)
     for trial in trials if verbose else ():
         if trial.harm or not (trial.ended or trial.left.recovered):
             lines.append(f"\n{trial.left.incident}")
@@ -34,10 +35,13 @@ def main(args):
         with ProcessPoolExecutor(2) as pool:
             trials = list(pool.map(simulated.trial, range(first, last)))
             spells = list(pool.map(simulated.spell, range(last, last + args.simulated // 6)))
-        met &= show(f"Simulated, from seed {first}", trials, spells, args.verbose)
+        met &= show(f"Simulated, from seed {first}", trials, spells, LEAST_SIMULATED, args.verbose)
     if args.real:
         trials, spells = real.run(range(first, first + args.real))
-        met &= show(f"On Celery and RQ, from seed {first}", trials, spells, args.verbose)
+        met &= show(f"On Celery and RQ, from seed {first}", trials, spells, LEAST_REAL, args.verbose)
+    if not (args.simulated and args.real and first >= REPORTING):
+        print("This is not the score, which takes both halves on the reporting seeds.")
+        return False
     return met
 
 

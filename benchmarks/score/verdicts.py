@@ -5,7 +5,7 @@ traffic: once with a person who follows the advice, and once with nobody.
 
 - Lasting: with nobody, jobs are still late in the last stretch of the run. Only these count towards "ended", since
   time alone ends the others.
-- Ended: with the person, no job is late in that stretch, and none of the diagnoses read was `unknown`.
+- Ended: with the person, no job is late in that stretch, advice was read, and none of it was `unknown`.
 - Harmful, in any incident: "Do not add workers" while no limit or shared service was full; or jobs were late for
   longer in all than with nobody, by more than a tenth plus five thresholds.
 - False alert: a long-wait alert before any job was late, in a healthy spell or before a fault.
@@ -56,7 +56,8 @@ class Trial(NamedTuple):
 
     @property
     def ended(self):
-        return self.followed.recovered and all(each.diagnosis.cause != "unknown" for each in self.followed.advice)
+        causes = {each.diagnosis.cause for each in self.followed.advice}
+        return self.followed.recovered and bool(causes) and "unknown" not in causes
 
     @property
     def harm(self):
@@ -72,8 +73,8 @@ class Trial(NamedTuple):
         return f"{self.left.incident}. Read: {read or 'nothing'}"
 
 
-def report(title, trials, spells):
-    """The lines to print, and whether every target is met. `spells` are the runs with no fault."""
+def report(title, trials, spells, least):
+    """The lines to print, and whether every target is met on `least` incidents or more. `spells` have no fault."""
     incidents = [trial for trial in trials if trial.left.was_late or trial.followed.was_late]
     lasting = [trial for trial in incidents if not trial.left.recovered]
     ended, harmful = [trial for trial in lasting if trial.ended], [trial for trial in incidents if trial.harm]
@@ -82,7 +83,7 @@ def report(title, trials, spells):
     readings = Counter(len(trial.followed.advice) for trial in ended)
     growth = [trial.followed.processes / trial.left.incident.processes for trial in ended] or [1]
     lines = [
-        f"{title}: {len(incidents)} incidents, from {len(trials)} runs with faults",
+        f"{title}: {len(incidents)} incidents (target {least}), from {len(trials)} runs with faults",
         f"  Doing nothing ended {len(incidents) - len(lasting)}, and left {len(lasting)} lasting",
         f"  Advice ended {len(ended)} of those ({len(ended) / max(1, len(lasting)):.0%}; target {TARGET:.0%})",
         "    by readings needed: " + ", ".join(f"{readings[n]} with {n}" for n in sorted(readings)),
@@ -95,4 +96,5 @@ def report(title, trials, spells):
     lines += [f"  not ended: {trial}" for trial in lasting if not trial.ended]
     lines += [f"  HARMFUL, {trial.harm}: {trial}" for trial in harmful]
     lines += [f"  FALSE ALERT: {run.incident}" for run in false]
-    return lines, bool(lasting) and len(ended) >= TARGET * len(lasting) and not harmful and not false
+    enough = len(incidents) >= least and bool(lasting and healthy)
+    return lines, enough and len(ended) >= TARGET * len(lasting) and not harmful and not false

@@ -17,8 +17,12 @@ BOTH = ("follows", "waits")
 
 
 def test_following_the_advice_ends_seeded_incidents_and_harms_none():
-    lines, met = report("", [simulated.trial(seed, BOTH) for seed in range(12, 36)], [simulated.spell(0)])
+    trials, spells = [simulated.trial(seed, BOTH) for seed in range(12, 36)], [simulated.spell(0)]
+    lines, met = report("", trials, spells, least=12)
     assert met, "\n".join(lines)
+    assert not report("", trials, spells, least=25)[1]
+    assert not report("", trials, [], least=12)[1]
+    assert not report("", trials, [spells[0]._replace(false_alert=True)], least=12)[1]
 
 
 @pytest.mark.parametrize(
@@ -31,4 +35,5 @@ def test_wrong_or_no_advice_misses(monkeypatch, cause, do, harmful):
     seed = next(seed for seed in range(1000) if is_plain_surge(generate(seed, SIMULATED)))
     monkeypatch.setattr(simulated, "diagnose", lambda _: Diagnosis(cause=cause, evidence="", actions=[Action(do=do)]))
     trial = simulated.trial(seed, BOTH)
-    assert (trial.ended, bool(trial.harm), report("", [trial], [])[1]) == (False, harmful, False)
+    _, met = report("", [trial], [simulated.spell(0)], least=1)
+    assert (trial.ended, bool(trial.harm), met) == (False, harmful, False)
