@@ -8,8 +8,8 @@ _MAX_SAVED_BYTES = 1 << 20
 
 
 def group_size(project: Project, connection: str, group: str) -> int | None:
-    broker, redis = project.brokers[connection], project.redis(connection)
-    if broker.adapter == "rq":
+    broker, redis = project.connections[connection].transport, project.redis(connection)
+    if project.connections[connection].adapter == "rq":
         return int(redis.scard(f"{broker.key_prefix}:group:{group}")) or None
     # Celery's result backend has a prefix of its own; projects that set one mostly use the broker's.
     for prefix in dict.fromkeys(["", broker.key_prefix]):

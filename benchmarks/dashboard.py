@@ -49,10 +49,10 @@ MACHINES = ["/metrics", "/api/hosts"]
 
 def fill(project: Project, url: str, queues: int, waiting: int, failed: int) -> None:
     """Each job is a copy of one that the framework's own producer made."""
-    broker, redis = project.brokers["main"], project.redis("main")
+    broker, redis = project.connections["main"], project.redis("main")
     for number in range(queues):
         name = f"q{number}"
-        key, count = broker.lists(name)[0], (waiting + failed) // queues
+        key, count = broker.transport.lists(name)[0], (waiting + failed) // queues
         if broker.adapter == "celery":
             with Celery(broker=url) as app:
                 app.send_task("shop.send", [number], queue=name)

@@ -74,7 +74,7 @@ def connect(config: Path | None, env: str | None, *, alerts: bool = True, sender
 
 def brokers_in_words(project: Project) -> list[str]:
     """An endpoint's text has no password."""
-    return [f"The broker of {name} is {broker.endpoint}." for name, broker in project.brokers.items()]
+    return [f"The broker of {name} is {each.transport.endpoint}." for name, each in project.connections.items()]
 
 
 def say_brokers(project: Project, as_json: bool) -> None:

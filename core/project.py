@@ -5,21 +5,21 @@ from functools import cached_property
 from redis import Redis
 
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.ledger import FailedJobs, Ledger
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.store import Store, check_format
-from watchbill.core.transport.broker import Broker
 
 
 class Project:
     """Opens no connection until one is used."""
 
     def __init__(
-        self, config: Config, brokers: dict[str, Broker], timeout: float = 5, store_of: "Project | None" = None
+        self, config: Config, connections: dict[str, Connection], timeout: float = 5, store_of: "Project | None" = None
     ) -> None:
         self.config = config
-        self.brokers = brokers
+        self.connections = connections
         self.timeout = timeout
         self._store_of = store_of or self
         self._ledgers: dict[str, Ledger] = {}
@@ -30,21 +30,22 @@ class Project:
 
     def ledger(self, connection: str) -> Ledger:
         if connection not in self._ledgers:
-            broker = self.brokers[connection]
-            redis = broker.endpoint.connect(self.timeout)
-            self._ledgers[connection] = Ledger(broker, redis, self.config.store.namespace)
+            resolved = self.connections[connection]
+            address, namespace = resolved.ledger_address, self.config.store.namespace
+            redis = address.endpoint.connect(self.timeout)
+            self._ledgers[connection] = Ledger(address, resolved.transport, resolved.messages, redis, namespace)
         return self._ledgers[connection]
 
     def redis(self, connection: str) -> Redis:
         return self.ledger(connection).redis
 
     def failed(self, connection: str) -> FailedJobs:
-        return FailedJobs(self.ledger(connection), self.config.failed)
+        return FailedJobs(self.ledger(connection), self.config.failed, connection)
 
     def check(self) -> None:
         """Raise a WatchbillError unless every Redis answers, and holds state that this release can read."""
-        for name, broker in self.brokers.items():
-            broker.endpoint.check()
+        for name, each in self.connections.items():
+            each.ledger_address.endpoint.check()
             check_format(self.redis(name), self.config.store.namespace)
         self.store.endpoint.check()
         check_format(self.store.redis, self.store.namespace)
@@ -52,7 +53,7 @@ class Project:
     def _store_endpoint(self) -> Endpoint:
         if self.config.store.url:
             return Endpoint.from_url(self.config.store.url)
-        endpoints = [broker.endpoint for broker in self.brokers.values()]
+        endpoints = [each.ledger_address.endpoint for each in self.connections.values()]
         servers = sorted({endpoint.server for endpoint in endpoints})
         if len(servers) > 1:
             raise ConfigError(

@@ -9,12 +9,13 @@ from typing import Any
 
 from watchbill.adapters.celery.routes import declared_queues
 from watchbill.adapters.celery.transports.redis.address import endpoint_of, point_at
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
 from watchbill.adapters.loading.versions import check_version
 from watchbill.core.config import Config
 from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
 
@@ -42,20 +43,19 @@ def load_app(config: Config, connection: str) -> Any:
     return app
 
 
-def broker_of(app: Any, connection: str, endpoint: Endpoint | None = None) -> CeleryBroker:
+def transport_of(app: Any, endpoint: Endpoint | None = None) -> CeleryTransport:
     late, tasks = bool(app.conf.task_acks_late), app.tasks if app.finalized else {}
-    broker = CeleryBroker(
-        connection,
+    transport = CeleryTransport(
         endpoint or endpoint_of(app),
         queues=declared_queues(app),
         acks_late=late,
         acks_otherwise=frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
         remote_control=bool(app.conf.worker_enable_remote_control),
     )
-    return _laid_out(broker, app.conf.broker_transport_options or {})
+    return _laid_out(transport, app.conf.broker_transport_options or {})
 
 
-def resolve_broker(config: Config, connection: str) -> CeleryBroker:
+def resolve(config: Config, connection: str) -> Connection:
     """What the connection's table says wins over what the application says."""
     settings = config.connections[connection]
     if settings.timezone:
@@ -71,15 +71,15 @@ def resolve_broker(config: Config, connection: str) -> CeleryBroker:
         with users_code(f"the settings of {settings.app}"):
             app.finalize()
             try:
-                broker = broker_of(app, connection, Endpoint.from_url(settings.url) if settings.url else None)
+                transport = transport_of(app, Endpoint.from_url(settings.url) if settings.url else None)
             except ConfigError as error:
                 raise ConfigError(f"{where(config, connection)}: {error}") from None
     else:
-        broker = CeleryBroker(connection, Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
+        transport = CeleryTransport(Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
     return replace(
-        _laid_out(broker, _transport_options(settings)),
-        queues=tuple(dict.fromkeys([*broker.queues, *settings.queues])),
-    )
+        _laid_out(transport, _transport_options(settings)),
+        queues=tuple(dict.fromkeys([*transport.queues, *settings.queues])),
+    ).connection()
 
 
 def _import_tasks_to_watch(app: Any, name: str) -> None:
@@ -96,11 +96,11 @@ def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _laid_out(broker: CeleryBroker, options: dict[str, Any]) -> CeleryBroker:
+def _laid_out(transport: CeleryTransport, options: dict[str, Any]) -> CeleryTransport:
     given = {key: options[key] for key in CELERY_LAYOUT if options.get(key) is not None}
-    given["priority_steps"] = tuple(sorted(given.get("priority_steps", broker.priority_steps)))
+    given["priority_steps"] = tuple(sorted(given.get("priority_steps", transport.priority_steps)))
     prefix = options.get("global_keyprefix")
-    return replace(broker, key_prefix=broker.key_prefix if prefix is None else prefix, **given)
+    return replace(transport, key_prefix=transport.key_prefix if prefix is None else prefix, **given)
 
 
 def _import_app(config: Config, connection: str) -> Any:

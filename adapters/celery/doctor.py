@@ -1,17 +1,17 @@
 """What a Celery application, and the workers that answer its remote control, say of themselves."""
 
 import contextlib
-from typing import Any
+from typing import Any, cast
 
 from celery import Celery
 from kombu.exceptions import KombuError
-from redis import RedisError
+from redis import Redis, RedisError
 
 from watchbill.adapters.celery.application import load_app
 from watchbill.adapters.celery.own_worker.install import is_installed
 from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_queues
 from watchbill.adapters.celery.transports.redis.address import broker_urls, point_at
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Unacked
 from watchbill.adapters.doctor.facts import Framework, Job, Worker
 from watchbill.adapters.load import jobs as load_jobs
@@ -21,9 +21,10 @@ VISIBILITY_TIMEOUT = 3600  # kombu's default
 PATIENCE = 1.5  # for workers' answers
 
 
-def gather(project: Project, broker: CeleryBroker) -> Framework:
-    app = load_app(project.config, broker.name) if project.config.connections[broker.name].app else None
-    found = Framework(workers=_workers(project, broker, app))
+def gather(project: Project, connection: str, filled: list[str]) -> Framework:
+    transport = cast(CeleryTransport, project.connections[connection].transport)
+    app = load_app(project.config, connection) if project.config.connections[connection].app else None
+    found = Framework(workers=_workers(project.redis(connection), transport, app))
     if app is None:
         return found
     tasks = [task for name, task in app.tasks.items() if not name.startswith(("celery.", "watchbill."))]
@@ -31,9 +32,9 @@ def gather(project: Project, broker: CeleryBroker) -> Framework:
     found.routed, found.declared = routed_queues(app), listed_queues(app)
     found.stock_pool = _pool_name(app.conf.worker_pool)
     found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT
-    found.other_brokers = 0 if broker.endpoint.sentinels else len(broker_urls(app)[1:])
+    found.other_brokers = 0 if transport.endpoint.sentinels else len(broker_urls(app)[1:])
     now = project.store.now()
-    taken = Unacked(broker, project.redis(broker.name)).read(now, thorough=False)
+    taken = Unacked(transport, project.redis(connection)).read(now, thorough=False)
     found.longest_countdown = max((one.info.due - one.at for one in taken if one.info.due), default=0)
     return found
 
@@ -71,16 +72,16 @@ def _pool_name(pool: object) -> str:
     return next((name for name in ("solo", "thread", "gevent", "eventlet") if name in str(pool)), "prefork")
 
 
-def _workers(project: Project, broker: CeleryBroker, app: Any) -> list[Worker]:
+def _workers(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]:
     """Asked through an app of our own, which accepts only JSON whatever the user's accepts."""
     with contextlib.suppress(RedisError, KombuError), Celery(set_as_current=False, fixups=[]) as asker:
-        if not project.redis(broker.name).pubsub_numpat():
+        if not redis.pubsub_numpat():
             return []  # nobody listens
         own = app.conf.broker_transport_options if app else {}
         fanout = {key: value for key, value in own.items() if key.startswith("fanout_")}
-        asker.conf.broker_transport_options = {**fanout, "global_keyprefix": broker.key_prefix, "sep": broker.sep}
+        asker.conf.broker_transport_options = {**fanout, "global_keyprefix": transport.key_prefix, "sep": transport.sep}
         asker.conf.control_exchange = app.conf.control_exchange if app else "celery"
-        point_at(asker, broker.endpoint)
+        point_at(asker, transport.endpoint)
         answers = asker.control.inspect(timeout=PATIENCE).active_queues() or {}
         names = [name for name in answers if not name.startswith("watchbill")]
         stats = (names and asker.control.inspect(names, timeout=PATIENCE).stats()) or {}

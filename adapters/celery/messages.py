@@ -11,6 +11,7 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -81,7 +82,7 @@ def payload(item: bytes) -> dict[str, Any]:
         return {"raw": item[:_LONGEST_RAW].decode(errors="backslashreplace")}
 
 
-def afresh(item: bytes) -> bytes:
+def reset_attempts(item: bytes) -> bytes:
     try:
         envelope = json.loads(item)
         headers = envelope["headers"] = {**(envelope.get("headers") or {}), ENQUEUED_AT: time.time(), REVIVED: True}
@@ -94,6 +95,20 @@ def afresh(item: bytes) -> bytes:
     except _MALFORMED:
         return item
     return json.dumps(envelope).encode()
+
+
+@dataclass(frozen=True)
+class CeleryMessages:
+    """Celery keeps nothing beside a list's element."""
+
+    def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
+        return describe(item)
+
+    def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
+        return payload(item)
+
+    def reset_attempts(self, item: bytes) -> bytes:
+        return reset_attempts(item)
 
 
 def _without_body(item: bytes) -> Any:

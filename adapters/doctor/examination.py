@@ -3,11 +3,9 @@
 from collections import Counter
 from typing import get_args
 
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
 from watchbill.adapters.doctor import alerting, memory, own_commands, queues, retries, servers, timeouts
 from watchbill.adapters.doctor.facts import Facts, Framework, Job
 from watchbill.adapters.doctor.finding import Finding, Severity
-from watchbill.adapters.rq.queues.broker import RQBroker
 from watchbill.core.config.globs import matches
 from watchbill.core.errors import UnreachableError
 from watchbill.core.ledger import Filter
@@ -29,12 +27,12 @@ def examine(project: Project) -> list[Finding]:
     status = read_status(project)
     if status.unreachable:
         raise UnreachableError(next(iter(status.unreachable.values())))
-    gathered = [_gather(project, name, status) for name in project.brokers]
+    gathered = [_gather(project, name, status) for name in project.connections]
     every = [(facts, list(facts.placed())) for facts in gathered]
     found = [finding for facts, placed in every for check in _CHECKS for finding in check(facts, placed)]
     found += [*queues.over_downstream(every), *retries.broken_policies(gathered), *own_commands.findings()]
     found += [*alerting.undeliverable(project), *memory.examine_memory(project)]
-    clients = {broker.endpoint.server: project.redis(name) for name, broker in project.brokers.items()}
+    clients = {project.ledger(name).address.endpoint.server: project.redis(name) for name in project.connections}
     for server, redis in {project.store.endpoint.server: project.store.redis, **clients}.items():
         found += servers.examine_server(redis, server)
     return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))
@@ -64,19 +62,17 @@ def _matched(pattern: str, names: set[str]) -> bool:
 
 
 def _framework(project: Project, connection: str, filled: list[str]) -> Framework:
-    broker = project.brokers[connection]
-    if isinstance(broker, CeleryBroker):
+    if project.connections[connection].adapter == "celery":
         from watchbill.adapters.celery import doctor as in_celery
 
-        return in_celery.gather(project, broker)
+        return in_celery.gather(project, connection, filled)
     from watchbill.adapters.rq import doctor as in_rq
 
-    assert isinstance(broker, RQBroker)
-    return in_rq.gather(project, broker, filled)
+    return in_rq.gather(project, connection, filled)
 
 
 def _ahead(project: Project, connection: str, filled: list[str]) -> float:
     ledger = project.ledger(connection)
-    keys = [key for queue in filled for key in ledger.broker.lists(queue)]
+    keys = [key for queue in filled for key in ledger.transport.lists(queue)]
     stamps = [info.enqueued_at for key in keys for _, info in ledger.peek(key, 5) if info.enqueued_at]
     return max(stamps, default=0) - float(ledger.redis.time()[0] + 1)

@@ -21,7 +21,7 @@ NEGLIGIBLE = 256 * 1024
 def examine_memory(project: Project) -> Iterator[Finding]:
     databases = {project.store.endpoint.server: {project.store.endpoint.db: (project.store.redis, 0)}}
     for name in failures.ledgers(project):
-        endpoint, usage = project.brokers[name].endpoint, project.failed(name).usage()
+        endpoint, usage = project.ledger(name).address.endpoint, project.failed(name).usage()
         on_server = databases.setdefault(endpoint.server, {})
         on_server[endpoint.db] = project.redis(name), on_server.get(endpoint.db, (None, 0))[1] + usage.used_bytes
         if losses := failures.losses(usage):

@@ -12,7 +12,7 @@ Send = Callable[[str, Callable[..., None], tuple[float, ...]], None]  # queue, j
 
 
 def sender(project: Project, connection: str) -> AbstractContextManager[Send]:
-    return (_celery if project.brokers[connection].adapter == "celery" else _rq)(project, connection)
+    return (_celery if project.connections[connection].adapter == "celery" else _rq)(project, connection)
 
 
 def _name(job: Callable[..., None]) -> str:
@@ -34,7 +34,7 @@ def _celery(project: Project, connection: str) -> Iterator[Send]:
             try:
                 app.send_task(_name(job), args, producer=producer, ignore_result=True, **route)
             except OperationalError as error:
-                raise UnreachableError(project.brokers[connection].endpoint.explain(error)) from None
+                raise UnreachableError(project.connections[connection].transport.endpoint.explain(error)) from None
 
         yield send
 

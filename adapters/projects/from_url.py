@@ -2,27 +2,25 @@
 
 import json
 
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
-from watchbill.adapters.rq.queues.broker import RQBroker
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.project import Project
 from watchbill.core.redis.endpoint import Endpoint
-from watchbill.core.transport.broker import Broker
 
 
 def project_at(url: str, namespace: str) -> Project | None:
     """None if Watchbill has kept no job there."""
     endpoint = Endpoint.from_url(url)
     endpoint.check()
-    brokers: dict[str, Broker] = {}
+    brokers: dict[str, Connection] = {}
     for entry in endpoint.connect().hvals(f"{namespace}:ledgers"):
         adapter, prefix, *later = json.loads(entry)
         name = f"{adapter}-{len(brokers) + 1}"
         brokers[name] = (
-            CeleryBroker(name, endpoint, prefix)
-            if adapter == "celery"
-            else RQBroker(name, endpoint, prefix, (), *later[:1])
-        )
+            CeleryTransport(endpoint, prefix) if adapter == "celery" else RQTransport(endpoint, prefix, (), *later[:1])
+        ).connection()
     if not brokers:
         return None
     connections = {name: {"adapter": broker.adapter, "url": url} for name, broker in brokers.items()}

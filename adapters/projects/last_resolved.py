@@ -17,12 +17,12 @@ from urllib.parse import unquote
 
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.process.private_folder import private_folder, replace_file
 from watchbill.core.project import Project
 from watchbill.core.redis.endpoint import Endpoint
-from watchbill.core.supervisor.master.local_socket import local_brokers
-from watchbill.core.transport.broker import Broker
+from watchbill.core.supervisor.master.local_socket import local_connections
 
 _SECRET_OPTIONS = ("password", "ssl_password")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:([^;]*)@|password=([^&;]*)")
@@ -41,10 +41,10 @@ def open_or_recall(config: Config, warn: Callable[[str], None]) -> Project:
     try:
         project = open_project(config)
     except ConfigError as error:
-        brokers = (config.path and local_brokers(config.path)) or _recall(config)
+        brokers = (config.path and local_connections(config.path)) or _recall(config)
         if not brokers or brokers.keys() != config.connections.keys():
             raise
-        where = ", ".join(f"{name} at {broker.endpoint}" for name, broker in brokers.items())
+        where = ", ".join(f"{name} at {each.transport.endpoint}" for name, each in brokers.items())
         warn(f"{error}\nUsing the connections as they last resolved on this host: {where}.")
         return Project(config, brokers)
     remember(project)
@@ -55,14 +55,14 @@ def remember(project: Project) -> None:
     with suppress(OSError):
         path, written = _file(project.config), io.BytesIO()
         try:
-            _Writer(written, _passwords(project.config)).dump((_settings(), project.brokers))
+            _Writer(written, _passwords(project.config)).dump((_settings(), project.connections))
         except (pickle.PicklingError, AttributeError, TypeError):
             path.unlink(missing_ok=True)
         else:
             replace_file(path, written.getvalue())
 
 
-def _recall(config: Config) -> dict[str, Broker]:
+def _recall(config: Config) -> dict[str, Connection]:
     with suppress(Exception), _file(config).open("rb") as file:  # Only this user can write to the folder.
         settings, brokers = _Reader(file, _passwords(config)).load()
         # A variable that has changed may mean another broker, and a pause must not go to the wrong one.

@@ -16,11 +16,12 @@ from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import LoadError, export_rq_prefix, prepare_path, users_code, where
 from watchbill.adapters.loading.versions import check_version, unsupported
 from watchbill.adapters.rq import django_queues
-from watchbill.adapters.rq.queues.broker import RQBroker
 from watchbill.adapters.rq.queues.keys import changed_keys
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.config import Config
 from watchbill.core.config.connections import ConnectionSettings
 from watchbill.core.config.problems import choices
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
 
@@ -76,7 +77,7 @@ def import_jobs(config: Config, connection: str) -> None:
             importlib.import_module(module)
 
 
-def resolve_broker(config: Config, connection: str) -> RQBroker:
+def resolve(config: Config, connection: str) -> Connection:
     settings = config.connections[connection]
     queues: list[str] = []
     if settings.url:
@@ -86,7 +87,7 @@ def resolve_broker(config: Config, connection: str) -> RQBroker:
     else:
         raise ConfigError(f"{where(config, connection)}: needs a url, or django_settings that define RQ_QUEUES.")
     keys = _changed_keys(config, connection)
-    return RQBroker(connection, endpoint, _key_prefix(settings), settings.queues or tuple(queues), keys)
+    return RQTransport(endpoint, _key_prefix(settings), settings.queues or tuple(queues), keys).connection()
 
 
 def _changed_keys(config: Config, connection: str) -> dict[str, str]:

@@ -4,29 +4,35 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import cast
+
+from redis import Redis
 
 from watchbill.adapters.doctor.facts import Framework, Job, Worker
 from watchbill.adapters.rq.application import import_jobs
 from watchbill.adapters.rq.attempt.known_jobs import known_jobs
-from watchbill.adapters.rq.queues.broker import RQBroker, function_name
+from watchbill.adapters.rq.queues.job_names import function_name
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.project import Project
+from watchbill.core.waits.reader import open_reader
 
 MAX_WORKERS = 2000
 SAMPLED = 10  # jobs from the front of each queue
 
 
-def gather(project: Project, broker: RQBroker, queues: Iterable[str]) -> Framework:
-    import_jobs(project.config, broker.name)
-    jobs = {name: Job(name, func) for name, func in known_jobs(project.config, broker.name).items()}
-    for seen in _waiting(project, broker, queues):
+def gather(project: Project, connection: str, filled: list[str]) -> Framework:
+    transport = cast(RQTransport, project.connections[connection].transport)
+    import_jobs(project.config, connection)
+    jobs = {name: Job(name, func) for name, func in known_jobs(project.config, connection).items()}
+    for seen in _waiting(project, connection, filled):
         jobs[seen.name] = replace(seen, func=jobs.get(seen.name, seen).func)
-    workers = list(_workers(project, broker))
-    return Framework(list(jobs.values()), workers=workers, declared=list(broker.queues), default_timeout=True)
+    workers = list(_workers(project.redis(connection), transport))
+    return Framework(list(jobs.values()), workers=workers, declared=list(transport.queues), default_timeout=True)
 
 
-def _waiting(project: Project, broker: RQBroker, queues: Iterable[str]) -> Iterator[Job]:
+def _waiting(project: Project, connection: str, queues: Iterable[str]) -> Iterator[Job]:
     """RQ sets timeouts and retries for each call, so they can only be seen on jobs."""
-    reader = broker.reader(project.redis(broker.name), project.config.store.namespace)
+    reader = open_reader(project.connections[connection], project.redis(connection), project.config.store.namespace)
     for queue in queues:
         for _, data in reader.waiting(queue, 0, SAMPLED):
             try:
@@ -40,14 +46,13 @@ def _waiting(project: Project, broker: RQBroker, queues: Iterable[str]) -> Itera
             yield Job(name, queue=queue, time_limit=limit, retries=retries, longest_delay=max(delays, default=0))
 
 
-def _workers(project: Project, broker: RQBroker) -> Iterator[Worker]:
-    redis = project.redis(broker.name)
-    keys = list(islice(redis.sscan_iter(broker.keys("workers"), count=500), MAX_WORKERS))
+def _workers(redis: Redis, transport: RQTransport) -> Iterator[Worker]:
+    keys = list(islice(redis.sscan_iter(transport.keys("workers"), count=500), MAX_WORKERS))
     with redis.pipeline(transaction=False) as pipe:
         for key in keys:
             pipe.hmget(key, "queues", "death", "watchbill")
         rows = pipe.execute()
     for key, (queues, death, installed) in zip(keys, rows, strict=True):
-        name = broker.keys.name_in("worker", key.decode(errors="replace")) or ""
+        name = transport.keys.name_in("worker", key.decode(errors="replace")) or ""
         if queues and not death and not name.startswith("watchbill"):
             yield Worker(name, tuple(queues.decode(errors="replace").split(",")), bool(installed))

@@ -65,7 +65,7 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
             f"[supervisors.{name}] nice = {settings.nice} needs privileges that this user lacks."
         ) from None
     timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
-    services = services_for(Project(config, go.brokers, timeout), connection, settings)
+    services = services_for(Project(config, go.connections, timeout), connection, settings)
     logs.setup(assignment.json_logs)
     master.stop_blocking()
     for step in (services.ledger.register, lambda: runner.prepare(services)):

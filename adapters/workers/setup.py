@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from watchbill.adapters import outgoing
@@ -10,10 +9,10 @@ from watchbill.adapters.projects.current import use_project
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.jobs import RetrySettings
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.execution.services import Services
 from watchbill.core.project import Project
-from watchbill.core.transport.broker import Broker
 
 log = logging.getLogger("watchbill.worker")
 
@@ -26,27 +25,26 @@ def services_for(project: Project, connection: str, defaults: RetrySettings | No
     return Services(project, connection, defaults, outgoing.watching if project.config.outgoing else None)
 
 
-def own_services(broker: Broker) -> Services:
-    """For a worker on `broker`, under the config that it can find, or with the defaults if there is none."""
+def own_services(actual: Connection) -> Services:
+    """For a worker on `actual`, under the config that it can find, or with the defaults if there is none."""
     if find_config() is None:
-        tables = {"connections": {broker.name: {"adapter": broker.adapter, "url": "redis://unused"}}}
-        return services_for(Project(Config.model_validate(tables), {broker.name: broker}, timeout=2), broker.name)
+        tables = {"connections": {"main": {"adapter": actual.adapter, "url": "redis://unused"}}}
+        return services_for(Project(Config.model_validate(tables), {"main": actual}, timeout=2), "main")
     configured = open_project(load_config(alerts=False))
-    name = connection_of(configured.brokers, broker) or broker.name
+    name = _most_like(configured.connections, actual) or "main"
     # Holds go to the Redis that the worker really uses, however the config spells or mistakes it.
-    brokers = {**configured.brokers, name: replace(broker, name=name)}  # type: ignore[type-var]
-    return services_for(Project(configured.config, brokers, timeout=2, store_of=configured), name)
+    connections = {**configured.connections, name: actual}
+    return services_for(Project(configured.config, connections, timeout=2, store_of=configured), name)
 
 
-def connection_of(brokers: Mapping[str, Broker], actual: Broker) -> str | None:
-    """The connection in the config that is most like this broker."""
-
+def _most_like(connections: Mapping[str, Connection], actual: Connection) -> str | None:
     def likeness(name: str) -> tuple[bool, ...]:
-        other = brokers[name]
-        same_db, same_server = other.endpoint.db == actual.endpoint.db, other.endpoint.server == actual.endpoint.server
-        return other.key_prefix == actual.key_prefix, same_db, same_server, other.queues == actual.queues
+        own, other = actual.transport, connections[name].transport
+        same_db, same_server = other.endpoint.db == own.endpoint.db, other.endpoint.server == own.endpoint.server
+        return other.key_prefix == own.key_prefix, same_db, same_server, other.queues == own.queues
 
-    return max((name for name, other in brokers.items() if other.adapter == actual.adapter), key=likeness, default=None)
+    alike = (name for name, other in connections.items() if other.adapter == actual.adapter)
+    return max(alike, key=likeness, default=None)
 
 
 def report_problems(services: Services, jobs: Mapping[str, Callable[..., Any]]) -> None:

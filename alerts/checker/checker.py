@@ -154,7 +154,7 @@ class Checker:
 
     def _note_outages_over(self, status: Status) -> None:
         """Before the check, whose diagnosis of the backlog needs it."""
-        for name in {STORE, *self._project.brokers} - status.unreachable.keys():
+        for name in {STORE, *self._project.connections} - status.unreachable.keys():
             if name in self._down:
                 from watchbill.core.diagnosis.outages import record  # A healthy fleet never pays for the import.
 

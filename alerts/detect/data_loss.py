@@ -77,7 +77,7 @@ class LossWatch:
 
     def _servers(self) -> dict[str, Redis]:
         project = self._project
-        return {STORE: project.store.redis, **{name: project.redis(name) for name in project.brokers}}
+        return {STORE: project.store.redis, **{name: project.redis(name) for name in project.connections}}
 
     def _visit(self, redis: Redis, place: str, last: _Visit) -> _Visit:
         key, lowest = self._project.store.key("witness", place), last.number - MISSED_VISITS

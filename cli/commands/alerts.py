@@ -85,8 +85,8 @@ def mute(
     status = read_status(project)
     pick(rule, {each.name for each in project.config.alerts.rules}, "rule")
     pick(supervisor, {*project.config.supervisors, *(state.name for state in status.supervisors)}, "supervisor")
-    if connection not in (None, *project.brokers):
-        raise WatchbillError(f"No connection is named {connection!r}. The config has {', '.join(project.brokers)}.")
+    if connection not in (None, *project.connections):
+        raise WatchbillError(f"No connection is named {connection!r}. The config has {', '.join(project.connections)}.")
     names = {row.queue for row in status.queues}
     # A queue's own name is no glob, even with brackets in it.
     pattern = glob.escape(queue) if queue and queue in names else queue

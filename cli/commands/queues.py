@@ -36,7 +36,7 @@ def clear(
     project = connect(config, env, alerts=False)
     pick(connection, project.config.connections, "connection")
     sizes = {
-        name: Holds(project.ledger(name)).size(queue) for name in ([connection] if connection else project.brokers)
+        name: Holds(project.ledger(name)).size(queue) for name in ([connection] if connection else project.connections)
     }
     having = [name for name, size in sizes.items() if size]
     if len(having) > 1:
@@ -71,7 +71,7 @@ def release(
 
     url = url or address
     project = project_at(url, namespace) if url else connect(config, env, alerts=False)
-    each = [release(Services(project, name)) for name in project.brokers] if project else []
+    each = [release(Services(project, name)) for name in project.connections] if project else []
     total = Released(*map(sum, zip(Released(0, 0, 0, 0), *each, strict=True)))
     if total.live:
         errors.print(

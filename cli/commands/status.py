@@ -36,7 +36,10 @@ def status(
         project.check()
     except UnreachableError:
         # One server that is down must not hide the queues on the others.
-        if len({broker.endpoint.server for broker in project.brokers.values()}) == 1 and not project.config.store.url:
+        if (
+            len({each.transport.endpoint.server for each in project.connections.values()}) == 1
+            and not project.config.store.url
+        ):
             raise
     if watch:
         with contextlib.suppress(KeyboardInterrupt):

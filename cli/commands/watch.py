@@ -56,7 +56,7 @@ def watch(
             checker.start()
             for line in brokers_in_words(project):
                 log.info("%s", line)
-            log.info("Watching %s.", ", ".join(project.brokers))
+            log.info("Watching %s.", ", ".join(project.connections))
             while True:
                 signal.pause()
         except KeyboardInterrupt:

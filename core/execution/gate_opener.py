@@ -31,8 +31,8 @@ class GateOpener:
         self._holds, self._guards, self._on_wake = holds, guards, on_wake
         # On the ledger's own Redis, since a store may serve several ledgers that have the same prefix.
         ledger, store = holds.ledger, guards.store
-        if store.endpoint != ledger.broker.endpoint:
-            store = Store(ledger.broker.endpoint, ledger.namespace)
+        if store.endpoint != ledger.address.endpoint:
+            store = Store(ledger.address.endpoint, ledger.namespace)
         self._election = Election(store, f"gates {ledger.prefix}")
 
     def run(self, stop: threading.Event) -> None:

@@ -48,17 +48,17 @@ def _list(services: Services, orphan: Orphan, head: dict[str, Any]) -> None:
 def _is_ours(services: Services, place: str, head: dict[str, Any]) -> bool:
     """By the ledger's address, which outlasts a rename; else by the connection's name, which outlasts a move."""
     project, queue = services.project, head["queue"]
-    if owners := [name for name in project.brokers if _address(project, name) == head.get("ledger")]:
+    if owners := [name for name in project.connections if _address(project, name) == head.get("ledger")]:
         return services.connection in owners
-    if owners := [name for name in project.brokers if _place(project, name) == place]:
+    if owners := [name for name in project.connections if _place(project, name) == place]:
         return services.connection in owners
     if "ledger" in head:
         return False  # it is of a connection that this host's config does not have
     # An earlier release wrote no address, so its queue must tell.
     alike = {
-        name: (bool(project.config.supervisors_of(name, queue)), queue in broker.queues)
-        for name, broker in project.brokers.items()
-        if place.startswith(f"{broker.adapter}:") and head["list"] in broker.lists(queue)
+        name: (bool(project.config.supervisors_of(name, queue)), queue in each.transport.queues)
+        for name, each in project.connections.items()
+        if place.startswith(f"{each.adapter}:") and head["list"] in each.transport.lists(queue)
     }
     return services.connection == max(alike, key=alike.__getitem__, default=None)
 
@@ -70,9 +70,9 @@ def _failure(key_in_doubt: str) -> Failure:
 
 
 def _place(project: Project, connection: str) -> str:
-    return f"{project.brokers[connection].adapter}:{connection}"
+    return f"{project.connections[connection].adapter}:{connection}"
 
 
 def _address(project: Project, connection: str) -> str:
-    endpoint = project.brokers[connection].endpoint
+    endpoint = project.ledger(connection).address.endpoint
     return f"{endpoint.server}/{endpoint.db} {project.ledger(connection).prefix}"

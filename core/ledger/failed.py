@@ -91,8 +91,8 @@ def _storable(text: str) -> str:
 
 
 class FailedJobs:
-    def __init__(self, ledger: Ledger, settings: FailedSettings) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, settings: FailedSettings, connection: str) -> None:
+        self.ledger, self.connection = ledger, connection
         self._max_bytes = "" if settings.max_mb is None else round(settings.max_mb * 2**20)
         self._limits = settings.retention, settings.max_jobs, self._max_bytes
         self._redis, self._prefix = ledger.redis, f"{ledger.prefix}failed:"
@@ -122,7 +122,7 @@ class FailedJobs:
         indexes = ["all", *(f"by:{name}:{value}" for name, value in named.items()), *(f"by:tag:{tag}" for tag in tags)]
         traceback = _storable(failure.traceback[-MAX_TRACEBACK:])
         # Redis cannot read part of a hash's value, so the start is kept apart.
-        start = json.dumps(preview(self.ledger.broker.payload(item, {}))) if len(item) > LARGE else ""
+        start = json.dumps(preview(self.ledger.messages.payload(item, {}))) if len(item) > LARGE else ""
         answer = self.ledger.run(
             "fail", *claim, json.dumps(record), traceback, key, item, start, json.dumps(indexes), *self._limits
         )
@@ -190,13 +190,13 @@ class FailedJobs:
         if found[1]:
             return found[0].decode(), json.loads(found[1])
         traceback, _, item, data, cut = found
-        payload = self.ledger.broker.payload(item, pairs(data))
+        payload = self.ledger.messages.payload(item, pairs(data))
         return traceback.decode(), preview(payload) if cut else payload
 
     def retry(self, id: str) -> bool:
         """Queue the job again with all its attempts. False if it is not listed, or was requeued some other way."""
         item = self._redis.hget(f"{self._prefix}job:{id}", "item")
-        return item is not None and bool(self.ledger.run("failed_retry", id, self.ledger.broker.afresh(item)))
+        return item is not None and bool(self.ledger.run("failed_retry", id, self.ledger.messages.reset_attempts(item)))
 
     def forget(self, id: str, *, entry_only: bool = False) -> bool:
         return bool(self.ledger.run("failed_forget", id, "entry" if entry_only else ""))
@@ -211,7 +211,7 @@ class FailedJobs:
         if missing:
             log.warning(
                 "%d failed jobs of %s are gone from Redis: evicted by its maxmemory-policy, or deleted.",
-                *(missing, self.ledger.broker.name),
+                *(missing, self.connection),
             )
         return self._trim_some() or bool(amiss)
 
@@ -237,6 +237,6 @@ class FailedJobs:
             with contextlib.suppress(ResponseError):  # a reader may have no right to write
                 self.ledger.run("failed_drop", index, *gone)
         return [
-            FailedJob(**{**json.loads(record), "id": id}, connection=self.ledger.broker.name, failed_at=float(at))
+            FailedJob(**{**json.loads(record), "id": id}, connection=self.connection, failed_at=float(at))
             for id, (record, at, _) in rows.items()
         ]

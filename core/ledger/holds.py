@@ -105,7 +105,7 @@ class Holds:
 
     def promote(self, queue: str) -> tuple[int, float | None]:
         """Push due holds to the framework's lists, unless a supervisor will claim them where they are."""
-        reply = self.ledger.ask("promote", queue, *self.ledger.broker.lists(queue))
+        reply = self.ledger.ask("promote", queue, *self.ledger.transport.lists(queue))
         return reply["moved"], reply.get("due_in")
 
     def revoke(self, ids: Sequence[str], seconds: float) -> None:
@@ -169,7 +169,7 @@ class Holds:
         dropped = sum(self._empty(queue, line, "drop") for line in self._lines(queue))
         # Bounded by the length now, so that a busy producer cannot keep us here.
         left = self.ledger.summaries([queue])[queue].listed
-        for key in self.ledger.broker.lists(queue):
+        for key in self.ledger.transport.lists(queue):
             while count := self.ledger.run("clear", queue, key, left):
                 dropped, left = dropped + count, left - count
         scheduled = int(self.ledger.run("clear_scheduled", queue, 0))
@@ -178,7 +178,7 @@ class Holds:
         return dropped + scheduled
 
     def _lanes(self, queue: str) -> list[str]:
-        return [f"lane:{key}" for key in self.ledger.broker.lists(queue)]
+        return [f"lane:{key}" for key in self.ledger.transport.lists(queue)]
 
     def _paced(self, queue: str) -> list[str]:
         return [f"gate:{line.gate}" for line in self.paced_lines() if line.queue == queue]

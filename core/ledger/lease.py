@@ -73,8 +73,7 @@ class Lease:
     def claim(self, offers: list[Offer], most: int) -> tuple[list[Claim], float | None]:
         """Take up to `most` jobs, trying the offers in order. Also returns the seconds until a hold is due."""
         self._calls += 1
-        broker = self.ledger.broker
-        plan = json.dumps([[*offer, broker.lists(offer.queue)] for offer in offers])
+        plan = json.dumps([[*offer, self.ledger.transport.lists(offer.queue)] for offer in offers])
         tokens = f"{self.id}-{self._calls}-"
         reply = self.ledger.ask("claim", self.id, self.seconds, tokens, most, plan, often=True)
         return [self._claim(reply, fields) for fields in reply["claims"]], reply.get("again_in")
@@ -127,7 +126,7 @@ class Lease:
         if record.get("lease") != self.id:
             return None
         (item, data), started = record.job(record), record.get("started")
-        info = self.ledger.broker.describe(item, data)
+        info = self.ledger.messages.describe(item, data)
         if started:
             info = info._replace(id=record["id"], name=record["name"])
         claim = Claim(token, record["queue"], record["list"], item, data, info, float(started or 0))
@@ -146,7 +145,7 @@ class Lease:
 
     def _claim(self, reply: Reply, fields: dict[str, Any]) -> Claim:
         item, data = reply.job(fields)
-        info = self.ledger.broker.describe(item, data)
+        info = self.ledger.messages.describe(item, data)
         if info.name == UNKNOWN_JOB:  # the worker that held it may have decoded it
             info = info._replace(name=fields.get("name", UNKNOWN_JOB))
         since = float(fields["since"]) if "since" in fields else info.waits_since

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any
-from urllib.parse import quote
 
 from redis import Redis
 
 from watchbill.core.job import JobInfo
+from watchbill.core.ledger.address import LedgerAddress
 from watchbill.core.ledger.reply import Reply, pairs
 from watchbill.core.redis.direct_connection import DirectConnection
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import FORMAT
-from watchbill.core.transport.broker import Broker
+from watchbill.core.transport.protocols import MessageFormat, Transport
 
 __all__ = ["Ledger", "RunningJob", "Summary", "pairs"]
 
@@ -64,23 +64,24 @@ def _script(dialect: str, name: str) -> Script:
 
 
 class Ledger:
-    def __init__(self, broker: Broker, redis: Redis, namespace: str = "watchbill") -> None:
-        self.broker = broker
+    def __init__(
+        self, address: LedgerAddress, transport: Transport, messages: MessageFormat, redis: Redis, namespace: str
+    ) -> None:
+        self.address, self.transport, self.messages = address, transport, messages
         self.redis = redis
         self.line = DirectConnection(redis)
         self.namespace = namespace
-        # Not the connection's name: renaming a connection must not orphan its held jobs.
-        self.prefix = f"{namespace}:{broker.adapter}@{quote(broker.key_prefix, safe='')}:"
+        self.prefix = address.prefix(namespace)
 
     def script(self, name: str) -> Script:
-        return _script(self.broker.dialect, name)
+        return _script(self.transport.dialect, name)
 
     def run(self, name: str, *args: bytes | str | float) -> Any:
-        return self.script(name)(self.redis, self.prefix, self.broker.key_prefix, *args)
+        return self.script(name)(self.redis, self.prefix, self.transport.key_prefix, *args)
 
     def run_often(self, name: str, *args: Any) -> Any:
         """For a caller that repeats a failed call, since the line does not notice a closed connection beforehand."""
-        return self.line.run(self.script(name), self.prefix, self.broker.key_prefix, *args)
+        return self.line.run(self.script(name), self.prefix, self.transport.key_prefix, *args)
 
     def ask(self, name: str, *args: Any, often: bool = False) -> Reply:
         """Run a script that replies with named fields."""
@@ -95,7 +96,7 @@ class Ledger:
 
     def register(self) -> None:
         """Leave what `watchbill release` needs to find this ledger from a URL alone."""
-        entry = self.broker.adapter, self.broker.key_prefix, self.broker.changed_keys
+        entry = self.address.adapter, self.transport.key_prefix, self.transport.changed_keys
         self.run("register", self.namespace, FORMAT, json.dumps(entry))
 
     def summaries(self, queues: Sequence[str]) -> dict[str, Summary]:
@@ -103,14 +104,14 @@ class Ledger:
         names = iter(queues)
         # In batches, so that no call holds Redis for long.
         while batch := list(islice(names, 50)):
-            asked = json.dumps([[queue, self.broker.lists(queue)] for queue in batch])
+            asked = json.dumps([[queue, self.transport.lists(queue)] for queue in batch])
             found.update(zip(batch, (Summary(**row) for row in self.ask("summary", asked)["rows"]), strict=True))
         return found
 
     def peek(self, key: str, count: int) -> list[tuple[bytes, JobInfo]]:
         """The next jobs of one list, up to about a megabyte of them."""
         reply = self.ask("peek", key, count)
-        return [(item, self.broker.describe(item, data)) for item, data in map(reply.job, reply["jobs"])]
+        return [(item, self.messages.describe(item, data)) for item, data in map(reply.job, reply["jobs"])]
 
     def now(self) -> float:
         """By the clock that holds and leases go by."""

@@ -106,7 +106,7 @@ class QueueWatcher:
         self._reader.disconnect()
 
     def _keys_of(self, queue: str) -> list[bytes]:
-        lists = self._ledger.broker.lists(queue)
+        lists = self._ledger.transport.lists(queue)
         return [key.encode() for key in (*lists, *(f"{self._ledger.prefix}lane:{key}" for key in lists))]
 
     def _absent_keys(self, queue: str) -> list[bytes]:

@@ -27,7 +27,7 @@ class Masker(TextMasker):
         self._signatures = signatures or (lambda job: None)
 
     def payload(self, job: str, payload: Mapping[str, Any]) -> dict[str, Any]:
-        """What `Broker.payload` gives, fit to be shown."""
+        """What `MessageFormat.payload` gives, fit to be shown."""
         signature, shown = self._signatures(job), dict(payload)
         args, kwargs = payload.get("args"), payload.get("kwargs")
         if isinstance(args, list | tuple):

@@ -131,7 +131,7 @@ class Metrics(History):
         return sorted(found, key=lambda calls: -calls.count * calls.mean_s)
 
     def _connections(self, connection: str | None) -> list[str]:
-        names = list(self._project.brokers)
+        names = list(self._project.connections)
         if connection is not None and connection not in names:
             raise WatchbillError(f"There is no connection {connection!r}. The config has: {', '.join(names)}.")
         return names if connection is None else [connection]

@@ -52,7 +52,7 @@ def losses(usage: Usage) -> str:
 
 def all_losses(project: Project, connection: str | None = None) -> list[str]:
     found = {name: losses(project.failed(name).usage()) for name in ledgers(project, connection)}
-    return [f"{name}: {text}" if len(project.brokers) > 1 else text for name, text in found.items() if text]
+    return [f"{name}: {text}" if len(project.connections) > 1 else text for name, text in found.items() if text]
 
 
 def retry(project: Project, jobs: Iterable[FailedJob]) -> int:
@@ -79,6 +79,7 @@ def ledgers(project: Project, connection: str | None = None) -> list[str]:
     if connection:
         return [connection]
     places = {
-        (str(broker.endpoint), project.ledger(name).prefix): name for name, broker in reversed(project.brokers.items())
+        (str(project.ledger(name).address.endpoint), project.ledger(name).prefix): name
+        for name in reversed(project.connections)
     }
     return list(places.values())

@@ -3,9 +3,9 @@
 from typing import Literal, NamedTuple
 
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.job import JobRun
 from watchbill.core.ledger import Claim
-from watchbill.core.transport.broker import Broker
 
 
 class Assignment(NamedTuple):
@@ -21,11 +21,11 @@ class Assignment(NamedTuple):
 class Loaded(NamedTuple):
     """Pool to master: the application imports."""
 
-    broker: Broker
+    resolved: Connection
 
 
 class Go(NamedTuple):
-    brokers: dict[str, Broker]
+    connections: dict[str, Connection]
 
 
 class Leased(NamedTuple):

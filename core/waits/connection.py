@@ -17,7 +17,7 @@ from watchbill.core.waits.clock import Clock, carried_over
 from watchbill.core.waits.flow import count_flow, is_recorded
 from watchbill.core.waits.memory import CONNECTION, Change, Memories
 from watchbill.core.waits.rates import Rates, Sampled
-from watchbill.core.waits.reader import ConnectionMemory, Look, QueueMemory, Reading
+from watchbill.core.waits.reader import ConnectionMemory, Look, QueueMemory, Reading, open_reader
 from watchbill.core.waits.rows import Staff, gauges, queue_row
 
 MAX_NAME = 256  # of a queue
@@ -40,9 +40,9 @@ class ConnectionSampler:
         self.name = name
         self.memories, self.rates = Memories(name), Rates(name)
         self._config, self._ledger = project.config, project.ledger(name)
-        self._reader = self._ledger.broker.reader(self._ledger.redis, project.config.store.namespace)
+        self._reader = open_reader(project.connections[name], self._ledger.redis, project.config.store.namespace)
         self._clock = Clock(self._ledger.redis)
-        self._declared = {*self._ledger.broker.queues, *project.config.connections[name].queues}
+        self._declared = {*self._ledger.transport.queues, *project.config.connections[name].queues}
         self._thresholds: dict[str, float] = {}
         self._holds_read_at = self._workers_read_at = -math.inf
         self._unseen_workers = False

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from redis import Redis, ResponseError
 
 from watchbill.core.redis.scripts import Script, lua
-from watchbill.core.transport.broker import Broker
+from watchbill.core.transport.protocols import Transport
 from watchbill.core.waits.marks import Track
 from watchbill.core.waits.reader import BUDGET, Look, Reading
 
@@ -67,7 +67,9 @@ def add_losses(reading: Reading, moves: Iterable[Move]) -> None:
         reading.emptied += 0 if move.lasted else move.before.end - move.before.start
 
 
-def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look: Look) -> dict[str, dict[int, Move]]:
+def follow(
+    redis: Redis, transport: Transport, pushed: Literal["left", "right"], look: Look
+) -> dict[str, dict[int, Move]]:
     """Each queue's moves by the index of the list. Brings the tracks in the memories up to date."""
     moves: dict[str, dict[int, Move]] = {queue: {} for queue in look.memories}
     todo: deque[tuple[str, Move, int]] = deque()
@@ -75,7 +77,7 @@ def follow(redis: Redis, broker: Broker, pushed: Literal["left", "right"], look:
         summary, counters = look.summaries[queue], memory.counters
         listed = summary.listed
         unchanged = (listed, summary.pulled) == (counters.get("listed"), counters.get("pulled"))
-        for index, key in enumerate(broker.lists(queue) if listed or memory.lists else ()):
+        for index, key in enumerate(transport.lists(queue) if listed or memory.lists else ()):
             before = memory.lists.get(index) or _EMPTY
             move = moves[queue][index] = Move(key, before, Track(start=before.end) if before.marks else _EMPTY)
             if unchanged and 0 < before.rest_until - look.now <= _LONGEST_REST + 1:

@@ -1,11 +1,14 @@
 """What the sampler asks of an adapter, and what it remembers on the adapter's behalf."""
 
+import pkgutil
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel, Field
+from redis import Redis
 
+from watchbill.core.connection import Connection
 from watchbill.core.ledger import Summary
 from watchbill.core.redis.scripts import lua
 from watchbill.core.waits.marks import LONGEST_WAIT, Since, Track
@@ -27,7 +30,7 @@ class QueueMemory(BaseModel):
 
     busy_at: float = 0
     oldest: float | None = None  # since when its oldest job had waited
-    lists: dict[int, Track] = Field(default_factory=dict)  # by the index in Broker.lists
+    lists: dict[int, Track] = Field(default_factory=dict)  # by the index in Transport.lists
     taken: dict[str, Since] = Field(default_factory=dict)  # jobs that wait inside a worker
     counters: dict[str, float] = Field(default_factory=dict)
 
@@ -124,3 +127,9 @@ class Reader(Protocol):
 
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         """A page of a queue's jobs, in the order in which they would start. Large ones are cut: see CUT_FROM."""
+
+
+def open_reader(connection: Connection, redis: Redis, namespace: str) -> Reader:
+    """`namespace` is where our own keys are."""
+    reader: Reader = pkgutil.resolve_name(connection.reader)(connection.transport, redis, namespace)
+    return reader

@@ -22,7 +22,7 @@ class Sampler:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._connections = [ConnectionSampler(project, name) for name in project.brokers]
+        self._connections = [ConnectionSampler(project, name) for name in project.connections]
         self._lock = threading.Lock()
         self._buckets: Buckets | None = None
         self._first = True
@@ -57,7 +57,7 @@ class Sampler:
         try:
             sample = connection.sample(staff, recorded, self._reachable(status), thorough)
         except RedisError as error:
-            endpoint = self._project.brokers[connection.name].endpoint
+            endpoint = self._project.connections[connection.name].transport.endpoint
             status.unreachable[connection.name] = f"Cannot read Redis at {endpoint}: {error}"
             return connection.blank_rows(staff)
         status.warnings += sample.warnings

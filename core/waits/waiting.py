@@ -7,7 +7,7 @@ from typing import Any
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import UNKNOWN_JOB
 from watchbill.core.project import Project
-from watchbill.core.waits.reader import CUT_FROM
+from watchbill.core.waits.reader import CUT_FROM, open_reader
 
 MAX_PAGE = 1000
 
@@ -27,12 +27,12 @@ def waiting_jobs(project: Project, connection: str, queue: str, offset: int = 0,
     """A page of the jobs in the framework's own keys, next to start first. `Holds.page` lists held ones."""
     if offset < 0 or not 1 <= limit <= MAX_PAGE:
         raise WatchbillError(f"A page starts at 0 or later and has 1 to {MAX_PAGE:,} jobs.")
-    broker = project.brokers[connection]
-    reader = broker.reader(project.redis(connection), project.config.store.namespace)
+    resolved = project.connections[connection]
+    reader = open_reader(resolved, project.redis(connection), project.config.store.namespace)
     found = []
     for item, data in reader.waiting(queue, offset, limit):
         cut_from = int(data.pop(CUT_FROM, 0))
-        info, payload = broker.describe(item, data), broker.payload(item, data)
+        info, payload = resolved.messages.describe(item, data), resolved.messages.payload(item, data)
         # The name of a job that is too large to read at all can only come from the framework's description of it.
         called = re.match(r"[\w.]+(?=\()", payload.get("description", ""))
         if called and cut_from and info.name == UNKNOWN_JOB:

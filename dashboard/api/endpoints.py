@@ -45,7 +45,7 @@ class Endpoints:
     def _health(self, query: Fields) -> Response:
         try:
             self.project.store.redis.ping()
-            for connection in self.project.brokers:
+            for connection in self.project.connections:
                 self.project.redis(connection).ping()
         except (RedisError, WatchbillError):
             # No address or error text: this route is open to everyone.

@@ -73,10 +73,10 @@ class _Fleet(Collector):
         try:
             found = self.readings.current()
             families = [*self._queues(found), *self._fleet(found), *self._failed(found)]
-            up = {name: name not in found.unreachable for name in self.project.brokers}
+            up = {name: name not in found.unreachable for name in self.project.connections}
             store_up = "store" not in found.unreachable
         except (RedisError, UnreachableError):
-            families, up, store_up = [], dict.fromkeys(self.project.brokers, False), False
+            families, up, store_up = [], dict.fromkeys(self.project.connections, False), False
         yield _metric("up", "1 if the connection's Redis answers.", ["connection"], {(name,): up[name] for name in up})
         yield _metric("store_up", "1 if the Redis that holds fleet-wide state answers.", [], {(): store_up})
         yield from families
@@ -112,7 +112,7 @@ class _Fleet(Collector):
         )
 
     def _failed(self, found: Overview) -> Iterator[Metric]:
-        lists = {name: self.project.failed(name) for name in self.project.brokers if name not in found.unreachable}
+        lists = {name: self.project.failed(name) for name in self.project.connections if name not in found.unreachable}
         counts: dict[tuple[str, ...], float] = {
             (name, reason): jobs.count(Filter(reason=reason))
             for name, jobs in lists.items()

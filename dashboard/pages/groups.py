@@ -10,7 +10,7 @@ def groups(visit: Visit) -> Page:
     found, pager = visit.window(Metrics(project).groups(PAGE_SIZE + 1, visit.fields.count("offset")))
 
     def size(group: GroupProgress) -> int | None:
-        known = group_size(project, group.connection, group.id) if group.connection in project.brokers else None
+        known = group_size(project, group.connection, group.id) if group.connection in project.connections else None
         # RQ drops a job from its group when the result expires.
         return known and max(known, group.done + group.failed)
 

@@ -30,7 +30,7 @@ def _running(project: Project, connection: str, queue: str, offset: int, limit: 
 def _held(project: Project, connection: str, queue: str, offset: int, limit: int) -> Sequence[Any]:
     ledger = project.ledger(connection)
     found = Holds(ledger).page(queue, offset, limit)
-    if ledger.broker.adapter == "rq" and len(found) < limit:
+    if ledger.address.adapter == "rq" and len(found) < limit:
         ours = sum(ledger.summaries([queue])[queue].held_by.values())
         found += scheduled_jobs(ledger, queue, max(0, offset - ours), limit - len(found))
     return found

@@ -22,7 +22,7 @@ def _place(visit: Visit) -> tuple[str, str]:
         return visit.connection(), visit.fields["queue"]
     # Servers decode %2F, and either name may hold a slash. The config tells where the first one ends.
     rest = visit.path.removeprefix("/queues/")
-    for connection in sorted(visit.project.brokers, key=len, reverse=True):
+    for connection in sorted(visit.project.connections, key=len, reverse=True):
         if rest.startswith(f"{connection}/"):
             return connection, rest.removeprefix(f"{connection}/")
     raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")

@@ -49,7 +49,7 @@ def _with_controls(project: Project, kept: _Kept) -> Overview:
     if pauses != kept.pauses:
         paused = {
             (connection, queue): staff.paused
-            for connection in project.brokers
+            for connection in project.connections
             for queue, staff in staffing(project.config, connection, found.supervisors, pauses).items()
         }
         queues = [_copy(each, "paused", paused.get((each.connection, each.queue), each.paused)) for each in queues]
@@ -63,7 +63,7 @@ def _copy(model: Model, field: str, value: bool) -> Model:
 
 class Readings:
     def __init__(self, project: Project) -> None:
-        self.project = Project(project.config, project.brokers, REDIS_TIMEOUT)
+        self.project = Project(project.config, project.connections, REDIS_TIMEOUT)
         self._lock = threading.Lock()
         self._pending: _Reading | None = None
         self._last: _Kept | None = None

@@ -47,7 +47,7 @@ class Visit:
 
     def connection(self) -> str:
         name = self.fields["connection"]
-        if name not in self.project.brokers:
+        if name not in self.project.connections:
             raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")
         return name
 

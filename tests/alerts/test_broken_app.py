@@ -37,7 +37,7 @@ def test_a_password_that_only_the_app_knows_is_not_written_down(site, tmp_path, 
     config, project = load_config(site.folder / "watchbill.toml"), site.project()
     project.config = config
     last_resolved.remember(project)
-    project.brokers["main"].endpoint.options["password"] = "only-in-the-source"
+    project.connections["main"].transport.endpoint.options["password"] = "only-in-the-source"
     last_resolved.remember(project)
     assert not [*tmp_path.glob("watchbill-brokers-*/*")]
 

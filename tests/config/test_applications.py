@@ -48,7 +48,7 @@ def test_a_url_needs_no_import(folder):
 
 def test_the_table_wins_over_the_app(folder):
     folder.write({"watchbill.toml": CELERY + 'url = "redis://other:1/4"\nkey_prefix = "x:"', "shop/celery.py": APP})
-    loaded = "loaded = celery_application.broker_of(celery_application.load_app(config, 'main'), 'main')"
+    loaded = "loaded = celery_application.transport_of(celery_application.load_app(config, 'main'))"
     seen = folder.evaluate("[(str(b.endpoint), b.key_prefix) for b in (broker(), loaded)]", loaded)
     assert seen == [["other:1/4", "x:"]] * 2
 

@@ -39,7 +39,7 @@ def init(folder, *flags):
     text = (folder.path / "watchbill.toml").read_text()
     assert "hunter2" not in text
     tables = tomllib.loads(text)
-    assert folder.evaluate("list(open_project(config).brokers)") == list(tables["connections"])
+    assert folder.evaluate("list(open_project(config).connections)") == list(tables["connections"])
     return tables
 
 

@@ -28,7 +28,7 @@ def test_an_absurd_stamp_gives_no_such_wait_and_hides_no_other(watcher, stamp):
 
 def test_an_absurd_due_time_waits_from_when_it_was_seen(watcher):
     watcher.send(queue="held")
-    holds, key = Holds(watcher.project.ledger("main")), watcher.project.brokers["main"].lists("held")[0]
+    holds, key = Holds(watcher.project.ledger("main")), watcher.project.connections["main"].transport.lists("held")[0]
     holds.add("held", key, watcher.site.redis.lpop(key), Terms("a", "quick", "downstream", since=1, gate="db"))
     began, due = time.time(), datetime(1, 1, 2, tzinfo=UTC)
     if watcher.site.framework == "celery":

@@ -132,7 +132,7 @@ def test_waiting_jobs_are_paged_and_searched_across_queues(site, web, monkeypatc
 
 def test_a_held_job_shows_why(site, project, web):
     id, ledger = site.send("quick", "a"), project.ledger("main")
-    key = ledger.broker.lists("q")[0]
+    key = ledger.transport.lists("q")[0]
     Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "downstream", gate="downstream:payments"))
     page = web.get("/jobs?state=held").text
     assert id in page

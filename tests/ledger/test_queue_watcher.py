@@ -43,7 +43,8 @@ def test_a_timed_hold_makes_its_queue_ready_at_its_time(bench):
 def test_a_check_finds_what_tracking_did_not_report(bench, tracking):
     bench.redis.execute_command("ACL", "SETUSER", "plain", "on", ">pw", "~*", "+@all", "-client")
     url = bench.site.url.replace("//", "//plain:pw@") if tracking == "refused" else bench.site.url
-    watcher = settled(Ledger(bench.ledger.broker, Endpoint.from_url(url).connect()))
+    own = bench.ledger
+    watcher = settled(Ledger(own.address, own.transport, own.messages, Endpoint.from_url(url).connect(), own.namespace))
     assert (watcher.fileno is None) == (tracking == "refused")
     before = bench.commands()
     watcher.check(time.monotonic())

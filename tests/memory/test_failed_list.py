@@ -77,7 +77,7 @@ def test_no_limit_evicts_a_job_that_awaits_a_person(failing):
 
     listed.add("large", "crashed", text_of(200_000))
     listed.add("last")
-    FailedJobs(listed.ledger, FailedSettings(retention=1e-6)).trim()
+    FailedJobs(listed.ledger, FailedSettings(retention=1e-6), "main").trim()
     usage = listed.jobs.usage()
     assert listed.ids() == [job.id for job in listed.jobs.awaiting()] == ["large", "doubt", "old"]
     assert (usage.awaiting, usage.overfull) == (3, True)

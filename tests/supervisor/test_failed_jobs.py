@@ -104,7 +104,7 @@ def test_messages_that_cannot_be_run_are_kept_and_the_queue_goes_on(site):
 @only_celery
 def test_the_list_is_bounded_but_keeps_every_job_in_doubt(site):
     site.configure()
-    jobs, serial = FailedJobs(site.project().ledger("main"), FailedSettings(max_jobs=600)), count()
+    jobs, serial = FailedJobs(site.project().ledger("main"), FailedSettings(max_jobs=600), "main"), count()
     for reason in ["in_doubt"] * 3 + ["error"] * 700:
         id = str(next(serial))
         jobs.add("q", "q", id.encode(), JobInfo(id, "job"), Failure(reason, "Oops", f"bad \udc80 {id}"))
@@ -115,5 +115,5 @@ def test_the_list_is_bounded_but_keeps_every_job_in_doubt(site):
         str(n) for n in range(699, 689, -1)
     ]
 
-    FailedJobs(jobs.ledger, FailedSettings(retention=1e-6)).trim()
+    FailedJobs(jobs.ledger, FailedSettings(retention=1e-6), "main").trim()
     assert jobs.count(Filter()) == 3

@@ -21,12 +21,12 @@ class Failing:
     def __init__(self, project, **settings):
         self.ledger = project.ledger("main")
         self.redis, self.prefix = self.ledger.redis, f"{self.ledger.prefix}failed:"
-        self.list = self.ledger.broker.lists("q")[0]
-        self.jobs = FailedJobs(self.ledger, FailedSettings(**settings))
+        self.list = self.ledger.transport.lists("q")[0]
+        self.jobs = FailedJobs(self.ledger, FailedSettings(**settings), "main")
 
     def item(self, id, argument, failure_ttl=None):
         """What a worker holds when the job has just failed."""
-        if self.ledger.broker.adapter == "celery":
+        if self.ledger.address.adapter == "celery":
             body = base64.b64encode(json.dumps([["first", argument], {}, {}]).encode()).decode()
             headers, properties = {"id": id, "task": "shop.send"}, {"body_encoding": "base64", "delivery_tag": id}
             envelope = {"body": body, "content-type": "application/json", "content-encoding": "utf-8"}

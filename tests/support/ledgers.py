@@ -13,7 +13,7 @@ class Bench:
         project = site.project()
         self.ledger, self.failed = project.ledger("main"), project.failed("main")
         self.holds, self.lease = Holds(self.ledger), Lease(self.ledger, 60)
-        self.key = self.ledger.broker.lists("q")[0]
+        self.key = self.ledger.transport.lists("q")[0]
 
     def send(self, count=1, size=1, queue="q"):
         return self.site.send_many("quick", [("x" * size,)] * count, queue=queue)

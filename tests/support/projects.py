@@ -49,7 +49,7 @@ from watchbill.core.config import load_config
 from watchbill.core.errors import WatchbillError
 
 def broker(name="main"):
-    return pickle.loads(pickle.dumps(resolve(config, name)))
+    return pickle.loads(pickle.dumps(resolve(config, name))).transport
 
 try:
     config = load_config()

@@ -17,8 +17,10 @@ class Watcher:
         if not (site.folder / "watchbill.toml").exists():
             site.configure()
         plain = site.project()
-        self.project = Project(plain.config, {"main": dataclasses.replace(plain.brokers["main"], **broker)})
-        self.key = self.project.brokers["main"].lists("q")[0]
+        self.project = Project(
+            plain.config, {"main": dataclasses.replace(plain.connections["main"].transport, **broker).connection()}
+        )
+        self.key = self.project.connections["main"].transport.lists("q")[0]
         self.restart()
 
     def restart(self):

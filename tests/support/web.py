@@ -51,7 +51,7 @@ def fail_waiting(project, error, queue="q", reason="error", tags=(), key=None):
     """Move every job that waits in a queue to the failed list, as a worker would. Returns their ids."""
     ledger, ids = project.ledger("main"), []
     failure = Failure(reason, type(error).__name__, str(error), "".join(traceback.format_exception(error)), key)
-    name = ledger.broker.lists(queue)[0]
+    name = ledger.transport.lists(queue)[0]
     while batch := ledger.peek(name, 100):
         for item, info in batch:
             ledger.redis.lrem(name, 1, item)

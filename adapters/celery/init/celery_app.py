@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from watchbill.adapters.celery.application import load_app, resolve_broker
+from watchbill.adapters.celery.application import load_app, resolve
 from watchbill.adapters.celery.init import celery_command
 from watchbill.adapters.celery.init.celery_command import Defaults
 from watchbill.adapters.init.draft import Found, Supervisor, unsized
@@ -22,7 +22,7 @@ from watchbill.adapters.loading.importing import LoadError
 from watchbill.adapters.loading.versions import OVERRIDE
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
-from watchbill.core.transport.broker import Broker
+from watchbill.core.transport.protocols import Transport
 
 MAX_GUESSES = 12
 
@@ -95,13 +95,16 @@ def _load(
         roots = list(dict.fromkeys([*table["pythonpath"], *pythonpath(root)]))
         found = Found({"adapter": "celery", "app": app, **table, "pythonpath": roots}, ["celery"])
         try:
-            main, broker, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
+            main, transport, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
         except ConfigError as error:
             failures.append((found, error))
             if app == named and not isinstance(error, LoadError):
                 break
         else:
-            found.endpoint, found.queues = broker.endpoint, list(dict.fromkeys([*broker.queues, *_sent_to(files)]))
+            found.endpoint, found.queues = (
+                transport.endpoint,
+                list(dict.fromkeys([*transport.queues, *_sent_to(files)])),
+            )
             return main, found, defaults
     if not failures:
         return None
@@ -113,11 +116,11 @@ def _load(
     return named, found, Defaults(tuple(found.queues))
 
 
-def _read(config: Config) -> tuple[tuple[str, ...], Broker, Defaults]:
+def _read(config: Config) -> tuple[tuple[str, ...], Transport, Defaults]:
     os.environ[OVERRIDE] = "1"  # `watch` works on any release, and needs a config too
     logging.getLogger("watchbill").disabled = True
     app = load_app(config, "main")
-    return (str(app.main), *sorted(app.tasks)), resolve_broker(config, "main"), Defaults.of(app)
+    return (str(app.main), *sorted(app.tasks)), resolve(config, "main").transport, Defaults.of(app)
 
 
 def _guesses(files: list[Source], sources: list[Source]) -> Iterator[tuple[str, str]]:

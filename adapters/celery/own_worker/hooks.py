@@ -17,7 +17,7 @@ from kombu.utils.json import dumps
 from redis import RedisError
 
 from watchbill.adapters.celery import load_tasks as load_tasks
-from watchbill.adapters.celery.application import broker_of
+from watchbill.adapters.celery.application import transport_of
 from watchbill.adapters.celery.attempt.revoking import remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
@@ -42,8 +42,8 @@ TIMEOUT_GRACE = 3
 class OwnHooks:
     def __init__(self, app: Any, id: str | None = None) -> None:
         self._app = app
-        self._broker = broker_of(app, "main")
-        self._services = own_services(self._broker)
+        self._transport = transport_of(app)
+        self._services = own_services(self._transport.connection())
         self._id, self._main = id or uuid.uuid4().hex[:16], os.getpid()
         self._announced: int | None = None
         self._requests: WeakSet[Any] = WeakSet()
@@ -95,14 +95,14 @@ class OwnHooks:
         envelope, token = ours[_ENVELOPE], ours[_TOKEN]
         properties, info = envelope["properties"], JobInfo(*ours[_INFO])
         queue = self._queue(properties["delivery_info"])
-        step = max(0, bisect(self._broker.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
+        step = max(0, bisect(self._transport.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
 
         def item() -> bytes:
             # With a tag of its own, or the ack of this delivery could remove kombu's record of the next.
             fresh = {**properties, _WAS_HELD: True, "delivery_tag": token}
             return str(dumps({**envelope, "properties": fresh})).encode()
 
-        owner, key = self._owner(os.getpid()), self._broker.lists(queue)[step]
+        owner, key = self._owner(os.getpid()), self._transport.lists(queue)[step]
         return OwnWorkerJob(self._services, owner, token, queue, key, item, info)
 
     def _queue(self, delivery: dict[str, str]) -> str:

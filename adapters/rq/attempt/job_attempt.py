@@ -12,8 +12,8 @@ from rq import Retry
 from rq.timeouts import JobTimeoutException
 from rq.utils import now
 
-from watchbill.adapters.rq.queues.broker import CHARGED, DISPATCHED_AT, RETRIES, TRIES
 from watchbill.adapters.rq.queues.job_names import name_of
+from watchbill.adapters.rq.queues.messages import CHARGED, DISPATCHED_AT, RETRIES, TRIES
 from watchbill.adapters.workers.results import codec
 from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.execution.job_handle import JobHandle

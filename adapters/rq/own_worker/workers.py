@@ -17,9 +17,9 @@ from watchbill.adapters.rq.attempt.hooks import Managed
 from watchbill.adapters.rq.attempt.job_attempt import FIELDS, JobAttempt
 from watchbill.adapters.rq.attempt.known_jobs import check_policies
 from watchbill.adapters.rq.queues.address import endpoint_of
-from watchbill.adapters.rq.queues.broker import RQBroker
 from watchbill.adapters.rq.queues.keys import changed_keys
 from watchbill.adapters.rq.queues.scheduler import Scheduler
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.adapters.workers.setup import own_services
 from watchbill.core.errors import WatchbillError
@@ -43,7 +43,7 @@ class Own(Managed):
         if self._services is None:
             prefix = getattr(defaults, "RQ_KEY_PREFIX", "rq")
             keys = changed_keys(self.queues[0], type(self)) if self.queues else {}
-            self._services = own_services(RQBroker("main", endpoint_of(self.connection), prefix, (), keys))
+            self._services = own_services(RQTransport(endpoint_of(self.connection), prefix, (), keys).connection())
         return self._services
 
     def work(self, *args: Any, **kwargs: Any) -> Any:
@@ -170,7 +170,7 @@ class Own(Managed):
         fields = {
             name: value for name, value in zip(names, self.connection.hmget(job.key, names), strict=True) if value
         }
-        info = services.ledger.broker.describe(job.id.encode(), fields)
+        info = services.ledger.messages.describe(job.id.encode(), fields)
         token = self._token or uuid.uuid4().hex
         handle = OwnWorkerJob(services, token, token, queue.name, queue.key, job.id.encode, info)
         handle.comes_back = bool(job.retries_left)

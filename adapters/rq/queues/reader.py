@@ -7,8 +7,10 @@ from typing import Any
 
 from redis import Redis
 
-from watchbill.adapters.rq.queues.broker import RQBroker, function_name, timestamp
+from watchbill.adapters.rq.queues.job_names import function_name
+from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.queues.quiet import QuietQueues, Row
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.ledger.ledger import pairs
 from watchbill.core.metrics.cells import MAX_QUEUES
 from watchbill.core.redis.scripts import Script, lua
@@ -32,12 +34,12 @@ def _parse(reply: bytes) -> Any:
 
 
 class RQReader:
-    def __init__(self, broker: RQBroker, redis: Redis) -> None:
-        self._broker, self._redis, self._keys = broker, redis, broker.keys
-        self._look, self._limited = (Script(broker.keys.lua, lua(__package__, name)) for name in ("look", "limited"))
-        self._newest = Script(BUDGET, broker.keys.lua, lua(__package__, "newest"))
-        self._lists = ListSearch(redis, broker.keys.around("queue")[0])
-        self._quiet = QuietQueues(redis, broker.keys)
+    def __init__(self, transport: RQTransport, redis: Redis, namespace: str) -> None:
+        self._transport, self._redis, self._keys = transport, redis, transport.keys
+        self._look, self._limited = (Script(transport.keys.lua, lua(__package__, name)) for name in ("look", "limited"))
+        self._newest = Script(BUDGET, transport.keys.lua, lua(__package__, "newest"))
+        self._lists = ListSearch(redis, transport.keys.around("queue")[0])
+        self._quiet = QuietQueues(redis, transport.keys)
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
         keys = list(islice(self._redis.sscan_iter(self._keys("queues"), count=1000), 4 * MAX_QUEUES))
@@ -47,7 +49,7 @@ class RQReader:
         return {name for key in keys if (name := self._keys.name_in("queue", key.decode(errors="replace")))}
 
     def read(self, look: Look) -> dict[str, Reading]:
-        moves = follow(self._redis, self._broker, "right", look)
+        moves = follow(self._redis, self._transport, "right", look)
         suspended, fresh = self._read_rows(look)
         readings = {}
         for queue, row in self._quiet.rows.items():
@@ -82,7 +84,7 @@ class RQReader:
         return False
 
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
-        key = self._broker.lists(queue)[0]
+        key = self._transport.lists(queue)[0]
         ids = self._redis.lrange(key, offset, offset + limit - 1) if self._redis.type(key) == b"list" else []
         return [(id, data) for id, data in zip(ids, self._glimpses(ids), strict=True) if data]
 
@@ -123,7 +125,7 @@ class RQReader:
     def _add_limited(self, readings: dict[str, Reading], look: Look) -> None:
         cursor, limits = "0", {}
         for _ in range(_LIMIT_PAGES):
-            cursor, page = _parse(self._limited(self._redis, self._broker.key_prefix, cursor))
+            cursor, page = _parse(self._limited(self._redis, self._transport.key_prefix, cursor))
             limits.update(page)
             if cursor == "0":
                 break

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from redis import RedisError, ResponseError, WatchError
 
-from watchbill.adapters.rq.queues.broker import RQBroker
 from watchbill.adapters.rq.queues.key_changes import KeyChanges
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker.full_redis import ForcingRedis
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.core.ledger import Ledger
@@ -28,13 +28,13 @@ _POLLED = 8
 
 class Scheduler:
     def __init__(self, ledger: Ledger, queues: list[Any], overrides: Overrides) -> None:
-        self._ledger, self._keys = ledger, cast(RQBroker, ledger.broker).keys
+        self._ledger, self._keys = ledger, cast(RQTransport, ledger.transport).keys
         self._queues = {queue.name: queue for queue in queues}
         self._by_rq = "" if overrides.plain_queueing else "1"
         self._failover = Failover(ledger.redis)
         self._forcing = ForcingRedis(ledger.redis, ledger.prefix)
         self._script = Script(
-            lua("watchbill.core.ledger", "prelude"), ledger.broker.dialect, lua(__package__, "schedule")
+            lua("watchbill.core.ledger", "prelude"), ledger.transport.dialect, lua(__package__, "schedule")
         )
         self._queue_of = {self._keys(kind, name): name for name in self._queues for kind in ("scheduled", "ready")}
         self._changes = KeyChanges(ledger.redis, self._queue_of) if len(self._queues) > _POLLED else None

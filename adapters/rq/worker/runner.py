@@ -18,7 +18,7 @@ from rq.utils import now, utcformat, utcparse
 from watchbill.adapters.rq.application import Application
 from watchbill.adapters.rq.attempt.job_attempt import JobAttempt, time_to_load
 from watchbill.adapters.rq.attempt.known_jobs import check_policies, known_jobs
-from watchbill.adapters.rq.queues.broker import RQBroker
+from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker import job_log
 from watchbill.adapters.rq.worker.full_redis import ForcingRedis
 from watchbill.adapters.rq.worker.lost_jobs import record_loss
@@ -61,7 +61,7 @@ class RQRunner:
             self._services = services
             check_policies(services)
             job_log.set_up(self._options)
-            self._worker = self._make_worker(cast(RQBroker, services.ledger.broker))
+            self._worker = self._make_worker(cast(RQTransport, services.ledger.transport))
         self._version = self._worker.get_redis_server_version()
         for queue in self._queues.values():
             queue.redis_server_version = self._version
@@ -69,8 +69,8 @@ class RQRunner:
         django_connections.close_all()
         self._warm_up()
 
-    def _make_worker(self, broker: RQBroker) -> Any:
-        application, redis = self._application, broker.endpoint.connect(CONNECTION_TIMEOUT)
+    def _make_worker(self, transport: RQTransport) -> Any:
+        application, redis = self._application, transport.endpoint.connect(CONNECTION_TIMEOUT)
         self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
         overrides = Overrides(application.worker_class, self._queues.values())
         overrides.refuse_what_is_not_called(self._where)
@@ -93,7 +93,7 @@ class RQRunner:
         except TypeError as error:
             raise ConfigError(f"{self._where}: cannot make a {application.worker_class.__name__}: {error}") from None
         redis.connection_pool.connection_kwargs["socket_timeout"] = CONNECTION_TIMEOUT  # RQ has raised it
-        worker.overrides, worker.keys, worker.admit = overrides, broker.keys, self._admit
+        worker.overrides, worker.keys, worker.admit = overrides, transport.keys, self._admit
         worker.failover, worker.forcing = Failover(redis), ForcingRedis(redis, self._services.ledger.prefix)
         worker.hostname, worker.log_result_lifespan = socket.gethostname(), False
         return worker

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease
@@ -18,7 +19,6 @@ from watchbill.core.project import Project
 from watchbill.core.supervisor.master.release_link import Interpreter
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Stuck, Trouble
 from watchbill.core.supervisor.pool.orphaned_lease import keep_lease
-from watchbill.core.transport.broker import Broker
 
 LOAD_LIMIT = 300
 HURRIED_HOOK_LIMIT = 10
@@ -56,11 +56,11 @@ class PoolProcess:
         self.channel = Channel(ours, blocking=False)
         self.channel.send(Assignment(config, connection, supervisor, launcher.master, launcher.json_logs))
         self.started_at = self.heard_at = time.monotonic()
-        self.broker: Broker | None = None
+        self.resolved: Connection | None = None
         self.trouble: str | None = None
         self.stuck: str | None = None
         self.in_shutdown_hooks, self._hooks_end_at = False, float("inf")
-        self._config, self._brokers, self._lease = config, dict[str, Broker](), ""
+        self._config, self._connections, self._lease = config, dict[str, Connection](), ""
         self.going = self.looping = self.ready = self.quit = False
 
     def listen(self) -> None:
@@ -68,7 +68,7 @@ class PoolProcess:
         for message in self.channel.arrived():
             self.heard_at = time.monotonic()
             if isinstance(message, Loaded):
-                self.broker = message.broker
+                self.resolved = message.resolved
             elif isinstance(message, Leased):
                 self._lease = message.id
             elif isinstance(message, Trouble):
@@ -82,7 +82,7 @@ class PoolProcess:
         if exited:
             self.channel.close()
             self._stand_in()
-        elif not self.broker and time.monotonic() - self.started_at > LOAD_LIMIT:
+        elif not self.resolved and time.monotonic() - self.started_at > LOAD_LIMIT:
             self.trouble = f"The application did not finish importing within {LOAD_LIMIT} s."
             self.process.kill()
         elif self.in_shutdown_hooks and time.monotonic() > self._hooks_end_at:
@@ -91,7 +91,7 @@ class PoolProcess:
     def _stand_in(self) -> None:
         id, self._lease = self._lease, ""
         if id and self.process.returncode:
-            services = Services(Project(self._config, self._brokers, 1), self.connection)
+            services = Services(Project(self._config, self._connections, 1), self.connection)
             arguments = Lease(services.ledger, services.lease, id), services, self.process.pid
             threading.Thread(target=keep_lease, args=arguments, name="keeper", daemon=True).start()
 
@@ -106,9 +106,9 @@ class PoolProcess:
             or f"The process for {self.supervisor or self.connection} {describe_exit(self.process.returncode)}."
         )
 
-    def go(self, brokers: dict[str, Broker]) -> None:
-        self.going, self._brokers = True, brokers
-        self.channel.send(Go(brokers))
+    def go(self, connections: dict[str, Connection]) -> None:
+        self.going, self._connections = True, connections
+        self.channel.send(Go(connections))
         self.channel.send(Scale(self._scales.get(self.supervisor or "")))
 
     def drain(self) -> None:
@@ -147,15 +147,15 @@ class Generation:
     def is_up(self, *, strict: bool) -> bool:
         """Move its start along. Raises a WatchbillError if it cannot start, or with `strict` if a worker cannot."""
         for pool in self.processes():
-            if (pool.gone and (pool.supervisor or not pool.broker)) or (strict and pool.trouble):
+            if (pool.gone and (pool.supervisor or not pool.resolved)) or (strict and pool.trouble):
                 raise ConfigError(pool.why_gone)
         if self.project is None:
-            found = {pool.connection: pool.broker for pool in self.processes() if pool.broker}
-            if not all(pool.broker for pool in self.processes()):
+            found = {pool.connection: pool.resolved for pool in self.processes() if pool.resolved}
+            if not all(pool.resolved for pool in self.processes()):
                 return False
             self.project = Project(self.config, {name: found[name] for name in self.config.connections})
             self.project.check()
             self.beside = self.launcher.beside(self.project)
             for pool in self.pools.values():
-                pool.go(self.project.brokers)
+                pool.go(self.project.connections)
         return all(pool.ready or (pool.trouble and pool.looping) for pool in self.pools.values())

@@ -14,15 +14,15 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from watchbill.core.connection import Connection
 from watchbill.core.fleet.controls import Order
 from watchbill.core.fleet.roster import this_host
-from watchbill.core.transport.broker import Broker
 
 log = logging.getLogger("watchbill.master")
 
 STALE = 15  # seconds without a turn of some pool's loop, after which a run is not alive
 _MAX_LINE = 1 << 16
-_BROKERS = b"brokers"
+_CONNECTIONS = b"connections"  # earlier releases use another word, so neither side is sent the other's pickle
 
 
 class Reply(BaseModel):
@@ -56,9 +56,9 @@ def _is_ours(folder: Path) -> bool:
 
 class LocalServer:
     def __init__(
-        self, config: Path, answer: Callable[[Order | None], Reply], brokers: Callable[[], dict[str, Broker]]
+        self, config: Path, answer: Callable[[Order | None], Reply], connections: Callable[[], dict[str, Connection]]
     ) -> None:
-        self._path, self._answer, self._brokers = _folder(config) / str(os.getpid()), answer, brokers
+        self._path, self._answer, self._connections = _folder(config) / str(os.getpid()), answer, connections
         self._link = self._path.with_name(_link_prefix() + self._path.name)
         self._socket = socket.socket(socket.AF_UNIX)
         self._threads = ThreadPoolExecutor(16, "local-order")
@@ -93,8 +93,8 @@ class LocalServer:
         caller.settimeout(1)
         with caller, caller.makefile("rb") as lines, contextlib.suppress(OSError, ValueError):
             line = lines.readline(_MAX_LINE).strip()
-            if line == _BROKERS:
-                caller.sendall(pickle.dumps(self._brokers()))
+            if line == _CONNECTIONS:
+                caller.sendall(pickle.dumps(self._connections()))
                 return
             caller.sendall(self._answer(Order.model_validate_json(line) if line else None).model_dump_json().encode())
 
@@ -105,15 +105,17 @@ def ask_local(config: Path, order: Order | None, timeout: float) -> list[Reply]:
         return list(filter(None, threads.map(lambda path: _ask(path, order, timeout), _sockets(config))))
 
 
-def local_brokers(config: Path) -> dict[str, Broker]:
+def local_connections(config: Path) -> dict[str, Connection]:
     """The connections as a run of this config on this host resolved them. Empty if there is none."""
+    # A run of another release may name modules and classes that this one does not have.
+    unreadable = OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError, TypeError
     for path in _sockets(config):
-        with socket.socket(socket.AF_UNIX) as line, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+        with socket.socket(socket.AF_UNIX) as line, contextlib.suppress(*unreadable):
             line.settimeout(5)
             line.connect(str(path))
-            line.sendall(_BROKERS + b"\n")
-            if brokers := pickle.loads(line.makefile("rb").read()):  # only this user can write to the folder
-                return dict(brokers)
+            line.sendall(_CONNECTIONS + b"\n")
+            if found := pickle.loads(line.makefile("rb").read()):  # only this user can write to the folder
+                return dict(found)
     return {}
 
 

@@ -76,7 +76,7 @@ class Master:
         self._starting = self._generation()
         setproctitle("watchbill run")
         config = self._release.through_link(self._config)
-        local = LocalServer(config, self._reply, lambda: self._project.brokers if self._project else {})
+        local = LocalServer(config, self._reply, lambda: self._project.connections if self._project else {})
         try:
             while self._processes():
                 self._turn()

@@ -26,8 +26,8 @@ class Restarts:
         now = time.monotonic()
         for name, pool in pools.items():
             if not pool.gone:
-                if pool.broker and not pool.going:
-                    pool.go(self._project.brokers)
+                if pool.resolved and not pool.going:
+                    pool.go(self._project.connections)
                 if pool.looping and name in self._errors:
                     del self._errors[name]
                     self._withdraw(name)

@@ -34,7 +34,7 @@ class Pool:
         self._ledger, self._failover = context.services.ledger, context.services.failover
         self._signal_wait = SignalWait(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         # After an outage, other hosts give us one lease to come back.
-        self._contact = Contact(f"Redis at {self._ledger.broker.endpoint}", longest_pause=context.lease.seconds / 4)
+        self._contact = Contact(f"Redis at {self._ledger.address.endpoint}", longest_pause=context.lease.seconds / 4)
         self._workers = Workers(context, self._detach)
         self._sidecar = Sidecar(context, self._detach)
         self._scaling = Scaling(context, settings, self._workers)

@@ -35,7 +35,7 @@ class NextClaim:
         self._pool, self._tokens = os.getppid(), f"{lease.id}-r{os.getpid()}-"
         self._max_jobs = settings.max_jobs or runner.max_jobs or float("inf")
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
-        self._broker, self._settings = lease.ledger.broker, settings
+        self._transport, self._settings = lease.ledger.transport, settings
         self._where: dict[str, str | None] = {}
         self.finished = 0
 
@@ -52,7 +52,7 @@ class NextClaim:
         """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""
         served = self._settings.queues
         queues = served[: served.index(queue) + 1] if self._settings.balance is False else (queue,)
-        return json.dumps([[each, self._broker.lists(each)] for each in queues]) if len(queues) <= 8 else None
+        return json.dumps([[each, self._transport.lists(each)] for each in queues]) if len(queues) <= 8 else None
 
     def may_start(self, claim: Claim) -> bool:
         """A job that must be held is left to the pool."""

@@ -39,7 +39,7 @@ class SupervisedJob:
         self.owner = lease.id
         self.deadline, self._shared_state = shared_state.deadline, shared_state
         self.ended = Ended(claim.token, None)
-        self.endpoint, self.redis = lease.ledger.broker.endpoint, lease.ledger.redis
+        self.endpoint, self.redis = lease.ledger.address.endpoint, lease.ledger.redis
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.follow_ups = itertools.count(1)

@@ -7,7 +7,7 @@ import re
 
 from redis import Redis
 
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.celery.messages import describe
 from watchbill.adapters.celery.transports.redis.excerpts import CUT, from_list, is_opaque
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.waits.lists import NARROW, Move, stride
@@ -26,8 +26,8 @@ OPAQUE = "the next jobs' due times cannot be read without unpickling or unpackin
 class Backlogs:
     """Reads the lists of one sample, which share a budget for reading on through countdowns."""
 
-    def __init__(self, broker: CeleryBroker, redis: Redis, look: Look) -> None:
-        self._broker, self._redis, self._look = broker, redis, look
+    def __init__(self, redis: Redis, look: Look) -> None:
+        self._redis, self._look = redis, look
         self._allowance = Allowance.of_sample(look.thorough)
 
     def add(self, reading: Reading, move: Move, taken: dict[str, Since]) -> None:
@@ -60,7 +60,7 @@ class Backlogs:
         if (new := move.track.end - move.before.end) <= 0:
             return
         items = from_list(self._redis, move.key, "left", 0, self._look.to_class(new))
-        infos = [self._broker.describe(item, {}) for item in items]
+        infos = [describe(item) for item in items]
         if infos:
             move.track.newest_id = infos[0].id
         fresh = [info.name for item, info in zip(items, infos, strict=True) if b'"redelivered": true' not in item]
@@ -85,7 +85,7 @@ class Backlogs:
         self._allowance.spend(0, size)
         found = []
         for distance, item in zip(flat[::2], flat[1::2], strict=True):
-            info = self._broker.describe(item, {})
+            info = describe(item)
             if info.due is not None:
                 found.append(
                     (start + distance, move.track.mark(start + distance).since_due(info.enqueued_at, info.due))
@@ -126,7 +126,7 @@ class Backlogs:
         if unread := position >= track.read_to:
             position = max(position, track.end - _FRONT)
         items = from_list(self._redis, move.key, "right", position - track.start, _FRONT)
-        infos = list(enumerate((self._broker.describe(item, {}) for item in items), position))
+        infos = list(enumerate((describe(item) for item in items), position))
         plain = [(at, info) for at, info in infos if info.due is None and not is_opaque(info)]
         oldest = min((track.since(at, info.enqueued_at) for at, info in plain), default=None)
         if unread or (infos and is_opaque(infos[0][1])):

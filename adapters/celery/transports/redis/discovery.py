@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from redis import Redis
 
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
 from watchbill.adapters.celery.transports.redis.excerpts import ends
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.core.waits.reader import ConnectionMemory
 from watchbill.core.waits.scan import ListSearch, pages
 
@@ -19,10 +19,10 @@ _REPLIES = re.compile(r"^[0-9a-f]{8}-[0-9a-f]{4}-3[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-
 _ROUTING_KEY = re.compile(rb'"routing_key": ?"([^"\\]+)"')
 
 
-def bindings(broker: CeleryBroker, redis: Redis, key: str | bytes) -> list[tuple[str, str, str]]:
+def bindings(transport: CeleryTransport, redis: Redis, key: str | bytes) -> list[tuple[str, str, str]]:
     """One exchange's (routing key, pattern, queue)."""
     members = (member.decode(errors="replace") for member in redis.srandmember(key, 5000))
-    parts = (member.split(broker.sep, 2) for member in members)
+    parts = (member.split(transport.sep, 2) for member in members)
     return [(part[0], part[1], part[2]) for part in parts if len(part) == 3]
 
 
@@ -31,10 +31,10 @@ def _is_work(name: str) -> bool:
 
 
 class Discovery:
-    def __init__(self, broker: CeleryBroker, redis: Redis, namespace: str) -> None:
-        self._broker, self._redis, self._ours = broker, redis, f"{namespace}:".encode()
+    def __init__(self, transport: CeleryTransport, redis: Redis, namespace: str) -> None:
+        self._transport, self._redis, self._ours = transport, redis, f"{namespace}:".encode()
         self._calls = 0
-        self._lists = ListSearch(redis, broker.key_prefix)
+        self._lists = ListSearch(redis, transport.key_prefix)
         self._refused: set[bytes] = set()  # lists that are somebody else's
         self._bound: dict[bytes, set[str]] = {}  # by the exchange's key
 
@@ -49,13 +49,13 @@ class Discovery:
         steps = _THOROUGH_STEPS if thorough else int(self._calls % 30 == 0)
         if thorough:
             memory.cursors["set"] = 0
-        for key in self._keys(pages(self._redis, memory, "set", self._broker.bindings_key(""), steps)):
-            exchange = key.decode(errors="replace").removeprefix(self._broker.bindings_key(""))
+        for key in self._keys(pages(self._redis, memory, "set", self._transport.bindings_key(""), steps)):
+            exchange = key.decode(errors="replace").removeprefix(self._transport.bindings_key(""))
             # A queue that is made on demand has an exchange of its own name, which says nothing new.
-            shared = exchange not in known or exchange in ("celery", *self._broker.queues)
+            shared = exchange not in known or exchange in ("celery", *self._transport.queues)
             if shared and _is_work(exchange):
                 self._bound[key] = {
-                    queue for _, _, queue in bindings(self._broker, self._redis, key) if _is_work(queue)
+                    queue for _, _, queue in bindings(self._transport, self._redis, key) if _is_work(queue)
                 }
         return found.union(*self._bound.values())
 
@@ -64,9 +64,9 @@ class Discovery:
         return [key for key in dict.fromkeys(keys) if not key.startswith(self._ours) and key not in self._refused]
 
     def _name(self, key: bytes) -> str:
-        name = key.decode(errors="replace").removeprefix(self._broker.key_prefix)
-        base, sep, step = name.rpartition(self._broker.sep)
-        is_step = sep and step != "0" and step in map(str, self._broker.priority_steps)
+        name = key.decode(errors="replace").removeprefix(self._transport.key_prefix)
+        base, sep, step = name.rpartition(self._transport.sep)
+        is_step = sep and step != "0" and step in map(str, self._transport.priority_steps)
         return base if is_step else name
 
     def _queues(self, keys: list[bytes]) -> set[str]:
@@ -88,4 +88,4 @@ class Discovery:
         other, found, _ = name.rpartition(key)
         if not (found and other):
             return True
-        return not self._redis.exists(*(f"{self._broker.key_prefix}{other}{_BINDING}{ex}" for ex in (key, "celery")))
+        return not self._redis.exists(*(f"{self._transport.key_prefix}{other}{_BINDING}{ex}" for ex in (key, "celery")))

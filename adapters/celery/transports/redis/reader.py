@@ -5,9 +5,9 @@ from collections import defaultdict
 from redis import Redis, ResponseError
 
 from watchbill.adapters.celery.transports.redis.backlog import OPAQUE, Backlogs
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
 from watchbill.adapters.celery.transports.redis.discovery import Discovery
 from watchbill.adapters.celery.transports.redis.excerpts import is_opaque, next_in_list
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Taken, Unacked
 from watchbill.core.job import UNKNOWN_JOB
 from watchbill.core.waits.lists import Move, add_losses, follow
@@ -19,10 +19,10 @@ _UNACKED_UNREAD = "stock workers hold more unacknowledged messages than have bee
 
 
 class CeleryReader:
-    def __init__(self, broker: CeleryBroker, redis: Redis, namespace: str) -> None:
-        self._broker, self._redis = broker, redis
-        self._discovery = Discovery(broker, redis, namespace)
-        self._unacked = Unacked(broker, redis)
+    def __init__(self, transport: CeleryTransport, redis: Redis, namespace: str) -> None:
+        self._transport, self._redis = transport, redis
+        self._discovery = Discovery(transport, redis, namespace)
+        self._unacked = Unacked(transport, redis)
         self._prefetched: set[str] = set()
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
@@ -31,10 +31,10 @@ class CeleryReader:
         return self._discovery.step(memory, known, thorough) | self._prefetched
 
     def read(self, look: Look) -> dict[str, Reading]:
-        moves = follow(self._redis, self._broker, "left", look)
+        moves = follow(self._redis, self._transport, "left", look)
         by_queue = self._read_taken(look.now, look.thorough)
         unstaffed = self._no_workers()
-        backlogs, readings = Backlogs(self._broker, self._redis, look), {}
+        backlogs, readings = Backlogs(self._redis, look), {}
         for queue, memory in look.memories.items():
             reading = readings[queue] = Reading(look.now, unread=None if self._unacked.whole else _UNACKED_UNREAD)
             lists = moves[queue].values()
@@ -64,17 +64,17 @@ class CeleryReader:
             clients = self._redis.client_list("normal")
         except ResponseError:  # no right to ask
             return False
-        return any(each["cmd"] == "brpop" and int(each["db"]) == self._broker.endpoint.db for each in clients)
+        return any(each["cmd"] == "brpop" and int(each["db"]) == self._transport.endpoint.db for each in clients)
 
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         taken = [
             one
             for one in self._unacked.read_within(self._redis.time()[0], Allowance(_TAKEN_LISTED))
-            if one.queue == queue and not self._broker.is_acked_late(one.info.name)
+            if one.queue == queue and not self._transport.is_acked_late(one.info.name)
         ]
         found = self._unacked.glimpses(taken[offset : offset + limit])
         offset = max(0, offset - len(taken))
-        for key in self._broker.lists(queue):
+        for key in self._transport.lists(queue):
             if len(found) < limit and self._redis.type(key) == b"list":
                 found += (one.stored(one.text) for one in next_in_list(self._redis, key, offset, limit - len(found)))
                 offset = max(0, offset - self._redis.llen(key))
@@ -91,7 +91,7 @@ class CeleryReader:
     def _no_workers(self) -> bool:
         """Every worker listens for remote control on a pattern. If nobody on the server does, there is none."""
         try:
-            return self._broker.remote_control and not self._redis.pubsub_numpat()
+            return self._transport.remote_control and not self._redis.pubsub_numpat()
         except ResponseError:
             return False
 
@@ -108,7 +108,7 @@ class CeleryReader:
                 reading.held_by["countdown"] += 1
             elif is_opaque(one.info):
                 reading.unread = OPAQUE
-            elif not self._broker.is_acked_late(one.info.name):
+            elif not self._transport.is_acked_late(one.info.name):
                 mark = marks.get(one.tag) or Mark(0, after, Mark(0, after, look.now).since(one.at).at)
                 waiting[one.tag] = memory.taken.get(one.tag) or _since(one, mark)
         reading.depth += len(waiting)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from redis import Redis, ResponseError
 
-from watchbill.adapters.celery.transports.redis.broker import CeleryBroker
+from watchbill.adapters.celery.messages import describe
 from watchbill.adapters.celery.transports.redis.discovery import bindings
 from watchbill.adapters.celery.transports.redis.excerpts import from_hash
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.core.job import JobInfo
 from watchbill.core.waits.reader import Allowance, Stored
 
@@ -40,10 +41,10 @@ class _Countdown(NamedTuple):
 class Unacked:
     """Each message is read once, and a countdown once more when it is due."""
 
-    def __init__(self, broker: CeleryBroker, redis: Redis) -> None:
-        self._broker, self._redis = broker, redis
-        self._messages = broker.key_prefix + broker.unacked_key
-        self._index = broker.key_prefix + broker.unacked_index_key
+    def __init__(self, transport: CeleryTransport, redis: Redis) -> None:
+        self._transport, self._redis = transport, redis
+        self._messages = transport.key_prefix + transport.unacked_key
+        self._index = transport.key_prefix + transport.unacked_index_key
         self._known: dict[bytes, Taken | None] = {}  # None for an entry that is no message
         self._later: dict[bytes, _Countdown] = {}
         self._soonest: list[_Countdown] = []  # a heap of those
@@ -150,18 +151,20 @@ class Unacked:
             index = self._list_index(message)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError, re.error):
             return None
-        info = self._broker.describe(json.dumps(message).encode(), {})
+        info = describe(json.dumps(message).encode())
         return Taken(tag[:_MAX_TAG].decode(errors="replace"), at, queue, index, info)
 
     def _list_index(self, message: dict[str, Any]) -> int:
-        return max(0, bisect_right(self._broker.priority_steps, int(message["properties"].get("priority") or 0)) - 1)
+        return max(0, bisect_right(self._transport.priority_steps, int(message["properties"].get("priority") or 0)) - 1)
 
     def _queue_of(self, exchange: str, routing_key: str) -> str:
         route = exchange, str(routing_key)
         if route not in self._routes:
             table = []
             with contextlib.suppress(ResponseError):
-                table = bindings(self._broker, self._redis, self._broker.bindings_key(exchange)) if exchange else []
+                table = (
+                    bindings(self._transport, self._redis, self._transport.bindings_key(exchange)) if exchange else []
+                )
             bound = [
                 queue for key, pattern, queue in table if key == route[1] or (pattern and re.match(pattern, route[1]))
             ]

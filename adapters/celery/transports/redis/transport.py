@@ -2,24 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from redis import Redis
-
-from watchbill.adapters.celery import messages
-from watchbill.core.job import JobInfo
+from watchbill.adapters.celery.messages import CeleryMessages
+from watchbill.core.connection import Connection
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.scripts import lua
 
-if TYPE_CHECKING:
-    from watchbill.core.waits.reader import Reader
-
 
 @dataclass(frozen=True)
-class CeleryBroker:
+class CeleryTransport:
     """The defaults are kombu's."""
 
-    name: str
     endpoint: Endpoint
     key_prefix: str = ""
     queues: tuple[str, ...] = ()
@@ -30,10 +23,6 @@ class CeleryBroker:
     acks_late: bool = False  # task_acks_late
     acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
     remote_control: bool = True  # worker_enable_remote_control
-
-    @property
-    def adapter(self) -> str:
-        return "celery"
 
     @property
     def dialect(self) -> str:
@@ -54,18 +43,5 @@ class CeleryBroker:
         """Whether a stock worker keeps this job in `unacked` while it runs."""
         return self.acks_late != (job in self.acks_otherwise)
 
-    def reader(self, redis: Redis, namespace: str) -> "Reader":
-        from watchbill.adapters.celery.transports.redis.reader import (
-            CeleryReader,  # only the processes that watch need it
-        )
-
-        return CeleryReader(self, redis, namespace)
-
-    def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
-        return messages.describe(item)
-
-    def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
-        return messages.payload(item)
-
-    def afresh(self, item: bytes) -> bytes:
-        return messages.afresh(item)
+    def connection(self) -> Connection:
+        return Connection.on_redis("celery", self, CeleryMessages(), f"{__package__}.reader:CeleryReader")

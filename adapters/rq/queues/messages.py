@@ -1,23 +1,13 @@
-"""Where and how RQ keeps its queues."""
+"""Reading a job from its id and its hash, without RQ."""
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from redis import Redis
-
-from watchbill.adapters.rq.queues.job_names import function_name as function_name
-from watchbill.adapters.rq.queues.keys import Keys
+from watchbill.adapters.rq.queues.job_names import function_name
 from watchbill.core.job import JobInfo
-from watchbill.core.redis.endpoint import Endpoint
-from watchbill.core.redis.scripts import lua
-
-if TYPE_CHECKING:
-    from watchbill.core.waits.reader import Reader
 
 # Fields that our workers add to a job's hash. RQ ignores fields that it does not know.
 RETRIES = b"watchbill_retries"  # how many attempts came before this one
@@ -36,33 +26,7 @@ def timestamp(text: bytes | None) -> float | None:
 
 
 @dataclass(frozen=True)
-class RQBroker:
-    name: str
-    endpoint: Endpoint
-    key_prefix: str = "rq"
-    queues: tuple[str, ...] = ()
-    changed_keys: Mapping[str, str] = field(default_factory=dict, hash=False)
-
-    @cached_property
-    def keys(self) -> Keys:
-        return Keys(self.key_prefix, self.changed_keys)
-
-    @property
-    def adapter(self) -> str:
-        return "rq"
-
-    @cached_property
-    def dialect(self) -> str:
-        return self.keys.lua + lua(__package__, "dialect") + lua(__package__, "failed")
-
-    def lists(self, queue: str) -> list[str]:
-        return [self.keys("queue", queue)]
-
-    def reader(self, redis: Redis, namespace: str) -> "Reader":
-        from watchbill.adapters.rq.queues.reader import RQReader  # only the processes that watch need it
-
-        return RQReader(self, redis)
-
+class RQMessages:
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
         retries = data.get(RETRIES) or data.get(b"number_of_retries") or b"0"
         return JobInfo(
@@ -80,5 +44,5 @@ class RQBroker:
             return shown
         return {**shown, "args": args, "kwargs": kwargs}
 
-    def afresh(self, item: bytes) -> bytes:
+    def reset_attempts(self, item: bytes) -> bytes:
         return item
