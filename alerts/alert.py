@@ -8,6 +8,7 @@ from pydantic import BaseModel, field_validator
 from watchbill.alerts.words import one_line
 
 STORE = "store"  # stands for the store's Redis in Status.unreachable
+REDIS_FULL = "Redis is full"
 MAX_NAME = 500
 MAX_MESSAGE = 3000
 
@@ -63,6 +64,8 @@ class Alert(BaseModel):
         """What the fault is."""
         if self.kind == "rule" and self.name:
             return self.name
+        if self.kind == "redis_unreachable" and self.message.startswith(REDIS_FULL):
+            return REDIS_FULL
         return _TITLES.get(self.kind, self.kind)
 
     @property

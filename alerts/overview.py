@@ -44,10 +44,10 @@ def without_store(status: Status, error: Exception) -> Status:
 
 
 def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
-    book = IncidentStore(project.store)
-    state = book.state()
-    survey = detect(project, status, state)
-    alerts = active(state, survey)
+    incidents = IncidentStore(project.store)
+    state = incidents.state()
+    findings = detect(project, status, state.open_keys(), state.losses)
+    alerts = active(state, findings)
     alerts.sort(key=lambda alert: (_RANK.get(alert.severity, 2), alert.since))
     if alerts:
         mutes = Mutes(project.store).list()
@@ -55,8 +55,8 @@ def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
             alert.muted = any(mute.covers(alert) for mute in mutes)
     if diagnose:
         add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
-    found = Overview(**dict(status), alerts=alerts, undelivered=book.backlogs(), unchecked=unchecked(survey))
-    noted = list(concerns(survey))
+    found = Overview(**dict(status), alerts=alerts, undelivered=incidents.backlogs(), unchecked=unchecked(findings))
+    noted = list(concerns(findings))
     found.concern = noted[0].headline if noted else None
     found.warnings = [*(each.detail for each in noted), *status.warnings]
     if checker := leader(project.store, DUTY):

@@ -95,7 +95,7 @@ def who() -> str:
     return f"{psutil.Process().username()}@{this_host()}"
 
 
-def audit(project: Project, action: str, target: str) -> None:
+def log_activity(project: Project, action: str, target: str) -> None:
     ActivityLog(project.store).record(who(), action, target)
 
 

@@ -1,5 +1,7 @@
 """Numbers as they are written in reasons, evidence and advice."""
 
+_UNITS = (("GB", 2**30), ("MB", 2**20), ("kB", 2**10))  # as in Redis's own settings
+
 
 def seconds(value: float) -> str:
     if 0 < value < 0.9995:
@@ -23,3 +25,10 @@ def figure(value: float) -> str:
 
 def per_minute(rate: float) -> str:
     return f"{figure(rate)} a minute"
+
+
+def size(amount: float) -> str:
+    for unit, each in _UNITS:
+        if amount >= each:
+            return f"{round(amount / each, 1):g} {unit}"
+    return f"{amount:.0f} bytes"

@@ -16,9 +16,9 @@ from watchbill.dashboard.http.access import Access, is_cross_site
 from watchbill.dashboard.http.links import Links
 from watchbill.dashboard.http.messages import Fields, Refusal, Request, Response
 from watchbill.dashboard.pages import actions
+from watchbill.dashboard.views.page_context import Page, PageContext
 from watchbill.dashboard.views.readings import Readings
 from watchbill.dashboard.views.render import render, static
-from watchbill.dashboard.views.visit import Page, Visit
 
 
 class Dashboard:
@@ -34,25 +34,27 @@ class Dashboard:
         if self.settings.read_only:
             access = replace(access, read_only=True)
         access = replace(access, user=access.user or request.client or "anonymous")
-        visit = Visit(self.project, self.readings, self.masker, access, Links(request.prefix), request.path, Fields())
+        context = PageContext(
+            self.project, self.readings, self.masker, access, Links(request.prefix), request.path, Fields()
+        )
         try:
-            return self._route(request, visit)
+            return self._route(request, context)
         except Refusal as refusal:
-            return self._problem(visit, refusal)
+            return self._problem(context, refusal)
         except (RedisError, UnreachableError) as error:
             page = Page("down.html", {"error": str(error), "acting": request.method == "POST"})
-            return render(page, self._frame(visit), HTTPStatus.SERVICE_UNAVAILABLE)
+            return render(page, self._frame(context), HTTPStatus.SERVICE_UNAVAILABLE)
         except WatchbillError as error:
-            return self._problem(visit, Refusal(HTTPStatus.BAD_REQUEST, str(error)))
+            return self._problem(context, Refusal(HTTPStatus.BAD_REQUEST, str(error)))
 
-    def _route(self, request: Request, visit: Visit) -> Response:
+    def _route(self, request: Request, context: PageContext) -> Response:
         if request.path in self.endpoints.routes:
             return self.endpoints.answer(request)
         if action := actions.ROUTES.get(request.path):
-            self._check_change(request, visit.access)
-            visit.fields.update(Fields.parse(request.form))
+            self._check_change(request, context.access)
+            context.fields.update(Fields.parse(request.form))
             try:
-                return actions.perform(action, visit)
+                return actions.perform(action, context)
             finally:
                 self.readings.note_change()
         if request.method not in ("GET", "HEAD"):
@@ -60,11 +62,11 @@ class Dashboard:
         if request.path.startswith("/static/"):
             return static(request.path.removeprefix("/static/"))
         view = pages.find(request.path)
-        visit.fields.update(Fields.parse(request.query))
+        context.fields.update(Fields.parse(request.query))
         # First, so that a Redis that hangs costs one timeout.
         now = self.project.store.now()
-        page = view(visit)
-        return render(page, {**self._frame(visit), "now": now, "counts": self._counts()})
+        page = view(context)
+        return render(page, {**self._frame(context), "now": now, "counts": self._counts()})
 
     def _check_change(self, request: Request, access: Access) -> None:
         if request.method != "POST":
@@ -83,19 +85,19 @@ class Dashboard:
         except RedisError:
             return {}
 
-    def _frame(self, visit: Visit) -> dict[str, object]:
+    def _frame(self, context: PageContext) -> dict[str, object]:
         return {
-            "visit": visit,
-            "link": visit.link,
+            "context": context,
+            "link": context.link,
             "mask": self.masker.text,
             "config": self.project.config,
-            "notice": actions.notice(visit.fields),
+            "notice": actions.notice(context.fields),
             "now": None,
             "counts": {},
         }
 
-    def _problem(self, visit: Visit, refusal: Refusal) -> Response:
+    def _problem(self, context: PageContext, refusal: Refusal) -> Response:
         page = Page("problem.html", {"status": refusal.status, "message": str(refusal)})
-        response = render(page, self._frame(visit), refusal.status)
+        response = render(page, self._frame(context), refusal.status)
         response.headers.update(refusal.headers)
         return response

@@ -17,7 +17,7 @@ log = logging.getLogger("watchbill.dashboard")
 
 
 class Mount:
-    """Opens the project at the first visit: while URLs are being set up, the application is only half imported."""
+    """Opens the project at the first context: while URLs are being set up, the application is only half imported."""
 
     def __init__(self, authorize: object, config: str | Path | None, env: str | None) -> None:
         if not callable(authorize):
@@ -27,7 +27,7 @@ class Mount:
         self._dashboard: Dashboard | None = None
 
     def handle(self, request: Request, verdict: object, user: str | None = None) -> Response:
-        """`verdict` is what `authorize` said; `user` is the framework's own name for the visitor."""
+        """`verdict` is what `authorize` said; `user` is the framework's own name for the user."""
         access = granted(verdict)
         if access is None:
             return Refusal(HTTPStatus.FORBIDDEN, "You may not see this dashboard.").response()

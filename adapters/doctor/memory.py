@@ -7,11 +7,10 @@ from redis import Redis, ResponseError
 
 from watchbill.adapters.doctor.facts import Facts, Placed
 from watchbill.adapters.doctor.finding import Finding, listing
-from watchbill.core.figures import count
+from watchbill.core.figures import count, size
 from watchbill.core.operations import failures
 from watchbill.core.policies.guards import Guards
 from watchbill.core.project import Project
-from watchbill.core.sizes import size
 
 SAMPLE = 10_000  # keys of each database
 STEP = 250

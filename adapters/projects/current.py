@@ -5,8 +5,8 @@ from pathlib import Path
 
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
-from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
+from watchbill.core.waits.live_metrics import LiveMetrics
 
 _lock = threading.RLock()
 _project: Project | None = None
@@ -26,8 +26,8 @@ def current_project() -> Project:
         return _project
 
 
-def metrics(config: Path | str | None = None, *, env: str | None = None) -> Metrics:
+def metrics(config: Path | str | None = None, *, env: str | None = None) -> LiveMetrics:
     """The metrics repository, from any process that can find the config."""
     if config or env:
-        return Metrics(open_project(load_config(config, env, alerts=False)))
-    return Metrics(current_project())
+        return LiveMetrics(open_project(load_config(config, env, alerts=False)))
+    return LiveMetrics(current_project())

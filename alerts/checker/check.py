@@ -3,14 +3,14 @@
 import logging
 
 from watchbill.alerts.alert import Alert
+from watchbill.alerts.delivery.notifications import compose
 from watchbill.alerts.detect import detect
 from watchbill.alerts.detect.causes import add_diagnoses
-from watchbill.alerts.detect.survey import Peaks, Survey
+from watchbill.alerts.detect.findings import Findings, Loss, Peaks
 from watchbill.alerts.incidents.clock import follow_step
 from watchbill.alerts.incidents.mutes import Mute
-from watchbill.alerts.incidents.notifications import compose
 from watchbill.alerts.incidents.routes import Routes
-from watchbill.alerts.incidents.state import Clock, Loss, Outcome, State
+from watchbill.alerts.incidents.state import Clock, Outcome, State
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.incidents.transitions import advance
 from watchbill.alerts.words import one_line
@@ -27,7 +27,7 @@ _OPEN = ("firing", "reminder")
 
 def check(
     project: Project,
-    book: IncidentStore,
+    incidents: IncidentStore,
     routes: Routes,
     status: Status,
     mutes: list[Mute],
@@ -46,41 +46,46 @@ def check(
         if status.at < state.at and not new:
             return Outcome([], [], state.at)
         state.losses |= {name: loss.model_copy(update={"at": status.at}) for name, loss in new.items()}
-        survey = detect(project, status, state)
-        survey.peaks = peaks or {}
-        outcome = step(state, survey, routes, mutes, patient=patient)
-        told = (alert for letter in outcome.letters if letter.event in _OPEN for alert in letter.alerts)
+        findings = detect(project, status, state.open_keys(), state.losses)
+        findings.peaks = peaks or {}
+        outcome = step(state, findings, routes, mutes, patient=patient)
+        told = (
+            alert
+            for notification in outcome.notifications
+            if notification.event in _OPEN
+            for alert in notification.alerts
+        )
         add_diagnoses(project, status, told, DIAGNOSIS_BUDGET)
         return outcome
 
-    outcome = book.update(change)
+    outcome = incidents.update(change)
     log_changes(outcome)
     return outcome
 
 
-def step(state: State, survey: Survey, routes: Routes, mutes: list[Mute], *, patient: bool) -> Outcome:
-    for alert in [*survey.alerts.values(), *(incident.alert for incident in state.incidents.values())]:
+def step(state: State, findings: Findings, routes: Routes, mutes: list[Mute], *, patient: bool) -> Outcome:
+    for alert in [*findings.alerts.values(), *(incident.alert for incident in state.incidents.values())]:
         alert.muted = any(mute.covers(alert) for mute in mutes)
-    _limit(survey)
-    changes = advance(state, survey, patient=patient)
-    letters = compose(state, changes, routes, survey.config.environment)
-    return Outcome(letters, changes.marks, min([changes.next_at, *(mute.until for mute in mutes)]))
+    _limit(findings)
+    changes = advance(state, findings, patient=patient)
+    notifications = compose(state, changes, routes, findings.config.environment)
+    return Outcome(notifications, changes.marks, min([changes.next_at, *(mute.until for mute in mutes)]))
 
 
-def _limit(survey: Survey) -> None:
+def _limit(findings: Findings) -> None:
     """Past what the store should hold, the least urgent alerts are only counted."""
 
     def urgency(alert: Alert) -> tuple[bool, bool, bool]:
-        return alert.muted, alert.severity != "critical", alert.key not in survey.open_keys
+        return alert.muted, alert.severity != "critical", alert.key not in findings.open_keys
 
     room, left_out = MAX_ALERT_BYTES, 0
-    for alert in sorted(survey.alerts.values(), key=urgency):
+    for alert in sorted(findings.alerts.values(), key=urgency):
         if (room := room - len(alert.model_dump_json().encode())) < 0:
             left_out += not alert.muted
-            survey.unjudged.add(survey.alerts.pop(alert.key).key)
+            findings.unjudged.add(findings.alerts.pop(alert.key).key)
     if left_out:
         message = f"{count(left_out, 'more alert')} cannot be tracked or sent."
-        survey.add(survey.alert("too_many_alerts", message, fix="`watchbill alerts list` shows them all."))
+        findings.add(findings.alert("too_many_alerts", message, fix="`watchbill alerts list` shows them all."))
 
 
 def log_changes(outcome: Outcome) -> None:

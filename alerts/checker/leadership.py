@@ -1,4 +1,4 @@
-"""One checker's standing in the fleet: whether it leads, and whether it is the one to say that the store is away."""
+"""One checker's role in the fleet: whether it leads, and whether it is the one to say that the store is down."""
 
 import math
 import time
@@ -10,12 +10,12 @@ from watchbill.alerts.checker.store_outage import Outage
 from watchbill.alerts.incidents.mutes import Mute
 from watchbill.alerts.incidents.routes import DUTY
 from watchbill.alerts.words import error_line
-from watchbill.core.fleet.election import Election, Post, leader
+from watchbill.core.fleet.election import Election, Role, leader
 from watchbill.core.redis.store import Store
 from watchbill.core.status import Status
 
-# Seconds of outage before each speaks. None has never got a write through, so it cannot count on there being a leader.
-_SPEAKS_AFTER = {None: 0, Post.LEADER: 0, Post.DEPUTY: 30, Post.NONE: math.inf}
+# Seconds of outage before each role alerts. None is a checker that never got a write through, so it knows no leader.
+_ALERTS_AFTER = {None: 0, Role.LEADER: 0, Role.STANDBY: 30, Role.NONE: math.inf}
 
 
 class Leadership:
@@ -30,7 +30,7 @@ class Leadership:
         # That the election fails is how a full store is noticed within a second.
         self._election = Election(self._store, DUTY, abilities, when_full=False)
         self._outage = outage
-        self._post: Post | None = None
+        self._role: Role | None = None
         self._down_since: float | None = None
         self._owes_all_clear = False
 
@@ -38,13 +38,13 @@ class Leadership:
     def store_works(self) -> bool:
         return self._down_since is None
 
-    def renew(self, *, fit: bool) -> bool:
-        """Keep or seek a post; in an outage, posts stay as they were. True if there is news about the store."""
+    def renew(self, *, healthy: bool) -> bool:
+        """Keep or seek a role; in an outage, roles stay as they were. True if there is news about the store."""
         try:
-            if not fit:
+            if not healthy:
                 self._election.resign()
-            self._post = self._election.stand() if fit else Post.NONE
-            self.checks = self._post is Post.LEADER or (fit and self._leader_lacks_ours())
+            self._role = self._election.claim() if healthy else Role.NONE
+            self.checks = self._role is Role.LEADER or (healthy and self._leader_lacks_ours())
         except RedisError as error:
             return self._store_fails(error_line(error))
         if not self.checks:
@@ -52,7 +52,7 @@ class Leadership:
         return self._store_fails(self.check_error) if self.check_error else self._store_answers()
 
     def resign(self) -> None:
-        with suppress(RedisError):  # The post lapses by itself.
+        with suppress(RedisError):  # The role lapses by itself.
             self._election.resign()
 
     def _leader_lacks_ours(self) -> bool:
@@ -63,14 +63,14 @@ class Leadership:
         now = time.monotonic()
         if self._down_since is None:
             self._down_since, self.jobs_lost = now, False
-        if not self.checks and now - self._down_since < _SPEAKS_AFTER[self._post]:
+        if not self.checks and now - self._down_since < _ALERTS_AFTER[self._role]:
             return False
         self._owes_all_clear = True
         return self._outage.observe(error, self.mutes, None, patient=True, lost=False)
 
     def _store_answers(self) -> bool:
         self._down_since = None
-        self._owes_all_clear = self._owes_all_clear and not self._outage.book.blank
+        self._owes_all_clear = self._owes_all_clear and not self._outage.incidents.blank
         if not (self.checks or self._owes_all_clear):
             return False
         return self._outage.observe(None, self.mutes, self.status, patient=True, lost=self.jobs_lost)

@@ -7,6 +7,7 @@ from redis import RedisError
 
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.checker.check import check
+from watchbill.alerts.checker.data_loss import LossWatch
 from watchbill.alerts.checker.store_outage import Outage
 from watchbill.alerts.delivery.dispatcher import LONG_WAIT, Dispatcher, sender_for
 from watchbill.alerts.delivery.heartbeat import Heartbeat
@@ -16,7 +17,6 @@ from watchbill.alerts.delivery.sender import (
     RefusedNotificationError,
     UnansweredError,
 )
-from watchbill.alerts.detect.data_loss import LossWatch
 from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.incidents.routes import DUTY, Destination, Routes
 from watchbill.alerts.incidents.state import Notification
@@ -32,25 +32,25 @@ PATIENCE = 15  # seconds of retries; what is still unsent waits in its outbox fo
 def check_once(project: Project) -> Overview:
     """Sample, check and deliver, through the same incidents and outboxes as a running checker."""
     routes = Routes(project.config.alerts)
-    couriers = [Dispatcher(destination, project) for destination in routes.destinations.values()]
+    dispatchers = [Dispatcher(destination, project) for destination in routes.destinations.values()]
     outage = Outage(project, routes)
-    outboxes: list[Outbox] = [outage.book]
+    outboxes: list[Outbox] = [outage.incidents]
     watch = LossWatch(project)
     status, led = read_status(project), False
     if STORE not in status.unreachable:
         try:
-            book, found = IncidentStore(project.store), leader(project.store, DUTY)
+            incidents, found = IncidentStore(project.store), leader(project.store, DUTY)
             led = bool(found and found.covers(routes.destinations))
             watch.recall()
             watch.observe(status)
-            check(project, book, routes, status, Mutes(project.store).list(), patient=led, losses=watch.losses)
-            outboxes.append(book)
+            check(project, incidents, routes, status, Mutes(project.store).list(), patient=led, losses=watch.losses)
+            outboxes.append(incidents)
         except RedisError as error:
             status = without_store(status, error)
     lost = any(loss.jobs for loss in watch.losses.values())
     outage.observe(status.unreachable.get(STORE), [], status, patient=False, lost=lost)
-    with ThreadPoolExecutor(len(couriers) or 1) as threads:
-        list(threads.map(lambda dispatcher: _drain(dispatcher, outboxes, 0 if led else PATIENCE), couriers))
+    with ThreadPoolExecutor(len(dispatchers) or 1) as threads:
+        list(threads.map(lambda dispatcher: _drain(dispatcher, outboxes, 0 if led else PATIENCE), dispatchers))
     if project.config.alerts.heartbeat_url and STORE not in status.unreachable:
         Heartbeat(project.config.alerts.heartbeat_url).beat()
     return overview(project, status)
@@ -67,13 +67,13 @@ def send_trial(project: Project, destination: Destination) -> str | None:
     """Send a trial message directly, without Redis. Returns why it did not arrive, or None."""
     now, sender = time.time(), sender_for(destination, project)
     alert = Alert(kind="test", severity="info", since=now, message="Watchbill's alerts reach this channel.")
-    letter = Notification(
+    notification = Notification(
         destination=destination.name, event="firing", at=now, environment=project.config.environment, alerts=[alert]
     )
     pause, give_up = 1.0, time.monotonic() + PATIENCE / 2
     while True:
         try:
-            sender.send(letter, None, LONG_WAIT)
+            sender.send(notification, None, LONG_WAIT)
         except DeliveryError as error:
             pause = error.retry_after or pause
             final = isinstance(error, DeadDestinationError | RefusedNotificationError | UnansweredError)

@@ -1,1 +1,1 @@
-"""Getting letters to Slack and to apprise: wording, transport, and retries in order."""
+"""Sending alerts: who gets which notification, its wording, and delivery to Slack and apprise."""

@@ -1,4 +1,4 @@
-"""A letter as a Slack message, within Slack's limits. Everything but our own link goes as plain text."""
+"""A notification as a Slack message, within Slack's limits. Everything but our own link goes as plain text."""
 
 import html
 from typing import Any
@@ -12,10 +12,10 @@ MAX_TEXT = 3500
 MAX_TOTAL = 10_000
 
 
-def message(letter: Notification, now: float) -> dict[str, Any]:
-    title, body = headline(letter), paragraphs(letter, now)
+def message(notification: Notification, now: float) -> dict[str, Any]:
+    title, body = headline(notification), paragraphs(notification, now)
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(_fit(title, MAX_HEADER))}]
-    if len(letter.alerts) > MAX_DETAILED:
+    if len(notification.alerts) > MAX_DETAILED:
         # A link's label would be read as markup, so links go by the number of their line.
         links = [_link(url, str(number)) for number, (_, url) in enumerate(body, 1)]
         lines = [f"{number}. {text}" if url else text for number, (text, url) in enumerate(body, 1)]

@@ -1,4 +1,4 @@
-"""Emptying one destination's outboxes, in order. A letter leaves once it has arrived, or twice went unanswered."""
+"""Sending one destination's notifications, in order. Each is kept until it arrives, or twice gets no answer."""
 
 import logging
 import time
@@ -58,7 +58,7 @@ class Dispatcher:
         self._arrived: dict[str, Thread | None] = {}  # sent, but the store went away before we could say so
 
     def deliver_next(self, outboxes: Sequence[Outbox]) -> float | None:
-        """Try one letter. Returns the seconds until it is worth calling again, or None if nothing waits."""
+        """Try one notification. Returns the seconds until it is worth calling again, or None if nothing waits."""
         if (left := self._not_before - time.monotonic()) > 0:
             return left
         for outbox in outboxes:
@@ -76,38 +76,38 @@ class Dispatcher:
                 return min(claimed, SPACING)
         return None
 
-    def _deliver(self, letter: Notification, outbox: Outbox, wait: float) -> float:
-        if letter.id not in self._arrived:
-            thread = outbox.thread(letter.thread) if letter.thread else None
+    def _deliver(self, notification: Notification, outbox: Outbox, wait: float) -> float:
+        if notification.id not in self._arrived:
+            thread = outbox.thread(notification.thread) if notification.thread else None
             began = time.monotonic()
             try:
-                self._arrived[letter.id] = self._sender.send(letter, thread, wait)
+                self._arrived[notification.id] = self._sender.send(notification, thread, wait)
             except UnansweredError as error:
-                letter.unanswered += 1
-                if letter.unanswered < MAX_UNANSWERED:
-                    return self._postpone(letter, outbox, error)
+                notification.unanswered += 1
+                if notification.unanswered < MAX_UNANSWERED:
+                    return self._postpone(notification, outbox, error)
                 log.error("%s did not answer a message that was sent twice. It may not have arrived.", self.name)
-                self._arrived[letter.id] = None
-                outbox.update(partial(_remind_early, letter))
+                self._arrived[notification.id] = None
+                outbox.update(partial(_remind_early, notification))
             except RefusedNotificationError as error:
                 log.error("Gave up a message to %s, so that later ones can go: %s", self.name, error)
-                self._arrived[letter.id] = None
+                self._arrived[notification.id] = None
             except DeliveryError as error:
-                return self._postpone(letter, outbox, error)
+                return self._postpone(notification, outbox, error)
             else:
                 if self.error:
                     log.info("Alerts reach %s again.", self.name)
             self._slow = time.monotonic() - began > SHORT_WAIT / 2
             self.error, self._failures, self._not_before = None, 0, time.monotonic() + SPACING
-        if begun := self._arrived[letter.id]:
+        if begun := self._arrived[notification.id]:
             outbox.keep_thread(begun)
-        outbox.settle(letter, SPACING)
-        del self._arrived[letter.id]
+        outbox.settle(notification, SPACING)
+        del self._arrived[notification.id]
         if begun:
             self._illustrate(begun)
         return 0
 
-    def _postpone(self, letter: Notification, outbox: Outbox, error: DeliveryError) -> float:
+    def _postpone(self, notification: Notification, outbox: Outbox, error: DeliveryError) -> float:
         dead = isinstance(error, DeadDestinationError)
         if str(error) != str(self.error) or self._failures % 30 == 0:
             level = logging.ERROR if dead else logging.WARNING
@@ -116,7 +116,7 @@ class Dispatcher:
         # Only what Slack asks for binds the fleet, so that a restart with a mended config sends at once.
         pause = max(error.retry_after, SPACING)
         self._not_before = time.monotonic() + pause
-        outbox.settle(letter, pause, str(error))
+        outbox.settle(notification, pause, str(error))
         if dead:
             return DEAD_PAUSE
         return error.retry_after or min(2.0 ** min(self._failures - 1, 10), MAX_BACKOFF)
@@ -128,8 +128,8 @@ class Dispatcher:
             log.warning("The alert went to %s without its chart: %s", self.name, error_line(error))
 
 
-def _remind_early(letter: Notification, state: State) -> Outcome:
-    for alert in letter.alerts:
+def _remind_early(notification: Notification, state: State) -> Outcome:
+    for alert in notification.alerts:
         if incident := state.incidents.get(alert.key):
             incident.unconfirmed = True
     return Outcome([], [], state.at)

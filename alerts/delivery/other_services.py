@@ -20,17 +20,19 @@ class OtherServices:
         if not self._client.add(url):
             raise ConfigError("apprise does not understand the url of an [[alerts.apprise]] entry.")
 
-    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> None:
+    def send(self, notification: Notification, thread: Thread | None, timeout: float) -> None:
         from apprise import NotifyFormat, NotifyType
 
-        parts = paragraphs(letter, letter.tried_at or letter.at)
+        parts = paragraphs(notification, notification.tried_at or notification.at)
         body = "\n\n".join(f"{text}\n{url}" if url else text for text, url in parts)
-        tone = NotifyType.FAILURE if letter.alerts[0].severity == "critical" else NotifyType.WARNING
-        tone = NotifyType.SUCCESS if letter.event == "resolved" else tone
+        tone = NotifyType.FAILURE if notification.alerts[0].severity == "critical" else NotifyType.WARNING
+        tone = NotifyType.SUCCESS if notification.event == "resolved" else tone
         for service in self._client:
             service.socket_read_timeout = timeout
         began = time.monotonic()
-        if not self._client.notify(body=body, title=headline(letter), notify_type=tone, body_format=NotifyFormat.TEXT):
+        if not self._client.notify(
+            body=body, title=headline(notification), notify_type=tone, body_format=NotifyFormat.TEXT
+        ):
             # apprise gives no reason, and gives up on connecting much sooner.
             if time.monotonic() - began >= timeout:
                 raise UnansweredError(f"no answer in {timeout:g} s")

@@ -7,7 +7,7 @@ from watchbill.core.errors import WatchbillError
 
 
 class DeliveryError(WatchbillError):
-    """The letter did not arrive, and may if it is tried again. The message holds no address or token."""
+    """The notification did not arrive, and may if it is tried again. The message holds no address or token."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -15,7 +15,7 @@ class DeliveryError(WatchbillError):
 
 
 class UnansweredError(DeliveryError):
-    """The letter was sent and no answer came in time, so it may well have arrived."""
+    """The notification was sent and no answer came in time, so it may well have arrived."""
 
 
 class DeadDestinationError(DeliveryError):
@@ -23,12 +23,12 @@ class DeadDestinationError(DeliveryError):
 
 
 class RefusedNotificationError(DeliveryError):
-    """This letter will never be accepted, though others may."""
+    """This notification will never be accepted, though others may."""
 
 
 class Sender(Protocol):
-    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> Thread | None:
-        """Deliver the letter, in `thread` if there is one. Returns the thread that it began, if it began one."""
+    def send(self, notification: Notification, thread: Thread | None, timeout: float) -> Thread | None:
+        """Deliver the notification, in `thread` if there is one. Returns the thread that it began, if it began one."""
 
     def illustrate(self, thread: Thread) -> None:
         """Add a chart to a thread that has just begun."""

@@ -27,7 +27,7 @@ from watchbill.alerts.incidents.state import Notification, Thread
 MAX_RETRY_AFTER = 900
 
 _PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
-_BAD_LETTER = re.compile(
+_BAD_NOTIFICATION = re.compile(
     r"invalid_(payload|blocks.*|arguments|attachments|thread_ts)|no_text|msg_.*too_long|.*thread.*|cannot_reply.*"
     r"|message_not_found|cant_update_message|edit_window_closed"
 )
@@ -44,11 +44,11 @@ class Webhook:
         self._client = WebhookClient(url, logger=_SILENT, retry_handlers=[])
         self._client.proxy = None  # It would ignore the scheme and loopback; urllib decides instead.
 
-    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> None:
+    def send(self, notification: Notification, thread: Thread | None, timeout: float) -> None:
         self._client.timeout = math.ceil(timeout)
         # An edit can be left from when there was a token.
-        if letter.event != "edit":
-            _or_text_alone(self._post, message(letter, letter.tried_at or letter.at))
+        if notification.event != "edit":
+            _or_text_alone(self._post, message(notification, notification.tried_at or notification.at))
 
     def illustrate(self, thread: Thread) -> None:
         """A webhook cannot upload files."""
@@ -75,33 +75,37 @@ class Bot:
         self._client.proxy = None
         self._channel, self._chart = channel, chart
 
-    def send(self, letter: Notification, thread: Thread | None, timeout: float) -> Thread | None:
+    def send(self, notification: Notification, thread: Thread | None, timeout: float) -> Thread | None:
         self._client.timeout = math.ceil(timeout)
-        if letter.event == "edit":
+        if notification.event == "edit":
             if thread:
-                self._mark_as_over(thread, letter)
+                self._mark_as_over(thread, notification)
             return None
-        body = message(letter, letter.tried_at or letter.at)
+        body = message(notification, notification.tried_at or notification.at)
         if thread:
             # The channel sees the all-clear; reminders stay in the thread.
-            reply = {"channel": thread.channel, "thread_ts": thread.ts, "reply_broadcast": letter.event == "resolved"}
+            reply = {
+                "channel": thread.channel,
+                "thread_ts": thread.ts,
+                "reply_broadcast": notification.event == "resolved",
+            }
             with suppress(RefusedNotificationError):  # The first message may have been deleted.
                 self._post(body | reply)
                 return None
         answer = _or_text_alone(self._post, body | {"channel": self._channel})
-        if letter.event != "firing" or not answer.get("ts"):
+        if notification.event != "firing" or not answer.get("ts"):
             return None
-        return Thread(channel=answer.get("channel", self._channel), ts=answer["ts"], letter=letter)
+        return Thread(channel=answer.get("channel", self._channel), ts=answer["ts"], notification=notification)
 
     def illustrate(self, thread: Thread) -> None:
-        alert = next((alert for alert in thread.letter.alerts if alert.kind in (*DIAGNOSED_KINDS, "rule")), None)
+        alert = next((alert for alert in thread.notification.alerts if alert.kind in (*DIAGNOSED_KINDS, "rule")), None)
         if alert and (image := self._chart(alert)):
             where = {"channel": thread.channel, "thread_ts": thread.ts}
             _call(self._client.files_upload_v2, content=image, filename="chart.png", title=alert.subject[:200], **where)
 
     def _mark_as_over(self, thread: Thread, edit: Notification) -> None:
         ended = {alert.key: alert for alert in edit.alerts}
-        alerts = [ended.get(alert.key, alert) for alert in thread.letter.alerts]
+        alerts = [ended.get(alert.key, alert) for alert in thread.notification.alerts]
         body = message(edit.model_copy(update={"event": "resolved", "alerts": alerts}), edit.at)
         # Unlike a post, an edit links bare names unless it is told not to.
         content = {"text": body["text"], "blocks": body["blocks"], "parse": "none"}
@@ -141,7 +145,7 @@ def _no_answer(error: Exception) -> DeliveryError:
 
 
 def _is_slacks(code: str) -> bool:
-    return code in _PASSING | _DEAD or bool(_BAD_LETTER.fullmatch(code))
+    return code in _PASSING | _DEAD or bool(_BAD_NOTIFICATION.fullmatch(code))
 
 
 def _error_in(body: str) -> str | None:
@@ -160,6 +164,6 @@ def _refusal(status: int, body: str, headers: Mapping[str, Any]) -> DeliveryErro
     if status in (408, 429) or status >= 500 or code in _PASSING:
         asked = str(next((value for name, value in headers.items() if name.lower() == "retry-after"), ""))
         return DeliveryError(said, min(float(asked), MAX_RETRY_AFTER) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)
-    if _BAD_LETTER.fullmatch(code) or (status in (400, 413) and code not in _DEAD):
+    if _BAD_NOTIFICATION.fullmatch(code) or (status in (400, 413) and code not in _DEAD):
         return RefusedNotificationError(f"Slack refused the message ({said})")
     return DeadDestinationError(f"Slack refuses this webhook, token or channel ({said}); mend it in the config")

@@ -1,4 +1,4 @@
-"""What a letter says, as plain text. Only an all-clear has the word "resolved", so that filters can rely on it."""
+"""A notification as plain text. Only an all-clear has the word "resolved", so that filters can rely on it."""
 
 import html
 from typing import NamedTuple
@@ -21,27 +21,27 @@ class Paragraph(NamedTuple):
     url: str | None = None
 
 
-def headline(letter: Notification) -> str:
-    alerts, first = letter.alerts, letter.alerts[0]
+def headline(notification: Notification) -> str:
+    alerts, first = notification.alerts, notification.alerts[0]
     if len(alerts) == 1:
         what = f"{first.title}: {first.subject}"
     elif all(alert.title == first.title for alert in alerts):
         what = f"{first.title}: {len(alerts)} alerts"
     else:
         what = f"{len(alerts)} alerts"
-    where = f"[{letter.environment}] " if letter.environment else ""
-    return one_line(f"{where}{_LEADS.get(letter.event, '')}{what}")
+    where = f"[{notification.environment}] " if notification.environment else ""
+    return one_line(f"{where}{_LEADS.get(notification.event, '')}{what}")
 
 
-def paragraphs(letter: Notification, now: float) -> list[Paragraph]:
-    if letter.event == "resolved":
-        found = [Paragraph(_over(alert), alert.url) for alert in letter.alerts]
-    elif len(letter.alerts) > MAX_DETAILED:
-        found = [Paragraph(_brief(alert), alert.url) for alert in letter.alerts]
+def paragraphs(notification: Notification, now: float) -> list[Paragraph]:
+    if notification.event == "resolved":
+        found = [Paragraph(_over(alert), alert.url) for alert in notification.alerts]
+    elif len(notification.alerts) > MAX_DETAILED:
+        found = [Paragraph(_brief(alert), alert.url) for alert in notification.alerts]
     else:
-        found = [Paragraph(_detailed(alert), alert.url) for alert in letter.alerts]
-    if now - letter.at > LATE:
-        found.append(Paragraph(f"This message was delayed; it dates from {moment(letter.at)}."))
+        found = [Paragraph(_detailed(alert), alert.url) for alert in notification.alerts]
+    if now - notification.at > LATE:
+        found.append(Paragraph(f"This message was delayed; it dates from {moment(notification.at)}."))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The detectors. Each adds the faults of one kind to a survey, and keeps no state."""
+"""The detectors. Each adds the faults of one kind to the findings, and keeps no state."""
 
 import logging
 from collections.abc import Callable
@@ -6,14 +6,13 @@ from collections.abc import Callable
 from watchbill.alerts import words
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.detect import failures, fleet, rules, traffic, waits
-from watchbill.alerts.detect.survey import Survey
-from watchbill.alerts.incidents.state import State
+from watchbill.alerts.detect.findings import Findings, Loss
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 
 log = logging.getLogger("watchbill.alerts")
 
-_DETECTORS: dict[str, Callable[[Project, Survey], None]] = {
+_DETECTORS: dict[str, Callable[[Project, Findings], None]] = {
     "supervisor_silent": fleet.silent,
     "supervisor_failing": fleet.failing,
     "data_lost": fleet.data_lost,
@@ -31,16 +30,17 @@ _DETECTORS: dict[str, Callable[[Project, Survey], None]] = {
 }
 
 
-def detect(project: Project, status: Status, state: State | None = None) -> Survey:
-    state = state or State()
-    survey = Survey(project.config, status, state.open_keys(), state.losses)
-    fleet.unreachable(survey)
+def detect(
+    project: Project, status: Status, open_keys: frozenset[str] = frozenset(), losses: dict[str, Loss] | None = None
+) -> Findings:
+    findings = Findings(project.config, status, open_keys, losses or {})
+    fleet.unreachable(findings)
     if STORE in status.unreachable:
-        return survey
+        return findings
     for kind, detector in _DETECTORS.items():
         try:
-            detector(project, survey)
+            detector(project, findings)
         except Exception as error:  # One detector's fault must not silence the others.
-            survey.blind_kinds.add(kind)
+            findings.blind_kinds.add(kind)
             log.warning("Could not check for %s: %s: %s", kind, type(error).__name__, words.error_line(error))
-    return survey
+    return findings

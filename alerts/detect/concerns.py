@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.core.figures import count
 from watchbill.core.operations.pausing import Disobeyed, some
 
@@ -13,17 +13,17 @@ class Concern(NamedTuple):
     detail: str
 
 
-def unchecked(survey: Survey) -> list[str]:
-    queues = (row for row in survey.queues() if row.wait_s is None and row.threshold_s)
-    return [*(f"{row.connection}/{row.queue}" for row in queues), *sorted(survey.blind_kinds)]
+def unchecked(findings: Findings) -> list[str]:
+    queues = (row for row in findings.queues() if row.wait_s is None and row.threshold_s)
+    return [*(f"{row.connection}/{row.queue}" for row in queues), *sorted(findings.blind_kinds)]
 
 
-def concerns(survey: Survey) -> Iterator[Concern]:
+def concerns(findings: Findings) -> Iterator[Concern]:
     """The gravest first."""
-    if names := unchecked(survey):
+    if names := unchecked(findings):
         yield Concern(f"{count(len(names), 'check')} could not be made", f"Could not check {some(names)}.")
-    running = [state for state in survey.status.supervisors if not state.silent and state.state != "draining"]
-    if missing := sorted({*survey.config.supervisors} - {state.name for state in running}):
+    running = [state for state in findings.status.supervisors if not state.silent and state.state != "draining"]
+    if missing := sorted({*findings.config.supervisors} - {state.name for state in running}):
         headline = f"Supervisor {some(missing)} is not running" if running else "No supervisor is running"
         yield Concern(headline, f"No host runs supervisor {some(missing)}. `watchbill run` starts it.")
     for state in running:
@@ -31,5 +31,5 @@ def concerns(survey: Survey) -> Iterator[Concern]:
             undo = f"`watchbill scale {state.name} auto` undoes that."
             detail = f"Supervisor {state.name} on {state.host} is scaled to 0, so it starts no job. {undo}"
             yield Concern(f"Supervisor {state.name} is scaled to 0", detail)
-    if (ignored := Disobeyed.among(row for row in survey.queues() if row.paused)).queues:
+    if (ignored := Disobeyed.among(row for row in findings.queues() if row.paused)).queues:
         yield Concern(f"A pause {ignored.verdict}", ignored.words)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from watchbill.alerts.alert import STORE
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.alert import REDIS_FULL, STORE
+from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet.roster import SupervisorState
@@ -12,49 +12,49 @@ from watchbill.core.project import Project
 LOSS_SHOWN_FOR = 600
 
 
-def unreachable(survey: Survey) -> None:
-    down = survey.status.unreachable
+def unreachable(findings: Findings) -> None:
+    down = findings.status.unreachable
     # Without the store nothing is checked, so its alert stands for the connections too.
     for name in [STORE] if STORE in down else down:
         message = f"Redis cannot be used, so its queues are not being checked: {error_line(down[name])}"
         fix = "Check the Redis server, its memory, and the network and credentials that reach it."
         if "maxmemory" in down[name] or "OutOfMemory" in down[name]:
-            message = f"Redis is full, so it takes no new jobs and its queues are not checked: {error_line(down[name])}"
+            message = f"{REDIS_FULL}, so it takes no new jobs and its queues are not checked: {error_line(down[name])}"
             fix = "Raise maxmemory, or free some. `watchbill doctor` shows Watchbill's share of it."
-        survey.add(survey.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
+        findings.add(findings.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
 
 
-def data_lost(_: Project, survey: Survey) -> None:
+def data_lost(_: Project, findings: Findings) -> None:
     """A loss of jobs stays on show for a while. Any other is only announced."""
-    now = survey.status.at
+    now = findings.status.at
     shown = {
-        name: loss for name, loss in survey.losses.items() if now - loss.at <= (LOSS_SHOWN_FOR if loss.jobs else 0)
+        name: loss for name, loss in findings.losses.items() if now - loss.at <= (LOSS_SHOWN_FOR if loss.jobs else 0)
     }
     for name, loss in shown.items():
-        if name == STORE and any(other.at == loss.at for key, other in survey.losses.items() if key != STORE):
+        if name == STORE and any(other.at == loss.at for key, other in findings.losses.items() if key != STORE):
             continue  # The connection's alert tells of both.
         gone = []
         if loss.jobs:
             gone.append(f"Jobs were lost: {count(loss.jobs, 'job')} had not finished, in {', '.join(loss.queues)}.")
         if name != STORE:
             gone.append("Jobs sent since the last sample may be lost, and the failed list too.")
-        if STORE in survey.losses and survey.losses[STORE].at == loss.at:
+        if STORE in findings.losses and findings.losses[STORE].at == loss.at:
             gone.append("Idempotency keys, pauses, mutes and metrics were lost.")
         cause = "Redis was wiped, or came back empty or from an old snapshot."
         message = " ".join([cause, *gone, "Incidents that ended with it get no all-clear."])
         fix = "Send the lost jobs again, and set any pause again. `watchbill doctor` checks that Redis keeps its data."
         # Named by its token, so that a second loss is not taken for the first.
         where = {"connection": None if name == STORE else name, "name": loss.token[:8]}
-        survey.add(survey.alert("data_lost", message, None, fix=fix, since=loss.at, **where))
+        findings.add(findings.alert("data_lost", message, None, fix=fix, since=loss.at, **where))
 
 
-def silent(_: Project, survey: Survey) -> None:
-    for state in _unreplaced(survey.status.supervisors):
-        message = f"The supervisor has not reported for {seconds(survey.status.at - state.seen_at)}."
+def silent(_: Project, findings: Findings) -> None:
+    for state in _unreplaced(findings.status.supervisors):
+        message = f"The supervisor has not reported for {seconds(findings.status.at - state.seen_at)}."
         fix = "Check the host, and start `watchbill run` on it again."
         where = {"connection": state.connection, "name": state.name, "host": state.host}
         since = state.seen_at + 2 * state.lease
-        survey.add(survey.alert("supervisor_silent", message, None, fix=fix, since=since, **where))
+        findings.add(findings.alert("supervisor_silent", message, None, fix=fix, since=since, **where))
 
 
 def _unreplaced(states: list[SupervisorState]) -> Iterator[SupervisorState]:
@@ -67,10 +67,10 @@ def _unreplaced(states: list[SupervisorState]) -> Iterator[SupervisorState]:
             yield state
 
 
-def failing(_: Project, survey: Survey) -> None:
-    for state in survey.status.supervisors:
+def failing(_: Project, findings: Findings) -> None:
+    for state in findings.status.supervisors:
         if state.state == "failing" and not state.silent:
             message = f"The supervisor's workers fail as they start: {error_line(state.error or 'no reason given')}"
             fix = "Read the host's log, mend the application, then run `watchbill reload`."
             where = {"connection": state.connection, "name": state.name, "host": state.host}
-            survey.add(survey.alert("supervisor_failing", message, None, fix=fix, **where))
+            findings.add(findings.alert("supervisor_failing", message, None, fix=fix, **where))

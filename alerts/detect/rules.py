@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import number
 from watchbill.core.config.alerts import Rule
 from watchbill.core.config.conditions import condition
@@ -16,11 +16,11 @@ _RATES = ("arrivals", "throughput", "completed", "failures", "retries")
 _RUNTIMES = ("runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms")
 
 
-def broken(project: Project, survey: Survey) -> None:
+def broken(project: Project, findings: Findings) -> None:
     classes = cache(Metrics(project).jobs)
-    for rule in survey.config.alerts.rules:
+    for rule in findings.config.alerts.rules:
         test = condition(rule.when)
-        for queue in survey.queues():
+        for queue in findings.queues():
             if not (matches([rule.connection], queue.connection) and matches([rule.queue], queue.queue)):
                 continue
             points = classes(queue.connection, queue.queue) if rule.job else {}
@@ -29,10 +29,10 @@ def broken(project: Project, survey: Survey) -> None:
                 if test.holds(figures):
                     values = ", ".join(f"{name} is {number(figures[name])}" for name in test.names)
                     message = f"{' '.join(rule.when.split())}: {values}."
-                    survey.add(survey.alert("rule", message, queue, **named), must_last=rule.for_)
+                    findings.add(findings.alert("rule", message, queue, **named), must_last=rule.for_)
                 # On a queue that was read, an unknown figure is one that it lacks, as an idle queue does a runtime.
                 elif queue.wait_s is None and test.is_unknown(figures):
-                    survey.unjudged.add(survey.alert("rule", "", queue, **named).key)
+                    findings.unjudged.add(findings.alert("rule", "", queue, **named).key)
 
 
 def _subjects(

@@ -1,6 +1,6 @@
 """Queues that should have traffic and have none: a dead producer looks healthy by every other measure."""
 
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.core.config.globs import matches
 from watchbill.core.figures import seconds
 from watchbill.core.metrics import Metrics
@@ -8,11 +8,11 @@ from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 
 
-def missing(project: Project, survey: Survey) -> None:
-    expected, now = survey.config.alerts.expect_traffic, survey.status.at
+def missing(project: Project, findings: Findings) -> None:
+    expected, now = findings.config.alerts.expect_traffic, findings.status.at
     if not expected:
         return
-    for queue in [*survey.queues(), *_never_seen(survey)]:
+    for queue in [*findings.queues(), *_never_seen(findings)]:
         patterns = matches(expected, queue.queue)
         gap = expected[patterns[-1]] if patterns else 0
         if not gap or queue.error or (gap >= 60 and queue.arrivals):
@@ -21,19 +21,21 @@ def missing(project: Project, survey: Survey) -> None:
         last = max((point.at + point.seconds for point in points if point.arrivals), default=None)
         if last is None or now - last > gap:
             message = f"No job has arrived for more than {seconds(gap)}."
-            alert = survey.alert("no_traffic", message, queue, fix="Check the producer or the schedule that feeds it.")
+            alert = findings.alert(
+                "no_traffic", message, queue, fix="Check the producer or the schedule that feeds it."
+            )
             # With no arrival on record, we may only just have started to watch.
-            survey.add(alert, must_last=gap if last is None else 0)
+            findings.add(alert, must_last=gap if last is None else 0)
 
 
-def _never_seen(survey: Survey) -> list[QueueStatus]:
+def _never_seen(findings: Findings) -> list[QueueStatus]:
     """An empty queue leaves no trace in Redis, so one that is named outright may be missing from the status."""
-    if survey.status.unreachable:
-        survey.blind_kinds.add("no_traffic")
+    if findings.status.unreachable:
+        findings.blind_kinds.add("no_traffic")
         return []
-    seen = {queue.queue for queue in survey.queues()}
+    seen = {queue.queue for queue in findings.queues()}
     return [
-        QueueStatus(connection=next(iter(survey.config.connections)), queue=name, depth=0)
-        for name in survey.config.alerts.expect_traffic
+        QueueStatus(connection=next(iter(findings.config.connections)), queue=name, depth=0)
+        for name in findings.config.alerts.expect_traffic
         if name not in seen and not set(name) & set("*?[")
     ]

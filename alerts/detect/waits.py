@@ -3,7 +3,7 @@
 import math
 
 from watchbill.alerts.alert import short_name
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project
@@ -23,45 +23,47 @@ def headroom(status: Status) -> float:
     return min((queue.threshold_s - (queue.wait_s or 0) for queue in healthy), default=math.inf)
 
 
-def unknown(_: Project, survey: Survey) -> None:
-    for queue in survey.queues():
+def unknown(_: Project, findings: Findings) -> None:
+    for queue in findings.queues():
         if queue.error or queue.wait_s is None:
             kinds = ("long_wait", "overdue", "predicted_wait", "budget_spent", "failure_jump", "no_traffic")
-            survey.unknown.update((kind, queue.connection, short_name(queue.queue)) for kind in kinds)
+            findings.unknown.update((kind, queue.connection, short_name(queue.queue)) for kind in kinds)
         if queue.error:
             message = f"The queue cannot be read: {error_line(queue.error)}"
             fix = "Delete or rename that key, or give the queue another name. The other queues go on."
-            survey.add(survey.alert("wait_unknown", message, queue, fix=fix, severity="critical"))
+            findings.add(findings.alert("wait_unknown", message, queue, fix=fix, severity="critical"))
         elif queue.wait_s is None and queue.threshold_s:
             message = "The oldest job's wait cannot be measured, so it may be past its threshold."
-            alert = survey.alert("wait_unknown", message, queue, fix="`watchbill status` says what could not be read.")
-            survey.add(alert, must_last=queue.threshold_s)
+            alert = findings.alert(
+                "wait_unknown", message, queue, fix="`watchbill status` says what could not be read."
+            )
+            findings.add(alert, must_last=queue.threshold_s)
 
 
-def long(_: Project, survey: Survey) -> None:
-    for queue in survey.queues():
+def long(_: Project, findings: Findings) -> None:
+    for queue in findings.queues():
         where, wait, threshold = (queue.connection, short_name(queue.queue)), queue.wait_s or 0, queue.threshold_s
         if not threshold:
-            survey.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
+            findings.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
         elif breached(queue):
             waited = seconds(wait) if queue.wait_exact else f"at least {seconds(wait)}"
             message = f"The oldest job has waited {waited}; the threshold is {seconds(threshold)}."
-            survey.add(survey.alert("long_wait", message, queue, since=survey.status.at - wait + threshold))
-            survey.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
+            findings.add(findings.alert("long_wait", message, queue, since=findings.status.at - wait + threshold))
+            findings.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
         else:
             if wait > threshold / 2:
-                survey.near.add(("long_wait", *where))
-            survey.more_coming |= wait > max(threshold - TOGETHER, 0)
+                findings.near.add(("long_wait", *where))
+            findings.more_coming |= wait > max(threshold - TOGETHER, 0)
 
 
-def overdue(_: Project, survey: Survey) -> None:
-    limit = survey.config.alerts.overdue
-    for queue in survey.queues():
+def overdue(_: Project, findings: Findings) -> None:
+    limit = findings.config.alerts.overdue
+    for queue in findings.queues():
         late = queue.overdue_s or 0
         if 0 < limit < late and queue.threshold_s and not breached(queue):
             message = f"A held or scheduled job was due {seconds(late)} ago, and nothing has released it."
             fix = "Start a worker that releases holds, or RQ's scheduler. `watchbill release` hands holds back."
-            survey.add(survey.alert("overdue", message, queue, fix=fix, since=survey.status.at - late + limit))
+            findings.add(findings.alert("overdue", message, queue, fix=fix, since=findings.status.at - late + limit))
 
 
 def seconds_to_breach(queue: QueueStatus) -> float | None:
@@ -75,14 +77,14 @@ def seconds_to_breach(queue: QueueStatus) -> float | None:
     return (queue.threshold_s - queue.wait_s) / growth
 
 
-def predicted(_: Project, survey: Survey) -> None:
-    if not (horizon := survey.config.alerts.predict):
+def predicted(_: Project, findings: Findings) -> None:
+    if not (horizon := findings.config.alerts.predict):
         return
-    for queue in survey.queues():
+    for queue in findings.queues():
         left = seconds_to_breach(queue)
         if left is not None and left <= horizon:
             message = (
                 f"The oldest job has waited {seconds(queue.wait_s or 0)}. At the present rates "
                 f"the wait will cross its threshold of {seconds(queue.threshold_s)} in about {seconds(left)}."
             )
-            survey.add(survey.alert("predicted_wait", message, queue))
+            findings.add(findings.alert("predicted_wait", message, queue))

@@ -1,4 +1,4 @@
-"""Incidents and letters kept on this host, for the one alert that the store cannot hold: that it is unreachable."""
+"""Incidents and notifications kept on this host, for the alert that the store itself cannot be used."""
 
 import fcntl
 import hashlib
@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from watchbill.alerts.incidents.state import Notification, Outcome, State, Thread
-from watchbill.alerts.incidents.store import MAX_LETTERS, RETENTION
+from watchbill.alerts.incidents.store import MAX_NOTIFICATIONS, RETENTION
 from watchbill.core.process.private_folder import private_folder, replace_file
 from watchbill.core.project import Project
 
@@ -22,7 +22,7 @@ log = logging.getLogger("watchbill.alerts")
 
 class _Contents(BaseModel):
     state: State = State()
-    letters: list[Notification] = []
+    notifications: list[Notification] = Field(default=[], alias="letters")
     turns: dict[str, float] = {}  # destination, to when the next sender may try
     turns_at: float = 0  # when one was last set; a time before that means that the clock went back
     threads: dict[str, Thread] = {}
@@ -55,15 +55,18 @@ class LocalIncidentStore:
     def update(self, change: Callable[[State], Outcome]) -> Outcome:
         with self._edit() as contents:
             outcome = change(contents.state)
-            contents.letters = [*contents.letters, *outcome.letters][-MAX_LETTERS:]
+            contents.notifications = [*contents.notifications, *outcome.notifications][-MAX_NOTIFICATIONS:]
         return outcome
 
     def claim(self, destination: str, seconds: float) -> Notification | float | None:
         if self.blank:
             return None
         with self._edit() as contents:
-            letter = next((letter for letter in contents.letters if letter.destination == destination), None)
-            if letter is None:
+            notification = next(
+                (notification for notification in contents.notifications if notification.destination == destination),
+                None,
+            )
+            if notification is None:
                 return None
             now, turn = time.time(), contents.turns.get(destination, 0)
             if now < contents.turns_at:
@@ -72,23 +75,25 @@ class LocalIncidentStore:
                 return turn - now
             contents.turns[destination] = self._turns[destination] = now + seconds
             contents.turns_at = now
-            return letter.model_copy(update={"tried_at": now})
+            return notification.model_copy(update={"tried_at": now})
 
-    def settle(self, letter: Notification, pause: float, error: str | None = None) -> None:
+    def settle(self, notification: Notification, pause: float, error: str | None = None) -> None:
         with self._edit() as contents:
             contents.turns_at = time.time()
-            contents.turns[letter.destination] = contents.turns_at + pause
+            contents.turns[notification.destination] = contents.turns_at + pause
             if error is None:
-                contents.letters = [other for other in contents.letters if other.id != letter.id]
-            contents.letters = [letter if other.id == letter.id else other for other in contents.letters]
+                contents.notifications = [other for other in contents.notifications if other.id != notification.id]
+            contents.notifications = [
+                notification if other.id == notification.id else other for other in contents.notifications
+            ]
 
-    def thread(self, letter_id: str) -> Thread | None:
+    def thread(self, notification_id: str) -> Thread | None:
         with self._edit() as contents:
-            return contents.threads.get(letter_id)
+            return contents.threads.get(notification_id)
 
     def keep_thread(self, thread: Thread) -> None:
         with self._edit() as contents:
-            contents.threads = dict([*contents.threads.items(), (thread.letter.id, thread)][-100:])
+            contents.threads = dict([*contents.threads.items(), (thread.notification.id, thread)][-100:])
 
     @contextmanager
     def _edit(self) -> Iterator[_Contents]:
@@ -108,13 +113,15 @@ class LocalIncidentStore:
 
     def _save(self) -> None:
         contents = self._memory
-        contents.letters = [letter for letter in contents.letters if letter.at > time.time() - RETENTION]
-        needed = bool(contents.letters or contents.state.incidents)
+        contents.notifications = [
+            notification for notification in contents.notifications if notification.at > time.time() - RETENTION
+        ]
+        needed = bool(contents.notifications or contents.state.incidents)
         if not needed:
             self._memory = _Contents()
         try:
             if self._path and needed:
-                replace_file(self._path, contents.model_dump_json().encode())
+                replace_file(self._path, contents.model_dump_json(by_alias=True).encode())
             elif self._path:
                 self._path.unlink(missing_ok=True)
         except OSError as error:

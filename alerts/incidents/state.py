@@ -1,11 +1,12 @@
-"""What is stored about incidents, and the letters that tell of them. Both tolerate added fields."""
+"""What is stored about incidents, and the notifications that tell of them. Both tolerate added fields."""
 
 import uuid
 from typing import NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from watchbill.alerts.alert import Alert
+from watchbill.alerts.detect.findings import Loss
 from watchbill.alerts.incidents.chart_marks import Mark
 
 
@@ -19,7 +20,7 @@ class Incident(BaseModel):
     clear_since: float | None = None
     closed_at: float | None = None
     flaps: int = 0
-    told: dict[str, str] = {}  # destination, to the id of the letter that announced it there
+    told: dict[str, str] = {}  # destination, to the id of the notification that announced it there
     told_at: float = 0
     told_count: int = 0
     told_newest_at: float | None = None
@@ -33,24 +34,15 @@ class Incident(BaseModel):
 
     @property
     def has_further_jobs(self) -> bool:
-        """One job may have been dealt with as another came, which leaves the count as it was."""
+        """One job may have been retried or forgotten as another came, which leaves the count as it was."""
         newest, told = self.alert.newest_at, self.told_newest_at
         return (self.alert.count or 0) > self.told_count or bool(newest and told and newest > told)
 
-    def note_told(self, destination: str, letter_id: str, at: float) -> None:
+    def note_told(self, destination: str, notification_id: str, at: float) -> None:
         self.updates += bool(self.told) and self.has_further_jobs
-        self.told.setdefault(destination, letter_id)
+        self.told.setdefault(destination, notification_id)
         self.told_at, self.told_count, self.told_newest_at = at, self.alert.count or 0, self.alert.newest_at
         self.was_muted = self.unconfirmed = False
-
-
-class Loss(BaseModel):
-    """A Redis that was wiped, or came back empty or from a snapshot."""
-
-    token: str  # the same for every checker that notices it
-    at: float
-    jobs: int = 0  # waiting, held or running when it was last seen
-    queues: list[str] = []  # the fullest then
 
 
 class Clock(NamedTuple):
@@ -79,22 +71,24 @@ class Notification(BaseModel):
     at: float
     environment: str | None = None
     alerts: list[Alert] = []
-    thread: str | None = None  # the id of the letter that this one follows
+    thread: str | None = None  # the id of the notification that this one follows
     unanswered: int = 0  # times that it was sent and no answer came
     tried_at: float | None = None  # by the same clock as `at`, which need not be the sender's
 
 
 class Thread(BaseModel):
-    """Where a letter landed, so that later ones can reply to it and edit it."""
+    """Where a notification landed, so that later ones can reply to it and edit it."""
 
     channel: str
     ts: str
-    letter: Notification
+    notification: Notification = Field(
+        validation_alias=AliasChoices("letter", "notification"), serialization_alias="letter"
+    )
 
 
 class Outcome(NamedTuple):
     """What a check leaves to be stored, together with the state that it changed."""
 
-    letters: list[Notification]
+    notifications: list[Notification]
     marks: list[Mark]
     next_at: float  # when time alone will next change something

@@ -1,4 +1,4 @@
-"""The fleet's incidents and outboxes, in the store. A letter is queued in the same step as the change it tells of."""
+"""The fleet's incidents and outboxes, in the store. A change and its notifications are written together."""
 
 import uuid
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import Store
 
 RETENTION = 7 * 86400
-MAX_LETTERS = 2000  # for each destination; past it the oldest go
+MAX_NOTIFICATIONS = 2000  # for each destination; past it the oldest go
 MAX_BYTES = 4_000_000  # for the incidents, for each outbox, and for all threads together
 
 _CLAIM = Script(lua(__package__, "claim"))
@@ -22,17 +22,17 @@ _TRIM = lua(__package__, "trim")
 
 
 class Outbox(Protocol):
-    """Letters in order, for each destination. One sender at a time has the first of them."""
+    """Notifications in order, for each destination. One sender at a time has the first of them."""
 
     def update(self, change: Callable[[State], Outcome]) -> Outcome: ...
 
     def claim(self, destination: str, seconds: float) -> Notification | float | None:
-        """The next letter, ours for `seconds`; or how long until it may be tried; or None if there is none."""
+        """The next notification, ours for `seconds`; or how long until it may be tried; or None if there is none."""
 
-    def settle(self, letter: Notification, pause: float, error: str | None = None) -> None:
-        """End the claim, and let nobody send for `pause` seconds. With an `error` the letter stays first."""
+    def settle(self, notification: Notification, pause: float, error: str | None = None) -> None:
+        """End the claim, and let nobody send for `pause` seconds. With an `error` the notification stays first."""
 
-    def thread(self, letter_id: str) -> Thread | None: ...
+    def thread(self, notification_id: str) -> Thread | None: ...
 
     def keep_thread(self, thread: Thread) -> None: ...
 
@@ -64,10 +64,10 @@ class IncidentStore:
             text = _within_bounds(state)
             pipe.multi()
             pipe.set(self._state, text, ex=RETENTION)
-            for letter in outcome.letters:
-                pipe.rpush(self._outbox(letter.destination), letter.model_dump_json())
-            for outbox in {self._outbox(letter.destination) for letter in outcome.letters}:
-                pipe.eval(_TRIM, 0, outbox, MAX_LETTERS, MAX_BYTES).expire(outbox, RETENTION)
+            for notification in outcome.notifications:
+                pipe.rpush(self._outbox(notification.destination), notification.model_dump_json())
+            for outbox in {self._outbox(notification.destination) for notification in outcome.notifications}:
+                pipe.eval(_TRIM, 0, outbox, MAX_NOTIFICATIONS, MAX_BYTES).expire(outbox, RETENTION)
             chart_marks.record(pipe, self.store, outcome.marks)
             return outcome, text
 
@@ -83,20 +83,30 @@ class IncidentStore:
             Notification.model_validate_json(found).model_copy(update={"tried_at": self.store.now()}) if found else None
         )
 
-    def settle(self, letter: Notification, pause: float, error: str | None = None) -> None:
-        ending = round(pause * 1000) + 1, self._errors, letter.destination, error or "", RETENTION
-        _SETTLE(self.store.redis, self._outbox(letter.destination), self._sender, letter.model_dump_json(), *ending)
+    def settle(self, notification: Notification, pause: float, error: str | None = None) -> None:
+        ending = round(pause * 1000) + 1, self._errors, notification.destination, error or "", RETENTION
+        _SETTLE(
+            self.store.redis,
+            self._outbox(notification.destination),
+            self._sender,
+            notification.model_dump_json(),
+            *ending,
+        )
 
-    def thread(self, letter_id: str) -> Thread | None:
-        text = self.store.redis.getex(self.store.key("alerts", "thread", letter_id), ex=RETENTION)
+    def thread(self, notification_id: str) -> Thread | None:
+        text = self.store.redis.getex(self.store.key("alerts", "thread", notification_id), ex=RETENTION)
         return Thread.model_validate_json(text) if text else None
 
     def keep_thread(self, thread: Thread) -> None:
         """The oldest make room. What follows one of those goes to the channel."""
-        redis, index, text = self.store.redis, self.store.key("alerts", "threads"), thread.model_dump_json().encode()
+        redis, index, text = (
+            self.store.redis,
+            self.store.key("alerts", "threads"),
+            thread.model_dump_json(by_alias=True).encode(),
+        )
         with redis.pipeline() as pipe:
-            pipe.set(self.store.key("alerts", "thread", thread.letter.id), text, ex=RETENTION)
-            pipe.lpush(index, f"{len(text)} {thread.letter.id}").expire(index, RETENTION)
+            pipe.set(self.store.key("alerts", "thread", thread.notification.id), text, ex=RETENTION)
+            pipe.lpush(index, f"{len(text)} {thread.notification.id}").expire(index, RETENTION)
             entries = pipe.lrange(index, 0, -1).execute()[-1]
         room = MAX_BYTES
         for entry in entries:

@@ -1,10 +1,10 @@
-"""From surveys to incidents: when one opens, is repeated and closes. No I/O and no clock."""
+"""From findings to incidents: when one opens, is repeated and closes. No I/O and no clock."""
 
 import math
 from dataclasses import dataclass, field
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.detect.survey import Peaks, Survey, note_peaks, place
+from watchbill.alerts.detect.findings import Findings, Peaks, note_peaks, place
 from watchbill.alerts.detect.waits import TOGETHER
 from watchbill.alerts.incidents.chart_marks import Mark
 from watchbill.alerts.incidents.state import Incident, State
@@ -30,53 +30,53 @@ class Changes:
     next_at: float = math.inf
 
 
-def active(state: State, survey: Survey) -> list[Alert]:
-    """The survey's alerts that have lasted as long as they must, dated from their incident's start."""
+def active(state: State, findings: Findings) -> list[Alert]:
+    """The findings's alerts that have lasted as long as they must, dated from their incident's start."""
     found = []
-    for key, alert in survey.alerts.items():
-        incident = _continuing(state, key, survey)
+    for key, alert in findings.alerts.items():
+        incident = _continuing(state, key, findings)
         if incident:
             alert.since = min(alert.since, incident.alert.since)
-        lasted = survey.status.at - incident.first_seen if incident else 0
-        if (incident and incident.is_open) or lasted >= survey.must_last[key]:
+        lasted = findings.status.at - incident.first_seen if incident else 0
+        if (incident and incident.is_open) or lasted >= findings.must_last[key]:
             found.append(alert)
     return found
 
 
-def advance(state: State, survey: Survey, *, patient: bool = True) -> Changes:
+def advance(state: State, findings: Findings, *, patient: bool = True) -> Changes:
     """Bring `state` up to date. A lone `check` is not `patient`: it will not look again in a few seconds."""
     changes = Changes()
-    peaks = _peaks(state, survey)
-    _note_sightings(state, survey)
+    peaks = _peaks(state, findings)
+    _note_sightings(state, findings)
     for key, incident in state.incidents.items():
         if incident.closed_at is None and key in peaks:
             incident.alert.peak_wait_s = peaks[key]
-    _open(state, survey, changes, patient)
-    _close(state, survey, changes, patient)
-    _remind(state, survey, changes)
-    state.at = survey.status.at
+    _open(state, findings, changes, patient)
+    _close(state, findings, changes, patient)
+    _remind(state, findings, changes)
+    state.at = findings.status.at
     return changes
 
 
-def _continuing(state: State, key: str, survey: Survey) -> Incident | None:
+def _continuing(state: State, key: str, findings: Findings) -> Incident | None:
     incident = state.incidents.get(key)
     if incident is None or incident.closed_at is not None:
         return None
-    gap = max(_MAX_GAP, 3 * survey.config.alerts.interval, survey.must_last.get(key, 0))
-    return incident if incident.is_open or survey.status.at - incident.last_seen <= gap else None
+    gap = max(_MAX_GAP, 3 * findings.config.alerts.interval, findings.must_last.get(key, 0))
+    return incident if incident.is_open or findings.status.at - incident.last_seen <= gap else None
 
 
-def _peaks(state: State, survey: Survey) -> dict[str, float]:
+def _peaks(state: State, findings: Findings) -> dict[str, float]:
     """Each incident's longest wait so far: of its queue, or else of all that it concerns."""
     present, found = Peaks(), {}
-    note_peaks(present, survey.status)
-    for key in {*state.incidents, *survey.alerts}:
-        incident = _continuing(state, key, survey)
-        if key not in survey.alerts and (incident is None or incident.clear_since is not None):
+    note_peaks(present, findings.status)
+    for key in {*state.incidents, *findings.alerts}:
+        incident = _continuing(state, key, findings)
+        if key not in findings.alerts and (incident is None or incident.clear_since is not None):
             continue
-        alert = incident.alert if incident else survey.alerts[key]
+        alert = incident.alert if incident else findings.alerts[key]
         waits = [alert.peak_wait_s]
-        for peaks in (present, survey.peaks) if incident else (present,):
+        for peaks in (present, findings.peaks) if incident else (present,):
             if alert.connection and alert.queue is not None:
                 waits.append(peaks.get((alert.connection, alert.queue)))
             else:
@@ -86,10 +86,10 @@ def _peaks(state: State, survey: Survey) -> dict[str, float]:
     return found
 
 
-def _note_sightings(state: State, survey: Survey) -> None:
-    now = survey.status.at
-    for key, alert in survey.alerts.items():
-        if incident := _continuing(state, key, survey):
+def _note_sightings(state: State, findings: Findings) -> None:
+    now = findings.status.at
+    for key, alert in findings.alerts.items():
+        if incident := _continuing(state, key, findings):
             alert.since = min(alert.since, incident.alert.since)
             incident.alert, incident.last_seen, incident.clear_since = alert, now, None
             incident.told_count = min(incident.told_count, alert.count or 0)
@@ -99,37 +99,37 @@ def _note_sightings(state: State, survey: Survey) -> None:
             state.incidents[key] = Incident(alert=alert, first_seen=now, last_seen=now, flaps=flaps)
 
 
-def _open(state: State, survey: Survey, changes: Changes, patient: bool) -> None:
-    now, ripe = survey.status.at, dict[str, float]()
-    for key, alert in survey.alerts.items():
+def _open(state: State, findings: Findings, changes: Changes, patient: bool) -> None:
+    now, ripe = findings.status.at, dict[str, float]()
+    for key, alert in findings.alerts.items():
         if not (incident := state.incidents[key]).is_open:
-            ripe[key] = incident.first_seen + survey.must_last[key] + (_GRACE.get(alert.kind, 0) if patient else 0)
-    waits = [key for key in ripe if survey.alerts[key].kind == "long_wait"]
-    if waits and patient and survey.more_coming:
+            ripe[key] = incident.first_seen + findings.must_last[key] + (_GRACE.get(alert.kind, 0) if patient else 0)
+    waits = [key for key in ripe if findings.alerts[key].kind == "long_wait"]
+    if waits and patient and findings.more_coming:
         ripe |= dict.fromkeys(waits, min(ripe[key] for key in waits) + TOGETHER)
     for key, at in ripe.items():
         if at <= now:
             state.incidents[key].opened_at = now
-            changes.marks.append(Mark.of(survey.alerts[key], "firing", now))
+            changes.marks.append(Mark.of(findings.alerts[key], "firing", now))
         else:
             changes.next_at = min(changes.next_at, at)
 
 
-def _close(state: State, survey: Survey, changes: Changes, patient: bool) -> None:
-    now, due = survey.status.at, dict[str, float]()
+def _close(state: State, findings: Findings, changes: Changes, patient: bool) -> None:
+    now, due = findings.status.at, dict[str, float]()
     for key, incident in list(state.incidents.items()):
-        if key in survey.alerts:
+        if key in findings.alerts:
             continue
         if incident.closed_at is not None:
-            if now - incident.closed_at > _MEMORY_FACTOR * survey.config.alerts.settle:
+            if now - incident.closed_at > _MEMORY_FACTOR * findings.config.alerts.settle:
                 del state.incidents[key]
-        elif survey.cannot_judge(incident.alert):
+        elif findings.cannot_judge(incident.alert):
             incident.clear_since = None
-        elif not incident.is_open or _ends_unannounced(incident, survey):
+        elif not incident.is_open or _ends_unannounced(incident, findings):
             del state.incidents[key]
         else:
             incident.clear_since = now if incident.clear_since is None else incident.clear_since
-            due[key] = incident.clear_since + _settling_time(incident, survey, patient)
+            due[key] = incident.clear_since + _settling_time(incident, findings, patient)
     # Those that recover together share a message too.
     cutoff = now + TOGETHER if any(at <= now for at in due.values()) else now
     for key, at in due.items():
@@ -142,21 +142,21 @@ def _close(state: State, survey: Survey, changes: Changes, patient: bool) -> Non
             changes.next_at = min(changes.next_at, at)
 
 
-def _ends_unannounced(incident: Incident, survey: Survey) -> bool:
+def _ends_unannounced(incident: Incident, findings: Findings) -> bool:
     alert = incident.alert
-    return alert.kind == "data_lost" or place(alert) in survey.void or survey.lost_since(alert, incident.last_seen)
+    return alert.kind == "data_lost" or place(alert) in findings.void or findings.lost_since(alert, incident.last_seen)
 
 
-def _settling_time(incident: Incident, survey: Survey, patient: bool) -> float:
-    settings = survey.config.alerts
-    if place(incident.alert) in survey.near:
+def _settling_time(incident: Incident, findings: Findings, patient: bool) -> float:
+    settings = findings.config.alerts
+    if place(incident.alert) in findings.near:
         return settings.settle * _NEAR_FACTOR
     return settings.settle * (incident.flaps + (patient or settings.resolve_after is not None))
 
 
-def _remind(state: State, survey: Survey, changes: Changes) -> None:
-    now, settings, due = survey.status.at, survey.config.alerts, list[tuple[float, Incident]]()
-    for key, alert in survey.alerts.items():
+def _remind(state: State, findings: Findings, changes: Changes) -> None:
+    now, settings, due = findings.status.at, findings.config.alerts, list[tuple[float, Incident]]()
+    for key, alert in findings.alerts.items():
         incident = state.incidents[key]
         incident.was_muted |= alert.muted
         if not incident.is_open or alert.muted:

@@ -19,7 +19,7 @@ from benchmarks.score.course import Course
 from benchmarks.score.incidents import REAL, generate, traffic
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Survey
 from watchbill.core.diagnosis import diagnose_queue
 from watchbill.core.fleet.controls import Controls, Order, Pause
 from watchbill.core.operations import ordering

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import FINE_STEP, Window
 from watchbill.core.metrics.point import point
-from watchbill.core.scaling.capacity.need import RECENT_S, job_cost_ms
+from watchbill.core.waits.rates import RECENT_S, job_cost_ms
 from watchbill.core.waits.rows import gauges
 
 

@@ -11,7 +11,7 @@ from benchmarks.score.incidents import SIMULATED, generate, traffic
 from benchmarks.score.series import Series
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Survey
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.diagnosis import Case, diagnose

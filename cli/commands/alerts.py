@@ -10,10 +10,10 @@ from watchbill.cli.common import (
     EnvOption,
     Exit,
     JsonOption,
-    audit,
     connect,
     errors,
     locate,
+    log_activity,
     pick,
     print_json,
     printable,
@@ -94,7 +94,7 @@ def mute(
     made = Mutes(project.store).add(
         seconds, connection=connection, queue=pattern, kind=kind, name=name, host=host, reason=reason
     )
-    audit(project, "mute", f"{made.scope} for {in_words(seconds)}")
+    log_activity(project, "mute", f"{made.scope} for {in_words(seconds)}")
     if pattern is not None and not any(matches([pattern], each) for each in names):
         errors.print(printable(f"No queue matches {queue!r} so far. `watchbill status` lists them."))
     if host is not None and all(state.host != host for state in status.supervisors):
@@ -135,7 +135,7 @@ def unmute(
         raise WatchbillError(f"No mute matches {which!r}. `watchbill alerts list` shows them.")
     for found in ended:
         mutes.remove(found.id)
-        audit(project, "unmute", found.scope)
+        log_activity(project, "unmute", found.scope)
     for other in mutes.list():
         if any(other.covers(found) for found in ended):
             errors.print(printable(f"Still muted: {_describe(other)}"))

@@ -13,11 +13,11 @@ from watchbill.cli.common import (
     EnvOption,
     Exit,
     JsonOption,
-    audit,
     config_file,
     connect,
     console,
     errors,
+    log_activity,
     pick,
     print_json,
     printable,
@@ -94,7 +94,7 @@ def scale(
         if answers:
             project = connect(config, env, alerts=False)
             scaled = ordering.wait_for_scale(project, order, {host for host, error in answers if not error})
-            audit(project, "scale", ordering.scale_entry(order, answers, scaled))
+            log_activity(project, "scale", ordering.scale_entry(order, answers, scaled))
     done = {host: f"{supervisor} scaled {found.words}" for host, found in scaled.items()}
     facts = {host: {"processes": found.processes, "reason": found.reason} for host, found in scaled.items()}
     unconfirmed = f"{supervisor} was told to scale to {processes}, and has not confirmed it"

@@ -31,7 +31,7 @@ def dashboard(
     from watchbill.dashboard.handler import Dashboard
     from watchbill.dashboard.http.messages import Request, Response
     from watchbill.dashboard.http.server import Server
-    from watchbill.dashboard.http.sign_in import Gate, is_loopback
+    from watchbill.dashboard.http.sign_in import SignIn, is_loopback
 
     log_buffer.start(json=False)
     settings = load_config(config or leading.config, env or leading.env, senders=False, export=True)
@@ -41,7 +41,7 @@ def dashboard(
             f"Refusing to serve on {host} without a password: whoever reaches it could read and retry jobs. "
             f"Set {PASSWORD_VARIABLE} or [dashboard] password."
         )
-    gate = Gate(password, settings.dashboard.url, check_host=is_loopback(host))
+    sign_in = SignIn(password, settings.dashboard.url, check_host=is_loopback(host))
     pages = Dashboard(open_project(settings))
     try:
         pages.project.check()
@@ -50,7 +50,7 @@ def dashboard(
         errors.print(printable(f"watchbill: {error}"))
 
     def handle(request: Request) -> Response:
-        return pages.handle(request, Access(user=gate.admit(request), read_only=read_only))
+        return pages.handle(request, Access(user=sign_in.admit(request), read_only=read_only))
 
     server = Server(handle, host, port)
     pages.readings.keep_warm()

@@ -27,19 +27,19 @@ def demo(
     except ValidationError:
         raise WatchbillError("--webhook must be an http:// or https:// address.") from None
 
-    from watchbill.cli.demo.setup import STOP_SIGNALS, forget_users_settings, set_stage
+    from watchbill.cli.demo.setup import STOP_SIGNALS, forget_users_settings, start_services
 
     forget_users_settings()  # before RQ is imported, as it reads its key prefix then
-    from watchbill.cli.demo.story import Story, StoryError
+    from watchbill.cli.demo.scenario import Scenario, ScenarioError
 
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     chosen = _dashboard_port(port)
     try:
         console.print("Starting Redis and a small shop under `watchbill run`...")
-        with set_stage(chosen) as stage:
-            Story(stage, webhook).tell(f"http://127.0.0.1:{chosen}/" if chosen else None, keep=keep)
-    except StoryError as error:
+        with start_services(chosen) as services:
+            Scenario(services, webhook).run(f"http://127.0.0.1:{chosen}/" if chosen else None, keep=keep)
+    except ScenarioError as error:
         errors.print(printable(f"watchbill: the demo failed: {error}"))
         raise typer.Exit(Exit.UNHEALTHY) from None
     except KeyboardInterrupt:

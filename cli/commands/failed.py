@@ -15,10 +15,10 @@ from watchbill.cli.common import (
     ConnectionOption,
     EnvOption,
     JsonOption,
-    audit,
     connect,
     console,
     errors,
+    log_activity,
     pick,
     print_json,
     printable,
@@ -153,11 +153,11 @@ def _decider(action: str, done: str, summary: str) -> Callable[..., None]:
         doubted = [] if ids or reason else [each for each in jobs if each.reason == "in_doubt"]
         chosen = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
         changed = (failures.retry if action == "retry" else failures.forget)(project, chosen)
-        audit(project, action, chosen[0].id if len(chosen) == 1 else count(changed, "failed job"))
+        log_activity(project, action, chosen[0].id if len(chosen) == 1 else count(changed, "failed job"))
         if doubted:
             errors.print(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
         if changed < len(chosen):
-            errors.print(f"{count(len(chosen) - changed, 'job')} had been dealt with some other way.")
+            errors.print(f"{count(len(chosen) - changed, 'job')} had already left the failed list.")
         if json:
             print_json({done: changed, "left_in_doubt": len(doubted)})
         else:
@@ -171,6 +171,8 @@ def register(app: typer.Typer) -> None:
     failed = typer.Typer(no_args_is_help=True, help="List, show, retry and forget failed jobs.")
     failed.command("list")(list_failed)
     failed.command()(show)
-    failed.command("retry")(_decider("retry", "retried", "Queue failed jobs again, with all their attempts."))
+    failed.command("retry")(
+        _decider("retry", "retried", "Queue failed jobs again, with their attempts counted from zero.")
+    )
     failed.command("forget")(_decider("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done."))
     app.add_typer(failed, name="failed")

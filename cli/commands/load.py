@@ -1,4 +1,4 @@
-"""`load`: rehearse an incident on a real fleet."""
+"""`load`: send test traffic, with an incident in it, to real workers."""
 
 import time
 from collections.abc import Sequence

@@ -10,11 +10,11 @@ from watchbill.cli.common import (
     EnvOption,
     JsonOption,
     YesOption,
-    audit,
     confirm,
     connect,
     console,
     errors,
+    log_activity,
     pick,
     print_json,
     printable,
@@ -47,7 +47,7 @@ def clear(
     for name in having:
         confirm(f"Delete {count(sizes[name], 'job')} from {queue} on {name}?", yes)
         cleared = Holds(project.ledger(name)).clear(queue)
-        audit(project, "clear", f"{queue} on {name}")
+        log_activity(project, "clear", f"{queue} on {name}")
     if json:
         print_json({"cleared": cleared})
     else:

@@ -16,7 +16,7 @@ class Customers:
         self._invoices = Queue("invoices", connection=redis)
         self._numbers = itertools.count(1)
 
-    def visit(self) -> None:
+    def send_usual_jobs(self) -> None:
         """One customer's worth of jobs. Now and then an address is wrong, so that there is a failure to look at."""
         number = next(self._numbers)
         address = f"customer{number}" + ("" if number % 60 == 2 else "@example.com")

@@ -56,7 +56,7 @@ def fault_in(message: dict[str, Any]) -> str | None:
 class FakeSlack:
     """Serves webhooks under `webhook_url`, and the bot's methods under `api_url` for `token`."""
 
-    token = "xoxb-stand-in"
+    token = "xoxb-fake"
 
     def __init__(self) -> None:
         self.posts: list[Post] = []

@@ -1,4 +1,4 @@
-"""What the demo runs on: a folder, a Redis, a Slack stand-in, and the real `watchbill` commands."""
+"""What the demo runs on: a folder, a Redis, a fake Slack, and the real `watchbill` commands."""
 
 import os
 import signal
@@ -99,7 +99,7 @@ class Command:
 
 
 @dataclass
-class Stage:
+class DemoServices:
     folder: Path
     server: RedisServer
     slack: FakeSlack
@@ -129,18 +129,18 @@ def forget_users_settings() -> None:
 
 
 @contextmanager
-def set_stage(dashboard_port: int | None) -> Iterator[Stage]:
+def start_services(dashboard_port: int | None) -> Iterator[DemoServices]:
     stack = ExitStack()
     try:
         with _uninterrupted():
-            stage = _build(stack, dashboard_port)
-        yield stage
+            services = _build(stack, dashboard_port)
+        yield services
     finally:
         with _uninterrupted():
             stack.close()
 
 
-def _build(stack: ExitStack, dashboard_port: int | None) -> Stage:
+def _build(stack: ExitStack, dashboard_port: int | None) -> DemoServices:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-demo-")))
     server = stack.enter_context(RedisServer(folder / "redis"))
     slack = stack.enter_context(FakeSlack())
@@ -155,4 +155,4 @@ def _build(stack: ExitStack, dashboard_port: int | None) -> Stage:
     for words in [["run"], *([["dashboard", "--port", str(dashboard_port)]] if dashboard_port else [])]:
         commands.append(Command(folder, *words))
         stack.callback(commands[-1].stop)
-    return Stage(folder, server, slack, open_project(load_config(file)), commands)
+    return DemoServices(folder, server, slack, open_project(load_config(file)), commands)

@@ -4,8 +4,8 @@ from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.growth import fruitless_growth
-from watchbill.core.diagnosis.stretches import busy, ended
 from watchbill.core.figures import count
+from watchbill.core.metrics.point import busy, ended
 from watchbill.core.scaling.capacity.need import limit_binds, plateau
 
 _LIMITS = {

@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import BaseModel, computed_field, field_validator
 
 from watchbill.core.diagnosis.actions import Action
+from watchbill.core.diagnosis.baseline import Split, split
 from watchbill.core.diagnosis.outages import Outage
-from watchbill.core.diagnosis.stretches import Split, split
 from watchbill.core.fleet.controls import Pause
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.metrics import Point, SlowCalls

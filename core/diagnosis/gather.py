@@ -9,9 +9,9 @@ from redis import RedisError
 from watchbill.core.diagnosis import outages
 from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.causes import diagnose
-from watchbill.core.diagnosis.stretches import busy
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.metrics import Metrics
+from watchbill.core.metrics.point import busy
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits import waiting_jobs

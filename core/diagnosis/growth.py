@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from watchbill.core.diagnosis.baseline import onset
 from watchbill.core.diagnosis.case import Case
-from watchbill.core.diagnosis.stretches import busy, ended, merge, onset
 from watchbill.core.metrics import Point
+from watchbill.core.metrics.point import busy, ended, merge
 
 MORE = 1.5  # times the processes, for a comparison to mean anything
 FLAT = 1.2  # times the throughput; less is no growth
-MOVED = 1.35  # times the throughput, between two short stretches; less may be chance
+MOVED = 1.35  # times the throughput, between two short periods; less may be chance
 SAME_MIX = 0.25  # the share of process time that may go to other classes
 ERRORS = 3  # standard errors, by which throughput must fall short of growing with the pool
 LEAST_S, LEAST_JOBS = 9, 5
@@ -81,8 +82,8 @@ def _no_gain(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> bool:
 
 
 def _mix_moved(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> float:
-    def shares(stretch: Sequence[Point]) -> list[float]:
-        starts = {point.at for point in stretch}
+    def shares(period: Sequence[Point]) -> list[float]:
+        starts = {point.at for point in period}
         spent = [sum(busy(point) for point in points if point.at in starts) for points in case.jobs.values()]
         return [each / (sum(spent) or 1) for each in spent]
 

@@ -1,4 +1,4 @@
-"""The three series that tell a queue's story, ready for any plotter."""
+"""The three series that show what happened to a queue, ready for any plotter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

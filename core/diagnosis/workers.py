@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis
-from watchbill.core.diagnosis.stretches import busy, ended, merge
 from watchbill.core.figures import count, seconds
 from watchbill.core.metrics import Point
+from watchbill.core.metrics.point import busy, ended, merge
 
 STUCK_S = 5  # no job is called stuck sooner
 STUCK_UNSEEN_S = 10  # nor sooner than this, where no job has been seen to end

@@ -10,7 +10,7 @@ from redis import RedisError
 from redis.client import PubSub
 from redis.exceptions import NoPermissionError
 
-from watchbill.core.fleet.election import Election, Post
+from watchbill.core.fleet.election import Election, Role
 from watchbill.core.ledger import Holds
 from watchbill.core.policies.guards import Guards
 from watchbill.core.redis.store import Store
@@ -38,7 +38,7 @@ class GateOpener:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                if self._election.stand() == Post.LEADER:
+                if self._election.claim() == Role.LEADER:
                     self._keep(stop)
             except RedisError as error:
                 log.debug("The gate_opener will try again: %s", error)
@@ -72,7 +72,7 @@ class GateOpener:
             pause, beat_at, sweep_at, any_held = SOON, 0.0, 0.0, False
             while not stop.is_set():
                 if time.monotonic() >= beat_at:
-                    if self._election.stand() != Post.LEADER:
+                    if self._election.claim() != Role.LEADER:
                         return
                     if any_held:
                         self._guards.reap()

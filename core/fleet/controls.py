@@ -42,7 +42,7 @@ class Order(BaseModel):
     action: Literal["scale", "reload", "terminate"]
     supervisor: str | None = None
     processes: int | None = None  # for scale: the new ceiling and size; None returns to the config's
-    who: str = ""  # if set, each run that gets the order writes it to the audit log
+    who: str = ""  # if set, each run that gets the order writes it to the activity log
     id: str = ""
 
 

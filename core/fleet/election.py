@@ -16,10 +16,10 @@ TERM = 3.5  # seconds; a holder renews every second
 _ELECT = Script(lua(__package__, "elect"))
 
 
-class Post(IntEnum):
+class Role(IntEnum):
     NONE = 0
     LEADER = 1
-    DEPUTY = 2  # next in line, which matters while the store cannot hold an election
+    STANDBY = 2  # next in line, which matters while the store cannot hold an election
 
 
 class Leader(NamedTuple):
@@ -41,13 +41,13 @@ def leader(store: Store, duty: str) -> Leader | None:
 
 class Election:
     def __init__(self, store: Store, duty: str, abilities: Iterable[str] = (), *, when_full: bool = True) -> None:
-        """Without `when_full`, standing raises while Redis is full."""
+        """Without `when_full`, `claim` raises while Redis is full."""
         self._redis, self._when_full = store.redis, int(when_full)
         self._candidate = json.dumps([f"{this_host()}:{os.getpid()} {uuid.uuid4().hex}", sorted(abilities)])
-        self._posts = store.key(duty, "leader"), store.key(duty, "deputy")
+        self._roles = store.key(duty, "leader"), store.key(duty, "deputy")
 
-    def stand(self) -> Post:
-        return Post(_ELECT(self._redis, self._candidate, round(TERM * 1000), self._when_full, *self._posts))
+    def claim(self) -> Role:
+        return Role(_ELECT(self._redis, self._candidate, round(TERM * 1000), self._when_full, *self._roles))
 
     def resign(self) -> None:
-        _ELECT(self._redis, self._candidate, 0, self._when_full, *self._posts)
+        _ELECT(self._redis, self._candidate, 0, self._when_full, *self._roles)

@@ -1,4 +1,4 @@
-"""A cell is what happened in one stretch of time, as figures that can be added up.
+"""A cell is what happened in one period, as figures that can be added up.
 
 The names are stored in Redis, so they keep their meaning. Of a name that begins with ^ the largest is kept.
 """

@@ -1,5 +1,7 @@
-"""The figures of one stretch of time, worked out from its cells."""
+"""The figures of one period, worked out from its cells."""
 
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from watchbill.core.metrics import cells
@@ -12,7 +14,7 @@ _NEGLIGIBLE = 0.1  # the share of a count that may be in doubt before it is unkn
 class Point:
     """What is unknown is None. Rates are per minute."""
 
-    at: float  # the start of the stretch, by the Redis clock
+    at: float  # the start of the period, by the Redis clock
     seconds: float
     arrivals: float | None = None
     throughput: float | None = None  # every attempt that ended
@@ -92,3 +94,34 @@ def point(at: float, seconds: float, total: Cell, job: Cell | None = None) -> Po
         share = 1.0 if job is None else own.get(cells.RUNTIME, 0) / (total.get(cells.RUNTIME) or 1)
         figures["utilisation"] = round(min(1, running / processes) * share, 3)
     return Point(at, seconds, **figures)
+
+
+def ended(point: Point) -> float:
+    return (point.throughput or 0) * point.seconds / 60
+
+
+def busy(point: Point) -> float:
+    """How many processes the jobs that ended had kept busy, on average."""
+    return (point.throughput or 0) / 60 * (point.runtime_ms or 0) / 1000
+
+
+def merge(points: Sequence[Point]) -> Point:
+    """One point for several. Its median is the median of theirs, and its p99 the greatest."""
+
+    def mean(name: str, weights: Sequence[float]) -> float | None:
+        pairs = zip((getattr(point, name) for point in points), weights, strict=True)
+        known = [(value, weight) for value, weight in pairs if value is not None and weight]
+        return statistics.fmean(*zip(*known, strict=True)) if known else None
+
+    seconds, jobs = [point.seconds for point in points], [ended(point) for point in points]
+    medians = [point.runtime_p50_ms for point in points if point.runtime_p50_ms is not None]
+    timed = ("arrivals", "throughput", "failures", "retries", "depth", "processes", "running")
+    return Point(
+        at=points[0].at if points else 0,
+        seconds=sum(seconds),
+        **{name: mean(name, seconds) for name in timed},
+        runtime_ms=mean("runtime_ms", jobs),
+        runtime_cv2=mean("runtime_cv2", jobs),
+        runtime_p50_ms=statistics.median_low(medians) if medians else None,
+        runtime_p99_ms=max((point.runtime_p99_ms for point in points if point.runtime_p99_ms), default=None),
+    )

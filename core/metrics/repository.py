@@ -1,10 +1,10 @@
-"""Reading metrics: what `watchbill.metrics()` returns."""
+"""Reading the recorded metrics."""
 
 import json
 import math
 from dataclasses import dataclass
 
-from watchbill.core.errors import UnreachableError, WatchbillError
+from watchbill.core.errors import WatchbillError
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline
 from watchbill.core.metrics.history import History
@@ -43,16 +43,6 @@ class Metrics(History):
     def runtime_for_queue(self, queue: str, *, connection: str | None = None, span: float = 60) -> float | None:
         """The mean, in milliseconds."""
         return self.for_queue(queue, connection=connection, span=span).runtime_ms
-
-    def wait_for_queue(self, queue: str, *, connection: str | None = None) -> float | None:
-        """The age in seconds of the oldest job that is due, read from the broker now."""
-        from watchbill.core.waits import read_status  # the sampler writes to this package
-
-        status = read_status(self._project)
-        connection = self._connection_of(queue, connection)
-        if connection in status.unreachable:
-            raise UnreachableError(status.unreachable[connection])
-        return next((row.wait_s for row in status.queues if (row.connection, row.queue) == (connection, queue)), 0.0)
 
     def throughput_for_job(self, job: str, *, connection: str | None = None, span: float = 60) -> float | None:
         return self.for_job(job, connection=connection, span=span).throughput

@@ -5,13 +5,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from heapq import merge
 
-from watchbill.core.figures import count
+from watchbill.core.figures import count, size
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.ledger.failed import Usage
 from watchbill.core.masking import Masker
 from watchbill.core.policies.guards import Guards
 from watchbill.core.project import Project
-from watchbill.core.sizes import size
 
 
 def matching(project: Project, where: Filter, connection: str | None = None) -> Iterator[FailedJob]:

@@ -171,7 +171,7 @@ def _include(look: Look, memories: dict[str, QueueMemory], recorded: dict[str, i
         summary, before = look.summaries[queue], int(memory.counters.get("recorded", 0))
         ended[queue] = before if recorded is None else recorded.get(queue, 0)
         if summary.running or summary.pulled != memory.counters.get("pulled") or ended[queue] != before:
-            look.stirred.add(queue)
+            look.touched.add(queue)
         if not summary.error:
             look.memories[queue] = memory
     return ended

@@ -58,13 +58,13 @@ def count_flow(
         total[cells.DEPARTED_DONE], total[cells.DEPARTED_FAILED] = ended - reading.failed, reading.failed
     if not recording:
         surplus = _count_departures(total, counters, reading, surplus, allowance, change["held"], elapsed)
-    elif surplus > allowance and reading.sealed and not (reading.emptied or change["recorded"]):
+    elif surplus > allowance and reading.fully_counted and not (reading.emptied or change["recorded"]):
         counters.pop("recorded_at", None)  # a backlog moves, and nobody records it
     counters["surplus"] = min(surplus, allowance)
 
-    if recording or reading.ended is not None or reading.sealed:
+    if recording or reading.ended is not None or reading.fully_counted:
         total[cells.COUNTED] = elapsed
-    elif reading.sealed is False:
+    elif reading.fully_counted is False:
         total[cells.BLIND] = elapsed
     read = reading.classes.total()
     classes = {job: {cells.ARRIVED: count * seen / read} for job, count in reading.classes.items() if job and seen}

@@ -50,7 +50,7 @@ class Move:
 
 
 def stride(redis: Redis, move: Move, length: int) -> int:
-    """How many elements to read at once. Many only if the list's size shows that it hides no stretch of large ones."""
+    """How many elements to read at once. Many only if the list's size shows that it hides no run of large ones."""
     if move.stride is None and length > _LONG:
         try:
             even = (redis.memory_usage(move.key, samples=0) or 0) <= length * (1.25 * move.size + 30)

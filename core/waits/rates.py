@@ -5,10 +5,11 @@ from typing import NamedTuple
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline, Window
 from watchbill.core.metrics.cells import Cell
-from watchbill.core.metrics.point import point
-from watchbill.core.scaling.capacity.need import RECENT_S, job_cost_ms
+from watchbill.core.metrics.point import Point, ended, point
 from watchbill.core.status import QueueStatus
 
+RECENT_S = 15  # the period that `job_cost_ms` is first given
+_LEAST_JOBS = 5  # to say what a job costs
 _COUNTS = ("arrivals", "throughput", "completed", "failures", "retries")
 _OTHERS = ("utilisation", "runtime_ms", "runtime_p50_ms", "runtime_p95_ms", "runtime_p99_ms")
 
@@ -57,3 +58,12 @@ def _figures(window: Window, timeline: Timeline, coverage: Cell | None) -> dict[
         for name, value in figures.items()
         if value is not None and not (blind and name in _COUNTS and not value and not figures["throughput"])
     }
+
+
+def job_cost_ms(recent: Point, minute: Point) -> float | None:
+    """How long a job keeps a process, with what the framework adds. Lately, if enough jobs have ended lately."""
+    point = recent if ended(recent) >= _LEAST_JOBS else minute
+    # Samples of the running jobs say little unless the processes were kept busy.
+    if ended(point) < _LEAST_JOBS or not point.running or (point.depth or 0) < 1:
+        return point.runtime_ms
+    return round(max(point.runtime_ms or 0, 1000 * point.running * point.seconds / ended(point)), 3)

@@ -65,7 +65,7 @@ class Look:
     summaries: dict[str, Summary]
     memories: dict[str, QueueMemory]
     swept: bool = True  # as in ConnectionMemory
-    stirred: set[str] = field(default_factory=set)  # queues whose jobs our workers have taken or recorded meanwhile
+    touched: set[str] = field(default_factory=set)  # queues whose jobs our workers have taken or recorded meanwhile
     _to_class: int = 2000
 
     def to_class(self, new: int) -> int:
@@ -105,7 +105,7 @@ class Reading:
     failed: int = 0  # of those
     emptied: int = 0  # jobs of lists in which nothing is left from the last sample
     cancelled: int = 0  # jobs that were removed from behind others
-    sealed: bool | None = None  # whether no job can have come and gone unseen; None if there is no sign either way
+    fully_counted: bool | None = None  # no job can have come and gone unseen; None if there is no sign either way
 
     def waits_since(self, since: Since | None) -> None:
         if since and since.at < self.now - LONGEST_WAIT:

@@ -9,7 +9,7 @@ from watchbill.dashboard.http.messages import Request
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """What an `authorize` callback may return to name the visitor in the activity log."""
+    """What an `authorize` callback may return to name the user in the activity log."""
 
     user: str | None = None
     read_only: bool = False

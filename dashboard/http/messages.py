@@ -23,7 +23,7 @@ HEADERS = {
 
 
 class Refusal(Exception):
-    """Ends a request with this status, and a message for the visitor."""
+    """Ends a request with this status, and a message for the user."""
 
     def __init__(self, status: HTTPStatus, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)

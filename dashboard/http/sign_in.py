@@ -1,4 +1,4 @@
-"""The door of `watchbill dashboard`: loopback under its own name, or a password."""
+"""Who may use `watchbill dashboard`: loopback under its own name, or a password."""
 
 import hmac
 import ipaddress
@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Gate:
+class SignIn:
     def __init__(self, password: str | None, public_url: str | None, *, check_host: bool) -> None:
         self._password = password
         self._public_host = urlsplit(public_url).hostname if public_url else None
@@ -31,7 +31,7 @@ class Gate:
         self._counted_since = time.monotonic()
 
     def admit(self, request: Request) -> str | None:
-        """The name that the visitor logged in with, if any. Raises a Refusal to keep one out."""
+        """The name that the user logged in with, if any. Raises a Refusal to keep one out."""
         # Any web page can point a name of its own at 127.0.0.1 and then read what answers there.
         if self._check_host and not self._knows(request.headers.get("host", "")):
             raise Refusal(HTTPStatus.FORBIDDEN, "Unknown Host header. Use localhost, or set [dashboard] url.")

@@ -1,13 +1,13 @@
-"""The pages. Each is a function from a visit to a template and its values."""
+"""The pages. Each is a function from a request's context to a template and its values."""
 
 from collections.abc import Callable
 from http import HTTPStatus
 
 from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages import activity, doctor, downstreams, failed, groups, jobs, overview, queue, tags
-from watchbill.dashboard.views.visit import Page, Visit
+from watchbill.dashboard.views.page_context import Page, PageContext
 
-View = Callable[[Visit], Page]
+View = Callable[[PageContext], Page]
 
 _ROUTES: dict[str, View] = {
     "/": overview.overview,

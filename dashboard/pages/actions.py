@@ -1,4 +1,4 @@
-"""Everything that a visitor can change. The handler has checked the method, the origin and the visitor's rights."""
+"""Everything that a visitor can change. The handler has checked the method, the origin and the user's rights."""
 
 import glob
 import re
@@ -17,7 +17,7 @@ from watchbill.core.operations import failures, ordering, pausing
 from watchbill.dashboard.http.messages import Fields, Refusal, Response
 from watchbill.dashboard.pages.failed import chosen
 from watchbill.dashboard.views.formats import duration
-from watchbill.dashboard.views.visit import Visit
+from watchbill.dashboard.views.page_context import PageContext
 
 ANSWER_WAIT = 3
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
@@ -28,7 +28,7 @@ class Done(NamedTuple):
     number: int | None = None
 
 
-Action = Callable[[Visit], Done]
+Action = Callable[[PageContext], Done]
 
 # The address carries only a key of this table, so that no link can put words of its own on the page.
 _NOTICES = {
@@ -60,49 +60,49 @@ def notice(query: Fields) -> str | None:
     return text and text.format(n=f"{int(count):,}" if count.isdecimal() else 0, s="" if count == "1" else "s")
 
 
-def perform(action: Action, visit: Visit) -> Response:
-    back = visit.fields.get("back", "")
-    if not (_OWN_PAGE.fullmatch(back) and back.startswith(visit.link("/"))):
-        back = visit.link("/")
-    done = action(visit)
+def perform(action: Action, context: PageContext) -> Response:
+    back = context.fields.get("back", "")
+    if not (_OWN_PAGE.fullmatch(back) and back.startswith(context.link("/"))):
+        back = context.link("/")
+    done = action(context)
     count = "" if done.number is None else f"&n={done.number}"
     return Response.redirect(f"{back}{'&' if '?' in back else '?'}done={done.notice}{count}")
 
 
-def _who(visit: Visit) -> str:
-    return visit.access.user or "anonymous"
+def _who(context: PageContext) -> str:
+    return context.access.user or "anonymous"
 
 
-def _log(visit: Visit, action: str, target: str) -> None:
-    ActivityLog(visit.project.store).record(_who(visit), action, target)
+def _log(context: PageContext, action: str, target: str) -> None:
+    ActivityLog(context.project.store).record(_who(context), action, target)
 
 
-def _supervisor(visit: Visit) -> str:
-    name = visit.fields["supervisor"]
-    running = (state.name for state in Fleet(visit.project.store).supervisors())
-    if name not in visit.project.config.supervisors and name not in running:
+def _supervisor(context: PageContext) -> str:
+    name = context.fields["supervisor"]
+    running = (state.name for state in Fleet(context.project.store).supervisors())
+    if name not in context.project.config.supervisors and name not in running:
         raise Refusal(HTTPStatus.NOT_FOUND, "There is no such supervisor.")
     return name
 
 
-def _pause(visit: Visit) -> Done:
-    if "connection" in visit.fields and "queue" not in visit.fields:
+def _pause(context: PageContext) -> Done:
+    if "connection" in context.fields and "queue" not in context.fields:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to pause.")
     what = Pause(
-        _supervisor(visit) if "supervisor" in visit.fields else None,
-        visit.connection() if "connection" in visit.fields else None,
-        visit.fields.get("queue"),
+        _supervisor(context) if "supervisor" in context.fields else None,
+        context.connection() if "connection" in context.fields else None,
+        context.fields.get("queue"),
     )
-    Controls(visit.project.store).pause(what)
-    ignored = pausing.record_pause(visit.project, what, _who(visit), visit.readings.recent())
+    Controls(context.project.store).pause(what)
+    ignored = pausing.record_pause(context.project, what, _who(context), context.readings.recent())
     if ignored.queues:
         return Done("not-obeyed" if ignored.certain else "maybe-not-obeyed", len(ignored.queues))
     return Done("paused")
 
 
-def _continue(visit: Visit) -> Done:
+def _continue(context: PageContext) -> Done:
     # Not checked against the config: a pause can outlive what it names.
-    found = pausing.resume(visit.project, Pause(*(visit.fields.get(name) for name in Pause._fields)), _who(visit))
+    found = pausing.resume(context.project, Pause(*(context.fields.get(name) for name in Pause._fields)), _who(context))
     if found.wider:
         return Done("still-paused")
     if not found.lifted:
@@ -110,15 +110,15 @@ def _continue(visit: Visit) -> Done:
     return Done("continued-partly", len(found.narrower)) if found.narrower else Done("continued")
 
 
-def _scale(visit: Visit) -> Done:
-    name, project = _supervisor(visit), visit.project
-    processes = visit.fields.count("processes", MAX_PROCESSES) if "processes" in visit.fields else None
+def _scale(context: PageContext) -> Done:
+    name, project = _supervisor(context), context.project
+    processes = context.fields.count("processes", MAX_PROCESSES) if "processes" in context.fields else None
     if not (runs := ordering.masters(project, True, name)):
         raise Refusal(HTTPStatus.CONFLICT, "No host runs this supervisor, so there is nothing to scale.")
     order = Order(action="scale", supervisor=name, processes=processes)
     answers = [(runs[answer.master], answer.error) for answer in ordering.give(project, order, runs, ANSWER_WAIT)]
     scaled = ordering.wait_for_scale(project, order, {host for host, error in answers if not error})
-    _log(visit, "scale", ordering.scale_entry(order, answers, scaled))
+    _log(context, "scale", ordering.scale_entry(order, answers, scaled))
     if refused := next((error for _, error in answers if error not in (None, ordering.NO_ANSWER)), None):
         raise Refusal(HTTPStatus.CONFLICT, f"A host refused: {refused}")
     if unconfirmed := {*runs.values()} - scaled.keys():
@@ -129,77 +129,80 @@ def _scale(visit: Visit) -> Done:
     return Done("scaled", len(scaled))
 
 
-def _mute(visit: Visit) -> Done:
-    fields = visit.fields
+def _mute(context: PageContext) -> Done:
+    fields = context.fields
     if "connection" in fields and not {"queue", "kind"} & fields.keys():
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name the queue to mute.")
     seconds = fields.number("seconds", MAX_SECONDS) or 0
-    mute = Mutes(visit.project.store).add(
+    mute = Mutes(context.project.store).add(
         seconds,
-        connection=visit.connection() if "connection" in fields else None,
+        connection=context.connection() if "connection" in fields else None,
         queue=glob.escape(fields["queue"]) if "queue" in fields else None,
         reason=fields.get("reason", ""),
         **{name: fields.get(name) for name in ("kind", "name", "job", "host")},
     )
-    _log(visit, "mute", f"{mute.scope} for {duration(seconds)}")
+    _log(context, "mute", f"{mute.scope} for {duration(seconds)}")
     return Done("muted")
 
 
-def _unmute(visit: Visit) -> Done:
-    mutes = Mutes(visit.project.store)
+def _unmute(context: PageContext) -> Done:
+    mutes = Mutes(context.project.store)
     for mute in mutes.list():
-        if mute.id == visit.fields["id"] and mutes.remove(mute.id):
-            _log(visit, "unmute", mute.scope)
+        if mute.id == context.fields["id"] and mutes.remove(mute.id):
+            _log(context, "unmute", mute.scope)
             return Done("still-muted" if any(other.covers(mute) for other in mutes.list()) else "unmuted")
     return Done("not-muted")
 
 
-def _failed_jobs(visit: Visit, action: str) -> list[FailedJob]:
+def _failed_jobs(context: PageContext, action: str) -> list[FailedJob]:
     """One job by id, or all that match. Logged beforehand, so that a long run that is cut short is on record."""
-    fields = visit.fields
-    connection, where = chosen(visit)
+    fields = context.fields
+    connection, where = chosen(context)
     until = fields.number("until")
     if "id" in fields:
-        job = failures.find(visit.project, fields["id"], connection)
+        job = failures.find(context.project, fields["id"], connection)
         if job is None:
-            raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. Someone may have dealt with it already.")
+            raise Refusal(
+                HTTPStatus.NOT_FOUND,
+                "The job is no longer in the failed list. Someone may have retried or forgotten it already.",
+            )
         # The visitor decided about an earlier failure. This one may have charged a card.
         if until is not None and job.failed_at > until:
             raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was drawn. Nothing was changed.")
-        _log(visit, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
+        _log(context, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
         return [job]
     # Only what had failed when the page was drawn, and no job in doubt unless those were asked for by name.
     if until is None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
     jobs = [
         job
-        for job in failures.matching(visit.project, where, connection)
+        for job in failures.matching(context.project, where, connection)
         if job.failed_at <= until and (job.reason != "in_doubt" or where.reason == "in_doubt")
     ]
     terms = ", ".join(
         f"{name} {value}" for name, value in {"connection": connection, **where._asdict()}.items() if value
     )
-    _log(visit, action, f"{len(jobs):,} failed: {terms or 'all'}")
+    _log(context, action, f"{len(jobs):,} failed: {terms or 'all'}")
     return jobs
 
 
-def _retry(visit: Visit) -> Done:
-    return Done("retried", failures.retry(visit.project, _failed_jobs(visit, "retry")))
+def _retry(context: PageContext) -> Done:
+    return Done("retried", failures.retry(context.project, _failed_jobs(context, "retry")))
 
 
-def _forget(visit: Visit) -> Done:
-    return Done("forgotten", failures.forget(visit.project, _failed_jobs(visit, "forget")))
+def _forget(context: PageContext) -> Done:
+    return Done("forgotten", failures.forget(context.project, _failed_jobs(context, "forget")))
 
 
-def _monitor(visit: Visit) -> Done:
-    Metrics(visit.project).monitor_tag(visit.fields["tag"])
-    _log(visit, "monitor", f"tag {visit.fields['tag']}")
+def _monitor(context: PageContext) -> Done:
+    Metrics(context.project).monitor_tag(context.fields["tag"])
+    _log(context, "monitor", f"tag {context.fields['tag']}")
     return Done("monitored")
 
 
-def _unmonitor(visit: Visit) -> Done:
-    Metrics(visit.project).unmonitor_tag(visit.fields["tag"])
-    _log(visit, "unmonitor", f"tag {visit.fields['tag']}")
+def _unmonitor(context: PageContext) -> Done:
+    Metrics(context.project).unmonitor_tag(context.fields["tag"])
+    _log(context, "unmonitor", f"tag {context.fields['tag']}")
     return Done("unmonitored")
 
 

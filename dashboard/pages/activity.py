@@ -1,9 +1,11 @@
 """Who did what."""
 
 from watchbill.core.fleet.activity_log import ActivityLog
-from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Visit
+from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext
 
 
-def activity(visit: Visit) -> Page:
-    entries, pager = visit.window(ActivityLog(visit.project.store).entries(PAGE_SIZE + 1, visit.fields.count("offset")))
+def activity(context: PageContext) -> Page:
+    entries, pager = context.window(
+        ActivityLog(context.project.store).entries(PAGE_SIZE + 1, context.fields.count("offset"))
+    )
     return Page("activity.html", {"entries": entries, "pager": pager})

@@ -9,7 +9,7 @@ from watchbill.alerts import history
 from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics import Metrics, Point
 from watchbill.dashboard.http.messages import Refusal
-from watchbill.dashboard.views.visit import Visit
+from watchbill.dashboard.views.page_context import PageContext
 
 SPANS = {"1h": 3600, "6h": 6 * 3600, "1d": 86400, "7d": 7 * 86400}
 MAX_CLASSES = 7
@@ -20,8 +20,8 @@ LEAST_SHOWN = 300
 Chart = dict[str, Any]
 
 
-def _chosen_span(visit: Visit) -> int:
-    name = visit.fields.get("span", "1h")
+def _chosen_span(context: PageContext) -> int:
+    name = context.fields.get("span", "1h")
     if name not in SPANS:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The span must be one of {', '.join(SPANS)}.")
     return SPANS[name]
@@ -34,10 +34,10 @@ def _seconds(field: str) -> Callable[[Point], float | None]:
 class Charts:
     """All on one time axis."""
 
-    def __init__(self, visit: Visit, connection: str, queue: str, job: str | None = None) -> None:
-        self._project, self._place, self._span = visit.project, (connection, queue), _chosen_span(visit)
-        self._metrics = Metrics(visit.project)
-        self._end = visit.project.store.now()
+    def __init__(self, context: PageContext, connection: str, queue: str, job: str | None = None) -> None:
+        self._project, self._place, self._span = context.project, (connection, queue), _chosen_span(context)
+        self._metrics = Metrics(context.project)
+        self._end = context.project.store.now()
         self._whole = self._metrics.series(connection, queue, span=self._span)
         # A history that fits in a shorter span is drawn at that span's finer steps.
         known = self._end - self._whole[0].at if self._whole else math.inf

@@ -1,8 +1,8 @@
 """What `watchbill doctor` finds."""
 
-from watchbill.dashboard.views.visit import Page, Visit
+from watchbill.dashboard.views.page_context import Page, PageContext
 
 
-def doctor(visit: Visit) -> Page:
-    findings, pager = visit.paged(visit.readings.findings())
+def doctor(context: PageContext) -> Page:
+    findings, pager = context.paged(context.readings.findings())
     return Page("doctor.html", {"findings": findings, "pager": pager})

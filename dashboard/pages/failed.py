@@ -8,7 +8,7 @@ from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures
 from watchbill.dashboard.http.messages import Refusal
-from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Pager, Visit
+from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
 
 GROUPS = 12
 # Only whole ledgers keep counts by exception. Under a filter, this many of the newest failures are counted.
@@ -16,19 +16,19 @@ SAMPLE = 500
 FILTER_FIELDS = ("connection", "queue", "job", "reason", "exception", "tag", "q")
 
 
-def chosen(visit: Visit) -> tuple[str | None, Filter]:
+def chosen(context: PageContext) -> tuple[str | None, Filter]:
     """The connection and the filter that a query or a form names."""
-    fields = visit.fields
-    connection = visit.connection() if "connection" in fields else None
+    fields = context.fields
+    connection = context.connection() if "connection" in fields else None
     return connection, Filter(text=fields.get("q"), **{name: fields.get(name) for name in FILTER_FIELDS[1:-1]})
 
 
-def failed(visit: Visit) -> Page:
-    connection, where = chosen(visit)
-    lists = [visit.project.failed(name) for name in failures.ledgers(visit.project, connection)]
+def failed(context: PageContext) -> Page:
+    connection, where = chosen(context)
+    lists = [context.project.failed(name) for name in failures.ledgers(context.project, connection)]
     # An id is found at once, however old the failure is.
     exact = [job for each in lists if where.text and (job := each.get(where.text)) and where.accepts(job)]
-    jobs, pager = (exact, Pager()) if exact else _page(visit, lists, where)
+    jobs, pager = (exact, Pager()) if exact else _page(context, lists, where)
     total: int | None = None
     if where.text is None and len(where.indexes()) == 1:
         total = sum(each.count(where) for each in lists)
@@ -36,39 +36,39 @@ def failed(visit: Visit) -> Page:
         total = len(jobs)
     groups, sampled = _groups(lists, where._replace(exception=None))
     values = {
-        "jobs": _masked(visit, jobs),
-        "losses": failures.all_losses(visit.project, connection),
+        "jobs": _masked(context, jobs),
+        "losses": failures.all_losses(context.project, connection),
         "pager": pager,
         "by_id": bool(exact),
         "total": total,
         "groups": groups,
         "sampled": sampled,
         "reasons": get_args(FailReason),
-        "filters": {name: visit.fields[name] for name in FILTER_FIELDS if name in visit.fields},
+        "filters": {name: context.fields[name] for name in FILTER_FIELDS if name in context.fields},
     }
     return Page("failed.html", values)
 
 
-def in_doubt(visit: Visit) -> Page:
-    lists = [visit.project.failed(name) for name in failures.ledgers(visit.project)]
-    jobs, pager = _page(visit, lists, Filter(reason="in_doubt"))
-    return Page("in_doubt.html", {"jobs": _masked(visit, jobs), "pager": pager})
+def in_doubt(context: PageContext) -> Page:
+    lists = [context.project.failed(name) for name in failures.ledgers(context.project)]
+    jobs, pager = _page(context, lists, Filter(reason="in_doubt"))
+    return Page("in_doubt.html", {"jobs": _masked(context, jobs), "pager": pager})
 
 
-def failed_job(visit: Visit) -> Page:
-    listed, id = visit.project.failed(visit.connection()), visit.fields["id"]
+def failed_job(context: PageContext) -> Page:
+    listed, id = context.project.failed(context.connection()), context.fields["id"]
     job, details = listed.get(id), listed.details(id)
     if not job or not details:
         raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. It was retried, forgotten, or has expired.")
-    return Page("failed_job.html", {"job": _masked(visit, [job])[0], "traceback": details[0], "payload": details[1]})
+    return Page("failed_job.html", {"job": _masked(context, [job])[0], "traceback": details[0], "payload": details[1]})
 
 
-def _masked(visit: Visit, jobs: list[FailedJob]) -> list[FailedJob]:
-    return [failures.masked(visit.project, visit.masker, job) for job in jobs]
+def _masked(context: PageContext, jobs: list[FailedJob]) -> list[FailedJob]:
+    return [failures.masked(context.project, context.masker, job) for job in jobs]
 
 
-def _page(visit: Visit, lists: list[FailedJobs], where: Filter) -> tuple[list[FailedJob], Pager]:
-    before = visit.fields.number("before")
+def _page(context: PageContext, lists: list[FailedJobs], where: Filter) -> tuple[list[FailedJob], Pager]:
+    before = context.fields.number("before")
     parts = [each.page(where, before, PAGE_SIZE) for each in lists]
     # Beyond the point where any one list stopped, the merged order is not known yet.
     horizon = max((stopped for _, stopped in parts if stopped is not None), default=None)
@@ -76,8 +76,8 @@ def _page(visit: Visit, lists: list[FailedJobs], where: Filter) -> tuple[list[Fa
     jobs.sort(key=lambda job: -job.failed_at)
     if len(jobs) > PAGE_SIZE:
         horizon = jobs[PAGE_SIZE - 1].failed_at
-    first = visit.here(before=None) if before else None
-    return jobs[:PAGE_SIZE], Pager(first, visit.here(before=f"{horizon:.6f}") if horizon else None)
+    first = context.here(before=None) if before else None
+    return jobs[:PAGE_SIZE], Pager(first, context.here(before=f"{horizon:.6f}") if horizon else None)
 
 
 def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[tuple[str, int]], bool]:

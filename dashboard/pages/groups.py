@@ -2,12 +2,12 @@
 
 from watchbill.adapters.groups import group_size
 from watchbill.core.metrics import GroupProgress, Metrics
-from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Visit
+from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext
 
 
-def groups(visit: Visit) -> Page:
-    project = visit.project
-    found, pager = visit.window(Metrics(project).groups(PAGE_SIZE + 1, visit.fields.count("offset")))
+def groups(context: PageContext) -> Page:
+    project = context.project
+    found, pager = context.window(Metrics(project).groups(PAGE_SIZE + 1, context.fields.count("offset")))
 
     def size(group: GroupProgress) -> int | None:
         known = group_size(project, group.connection, group.id) if group.connection in project.connections else None

@@ -12,7 +12,7 @@ from watchbill.core.status import QueueStatus
 from watchbill.core.waits import waiting_jobs
 from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages.overview import reading
-from watchbill.dashboard.views.visit import PAGE_SIZE, Page, Pager, Visit
+from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
 
 SCAN = 2000  # jobs that one search looks at
 BATCH = 200  # and how many of them one Redis call fetches
@@ -43,45 +43,47 @@ _STATES = {
 }
 
 
-def jobs(visit: Visit) -> Page:
-    fields = visit.fields
+def jobs(context: PageContext) -> Page:
+    fields = context.fields
     state = fields.get("state", "waiting")
-    connection = visit.connection() if "connection" in fields else None
+    connection = context.connection() if "connection" in fields else None
     values: dict[str, Any] = {"state": state, "states": [*_STATES, "finished"], "total": None}
     if state == "finished":
         offset = fields.count("offset")
         where = {name: fields.get(name) for name in ("queue", "job", "tag")}
-        runs = Metrics(visit.project).recent(
+        runs = Metrics(context.project).recent(
             PAGE_SIZE + 1, offset, connection=connection, text=fields.get("q"), **where
         )
-        values["rows"], values["pager"] = visit.window(runs)
+        values["rows"], values["pager"] = context.window(runs)
     elif state in _STATES:
         count = _STATES[state].size
         queues = [
             queue
-            for queue in sorted(reading(visit).queues, key=lambda queue: (queue.connection, queue.queue))
+            for queue in sorted(reading(context).queues, key=lambda queue: (queue.connection, queue.queue))
             # The reading may be some seconds old, so a queue that is asked for by name is always looked at.
             if connection in (None, queue.connection)
             and (queue.queue == fields["queue"] if "queue" in fields else count(queue))
         ]
-        values["rows"], values["pager"] = _search(visit, _STATES[state], queues)
+        values["rows"], values["pager"] = _search(context, _STATES[state], queues)
         values["total"] = sum(count(queue) or 0 for queue in queues)
     else:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The state must be one of {', '.join(values['states'])}.")
     return Page("jobs.html", values)
 
 
-def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[list[tuple[QueueStatus, Any]], Pager]:
+def _search(
+    context: PageContext, state: _State, queues: list[QueueStatus]
+) -> tuple[list[tuple[QueueStatus, Any]], Pager]:
     """Walk the queues in order of name, from the place in the query."""
-    text = visit.fields.get("q", "").casefold()
-    resume = visit.fields.get("at_connection", ""), visit.fields.get("at_queue", "")
-    first = visit.here(at_connection=None, at_queue=None, offset=None) if any(resume) else None
-    start = visit.fields.count("offset")
+    text = context.fields.get("q", "").casefold()
+    resume = context.fields.get("at_connection", ""), context.fields.get("at_queue", "")
+    first = context.here(at_connection=None, at_queue=None, offset=None) if any(resume) else None
+    start = context.fields.count("offset")
     size, budget = BATCH if text else PAGE_SIZE + 1, SCAN
     rows: list[tuple[QueueStatus, Any]] = []
 
     def stop(queue: QueueStatus, offset: int) -> tuple[list[tuple[QueueStatus, Any]], Pager]:
-        return rows, Pager(first, visit.here(at_connection=queue.connection, at_queue=queue.queue, offset=offset))
+        return rows, Pager(first, context.here(at_connection=queue.connection, at_queue=queue.queue, offset=offset))
 
     for queue in queues:
         place = queue.connection, queue.queue
@@ -89,7 +91,7 @@ def _search(visit: Visit, state: _State, queues: list[QueueStatus]) -> tuple[lis
         while place >= resume:
             if budget <= 0:
                 return stop(queue, offset)
-            batch = state.fetch(visit.project, *place, offset, size)
+            batch = state.fetch(context.project, *place, offset, size)
             for index, job in enumerate(batch):
                 if any(text in part.casefold() for part in (job.job, job.id, *getattr(job, "tags", ()))):
                     if len(rows) == PAGE_SIZE:

@@ -10,7 +10,7 @@ from watchbill.core.figures import count
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.status import QueueStatus
-from watchbill.dashboard.views.visit import Page, Visit
+from watchbill.dashboard.views.page_context import Page, PageContext
 
 TOP_INCIDENTS = 3
 TOP_SUPERVISORS = 10
@@ -26,8 +26,8 @@ class SupervisorRow(NamedTuple):
     state: SupervisorState | None  # None if it is in the config and no host runs it
 
 
-def reading(visit: Visit) -> Overview:
-    found = visit.readings.recent()
+def reading(context: PageContext) -> Overview:
+    found = context.readings.recent()
     if STORE in found.unreachable:
         raise UnreachableError(found.unreachable[STORE])
     return found
@@ -47,8 +47,8 @@ def headline(found: Overview) -> Headline:
     return Headline("good", "All queues are healthy") if found.queues else Headline("warn", "No queues yet")
 
 
-def overview(visit: Visit) -> Page:
-    found, store = reading(visit), visit.project.store
+def overview(context: PageContext) -> Page:
+    found, store = reading(context), context.project.store
     alerting = {(alert.connection, alert.queue) for alert in found.alerts}
 
     def urgency(queue: QueueStatus) -> tuple[bool, float, str, str]:
@@ -65,13 +65,13 @@ def overview(visit: Visit) -> Page:
         known = [value for queue in found.queues if (value := getattr(queue, field)) is not None]
         return sum(known) if known else None
 
-    text = visit.fields.get("q", "").casefold()
-    queues, pager = visit.paged(sorted((each for each in found.queues if text in each.queue.casefold()), key=urgency))
-    rows = _supervisor_rows(visit, found)
+    text = context.fields.get("q", "").casefold()
+    queues, pager = context.paged(sorted((each for each in found.queues if text in each.queue.casefold()), key=urgency))
+    rows = _supervisor_rows(context, found)
     values = {
         "found": found,
         "headline": headline(found),
-        "incidents": visit.readings.diagnosed(
+        "incidents": context.readings.diagnosed(
             found, sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS]
         ),
         "longest": max((queue.wait_s for queue in found.queues if queue.wait_s is not None), default=None),
@@ -87,21 +87,21 @@ def overview(visit: Visit) -> Page:
     return Page("overview.html", values)
 
 
-def incidents(visit: Visit) -> Page:
-    found = reading(visit)
-    alerts, pager = visit.paged(found.alerts)
-    return Page("incidents.html", {"incidents": visit.readings.diagnosed(found, alerts), "pager": pager})
+def incidents(context: PageContext) -> Page:
+    found = reading(context)
+    alerts, pager = context.paged(found.alerts)
+    return Page("incidents.html", {"incidents": context.readings.diagnosed(found, alerts), "pager": pager})
 
 
-def supervisors(visit: Visit) -> Page:
-    rows, pager = visit.paged(_supervisor_rows(visit, reading(visit)))
-    pauses = Controls(visit.project.store).pauses()
+def supervisors(context: PageContext) -> Page:
+    rows, pager = context.paged(_supervisor_rows(context, reading(context)))
+    pauses = Controls(context.project.store).pauses()
     return Page("supervisors.html", {"supervisors": rows, "pager": pager, "pauses": pauses})
 
 
-def _supervisor_rows(visit: Visit, found: Overview) -> list[SupervisorRow]:
+def _supervisor_rows(context: PageContext, found: Overview) -> list[SupervisorRow]:
     """Those in trouble first."""
     running = {state.name for state in found.supervisors}
-    rows = [SupervisorRow(name, None) for name in visit.project.config.supervisors if name not in running]
+    rows = [SupervisorRow(name, None) for name in context.project.config.supervisors if name not in running]
     states = sorted(found.supervisors, key=lambda state: not state.silent and state.state != "failing")
     return rows + [SupervisorRow(state.name, state) for state in states]

@@ -12,47 +12,47 @@ from watchbill.core.status import QueueStatus
 from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages.charts import SPANS, Charts
 from watchbill.dashboard.pages.overview import reading
-from watchbill.dashboard.views.visit import Page, Visit
+from watchbill.dashboard.views.page_context import Page, PageContext
 
 SHORT_LIST = 8
 
 
-def _place(visit: Visit) -> tuple[str, str]:
-    if not visit.path.startswith("/queues/"):
-        return visit.connection(), visit.fields["queue"]
+def _place(context: PageContext) -> tuple[str, str]:
+    if not context.path.startswith("/queues/"):
+        return context.connection(), context.fields["queue"]
     # Servers decode %2F, and either name may hold a slash. The config tells where the first one ends.
-    rest = visit.path.removeprefix("/queues/")
-    for connection in sorted(visit.project.connections, key=len, reverse=True):
+    rest = context.path.removeprefix("/queues/")
+    for connection in sorted(context.project.connections, key=len, reverse=True):
         if rest.startswith(f"{connection}/"):
             return connection, rest.removeprefix(f"{connection}/")
     raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")
 
 
-def queue(visit: Visit) -> Page:
-    project, (connection, name) = visit.project, _place(visit)
-    found = reading(visit)
+def queue(context: PageContext) -> Page:
+    project, (connection, name) = context.project, _place(context)
+    found = reading(context)
     if connection in found.unreachable:
         raise UnreachableError(found.unreachable[connection])
     status = next((each for each in found.queues if (each.connection, each.queue) == (connection, name)), None)
-    charts, failed = Charts(visit, connection, name), project.failed(connection).count(Filter(queue=name))
+    charts, failed = Charts(context, connection, name), project.failed(connection).count(Filter(queue=name))
     # A queue that is not listed has a page too: an alert's link is followed after the queue has drained.
     shown_status = status or QueueStatus(connection=connection, queue=name)
     pauses = Controls(project.store).pauses()
     threshold = project.config.threshold(connection, name)
     classes = Metrics(project).jobs(connection, name, charts.covered)
-    shown, pager = visit.paged(list(classes.items()))
+    shown, pager = context.paged(list(classes.items()))
     alerts = [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)]
     values = {
         "queue": shown_status,
         "listed": status is not None,
         "paused": shown_status.paused or any(pause.covers(None, connection, name) for pause in pauses),
         "found": found,
-        "incidents": visit.readings.diagnosed(found, alerts),
+        "incidents": context.readings.diagnosed(found, alerts),
         "failed": failed,
         "mutes": [mute for mute in Mutes(project.store).list() if mute.reaches(connection, name)],
         "spans": SPANS,
         "charts": charts,
-        "flow": charts.flow(threshold, list(classes) if "split" in visit.fields else []),
+        "flow": charts.flow(threshold, list(classes) if "split" in context.fields else []),
         "classes": shown,
         "pager": pager,
         "shares": [
@@ -65,9 +65,9 @@ def queue(visit: Visit) -> Page:
     return Page("queue.html", values)
 
 
-def job_class(visit: Visit) -> Page:
-    (connection, name), job = _place(visit), visit.fields["job"]
-    metrics, charts = Metrics(visit.project), Charts(visit, connection, name, job)
+def job_class(context: PageContext) -> Page:
+    (connection, name), job = _place(context), context.fields["job"]
+    metrics, charts = Metrics(context.project), Charts(context, connection, name, job)
     values = {
         "connection": connection,
         "queue": name,
@@ -75,7 +75,7 @@ def job_class(visit: Visit) -> Page:
         "summary": metrics.summary(connection, name, job, charts.covered),
         "spans": SPANS,
         "charts": charts,
-        "flow": charts.flow(visit.project.config.threshold(connection, name), []),
+        "flow": charts.flow(context.project.config.threshold(connection, name), []),
         "slow_calls": metrics.slow_calls(job, charts.covered)[:SHORT_LIST],
     }
     return Page("class.html", values)

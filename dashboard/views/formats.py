@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from watchbill.core.sizes import size
+from watchbill.core.figures import size
 
 UNKNOWN = "\N{EN DASH}"
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from watchbill.dashboard.http.messages import Refusal, Response
 from watchbill.dashboard.views.formats import FILTERS
-from watchbill.dashboard.views.visit import Page
+from watchbill.dashboard.views.page_context import Page
 
 _HERE = Path(__file__).parents[1]
 _KINDS = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml", ".txt": "text/plain"}

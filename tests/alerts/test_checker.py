@@ -122,14 +122,15 @@ def test_a_redis_that_hangs_is_told_once_and_clears_no_other_incident(site, slac
     assert headlines(slack) == ["Long wait: main/q", redis, f"Resolved: {redis}"]
 
 
-def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack):
+def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack, caplog):
     site.configure(settings(slack))
     site.redis.config_set("maxmemory", 1)
     with checking(site):
         until(lambda: slack.about("Redis is full"))
         site.redis.config_set("maxmemory", 0)
         until(lambda: slack.about("resolved"))
-    assert len(slack.posts) == 2
+    assert headlines(slack) == ["Redis is full: Watchbill", "Resolved: Redis is full: Watchbill"]
+    assert "Alert: Redis is full" in caplog.text
 
 
 @pytest.mark.parametrize("table", ["", '[alerts.slack]\nwebhook_url = ""'])

@@ -7,7 +7,7 @@ from support.alerting import Timeline, queue, settings
 from support.waiting import until
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.delivery import dispatcher as couriers
+from watchbill.alerts.delivery import dispatcher as dispatching
 from watchbill.alerts.delivery.dispatcher import DEAD_PAUSE, Dispatcher
 from watchbill.alerts.incidents.local_store import LocalIncidentStore
 from watchbill.alerts.incidents.routes import Routes
@@ -19,29 +19,29 @@ from watchbill.core.errors import ConfigError
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(couriers, "SPACING", 0.01)
+    monkeypatch.setattr(dispatching, "SPACING", 0.01)
 
 
-class Office:
+class Delivery:
     def __init__(self, site, text):
         site.configure(text)
         self.project = site.project()
-        self.book = IncidentStore(self.project.store)
+        self.incidents = IncidentStore(self.project.store)
         *_, self.destination = Routes(self.project.config.alerts).destinations.values()
 
     def queue(self, *names, **fields):
         alerts = [Alert(kind="long_wait", connection="main", queue=name, message="Late.", since=0) for name in names]
         fields = {"destination": self.destination.name, "event": "firing", "at": time.time(), **fields}
-        letters = [Notification(alerts=[alert], **fields) for alert in alerts]
-        self.book.update(lambda _: Outcome(letters, [], 0))
-        return letters[0].id
+        notifications = [Notification(alerts=[alert], **fields) for alert in alerts]
+        self.incidents.update(lambda _: Outcome(notifications, [], 0))
+        return notifications[0].id
 
     def dispatcher(self):
         return Dispatcher(self.destination, self.project)
 
-    def drain(self, dispatcher=None, book=None):
+    def drain(self, dispatcher=None, incidents=None):
         dispatcher = dispatcher or self.dispatcher()
-        until(lambda: dispatcher.deliver_next([book or self.book]) is None)
+        until(lambda: dispatcher.deliver_next([incidents or self.incidents]) is None)
 
 
 def queues(slack):
@@ -50,63 +50,65 @@ def queues(slack):
 
 @pytest.mark.parametrize("bot", [False, True])
 @pytest.mark.parametrize("local", [False, True])
-def test_faults_of_slacks_delay_letters_and_keep_their_order(site, slack, bot, local):
-    office = Office(site, settings(slack, bot=bot))
-    office.book = LocalIncidentStore("test") if local else office.book
+def test_faults_of_slacks_delay_notifications_and_keep_their_order(site, slack, bot, local):
+    delivery = Delivery(site, settings(slack, bot=bot))
+    delivery.incidents = LocalIncidentStore("test") if local else delivery.incidents
     slack.faults.extend([Reply(500, "rollup_error"), Reply(429, "rate_limited", 0), Reply(503, "<html>")])
-    office.queue("a", "b", "c")
-    office.drain()
+    delivery.queue("a", "b", "c")
+    delivery.drain()
     assert queues(slack) == ["a", "b", "c"]
 
 
 def test_retry_after_binds_every_sender(site, slack):
-    office = Office(site, settings(slack))
+    delivery = Delivery(site, settings(slack))
     slack.faults.append(Reply(429, "rate_limited", 600))
-    office.queue("a")
-    assert office.dispatcher().deliver_next([office.book]) == 600
-    assert IncidentStore(office.project.store).claim("Slack", 1) > 400
+    delivery.queue("a")
+    assert delivery.dispatcher().deliver_next([delivery.incidents]) == 600
+    assert IncidentStore(delivery.project.store).claim("Slack", 1) > 400
 
 
-def test_a_hang_is_given_up_on_and_the_letter_sent_later(site, slack, monkeypatch):
-    office = Office(site, settings(slack))
-    office.queue("a")
+def test_a_hang_is_given_up_on_and_the_notification_sent_later(site, slack, monkeypatch):
+    delivery = Delivery(site, settings(slack))
+    delivery.queue("a")
     slack.answering.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(couriers, "SHORT_WAIT", 1)
-        office.dispatcher().deliver_next([office.book])
-    assert "no answer" in office.book.backlogs()[0].error
+        patch.setattr(dispatching, "SHORT_WAIT", 1)
+        delivery.dispatcher().deliver_next([delivery.incidents])
+    assert "no answer" in delivery.incidents.backlogs()[0].error
     until(lambda: slack.hung)
     slack.answering.set()
-    office.drain()
-    assert (queues(slack), office.book.backlogs()) == (["a"], [])
+    delivery.drain()
+    assert (queues(slack), delivery.incidents.backlogs()) == (["a"], [])
 
 
 @pytest.mark.parametrize("fault", [Reply(404, "no_service"), Reply(410, "channel_is_archived"), Reply(200, "<html>")])
 def test_a_dead_webhook_is_reported_without_its_address_and_loses_nothing(site, slack, caplog, fault):
-    office = Office(site, settings(slack))
+    delivery = Delivery(site, settings(slack))
     slack.faults.append(fault)
-    office.queue("a")
+    delivery.queue("a")
     with caplog.at_level("DEBUG"):
-        assert office.dispatcher().deliver_next([office.book]) == DEAD_PAUSE
+        assert delivery.dispatcher().deliver_next([delivery.incidents]) == DEAD_PAUSE
     assert "webhook" in caplog.text
-    assert "/services/" not in caplog.text + office.book.backlogs()[0].error
-    office.drain()
+    assert "/services/" not in caplog.text + delivery.incidents.backlogs()[0].error
+    delivery.drain()
     assert queues(slack) == ["a"]
 
 
-def test_refused_blocks_go_as_text_and_a_refused_letter_blocks_no_other(site, slack):
-    office = Office(site, settings(slack))
+def test_refused_blocks_go_as_text_and_a_refused_notification_blocks_no_other(site, slack):
+    delivery = Delivery(site, settings(slack))
     slack.faults.extend([Reply(400, "invalid_blocks")] * 3)
-    office.queue("a", "b")
-    office.drain()
+    delivery.queue("a", "b")
+    delivery.drain()
     assert queues(slack) == ["b"]
     assert "blocks" not in slack.posts[0].message
 
 
-def test_rival_couriers_send_each_letter_once(site, slack):
-    office = Office(site, settings(slack))
-    office.queue("a", "b", "c")
-    rivals = [threading.Thread(target=office.drain, args=(None, IncidentStore(office.project.store))) for _ in range(4)]
+def test_rival_dispatchers_send_each_notification_once(site, slack):
+    delivery = Delivery(site, settings(slack))
+    delivery.queue("a", "b", "c")
+    rivals = [
+        threading.Thread(target=delivery.drain, args=(None, IncidentStore(delivery.project.store))) for _ in range(4)
+    ]
     for rival in rivals:
         rival.start()
     for rival in rivals:
@@ -114,27 +116,27 @@ def test_rival_couriers_send_each_letter_once(site, slack):
     assert queues(slack) == ["a", "b", "c"]
 
 
-def test_a_letter_is_not_sent_again_when_redis_fails_just_after_it_arrived(site, slack, monkeypatch):
+def test_a_notification_is_not_sent_again_when_redis_fails_just_after_it_arrived(site, slack, monkeypatch):
     def fail(*_):
         raise RedisError
 
-    office = Office(site, settings(slack))
-    dispatcher = office.dispatcher()
-    office.queue("a")
+    delivery = Delivery(site, settings(slack))
+    dispatcher = delivery.dispatcher()
+    delivery.queue("a")
     with monkeypatch.context() as patch:
-        patch.setattr(office.book, "settle", fail)
-        dispatcher.deliver_next([office.book])
-    office.drain(dispatcher)
+        patch.setattr(delivery.incidents, "settle", fail)
+        dispatcher.deliver_next([delivery.incidents])
+    delivery.drain(dispatcher)
     assert queues(slack) == ["a"]
 
 
 def test_a_reply_to_a_deleted_message_goes_to_the_channel(site, slack):
-    office = Office(site, settings(slack, bot=True))
-    first = office.queue("a")
-    office.drain()
+    delivery = Delivery(site, settings(slack, bot=True))
+    first = delivery.queue("a")
+    delivery.drain()
     slack.faults.append(Reply(200, '{"ok": false, "error": "thread_not_found"}'))
-    office.queue("a", event="resolved", thread=first)
-    office.drain()
+    delivery.queue("a", event="resolved", thread=first)
+    delivery.drain()
     assert "thread_ts" not in slack.about("resolved")[0].message
 
 
@@ -144,60 +146,60 @@ def test_a_proxy_in_the_environment_is_not_used_for_loopback(site, slack, monkey
         monkeypatch.setenv(name, site.url.replace("redis", "http"))
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    office = Office(site, settings(slack, bot=bot))
-    office.queue("a")
-    office.dispatcher().deliver_next([office.book])
+    delivery = Delivery(site, settings(slack, bot=bot))
+    delivery.queue("a")
+    delivery.dispatcher().deliver_next([delivery.incidents])
     assert queues(slack) == ["a"]
 
 
-def test_apprise_gets_the_letter_after_a_fault(site, slack):
+def test_apprise_gets_the_notification_after_a_fault(site, slack):
     url = slack.url.replace("http", "json") + "/services/pager?:message=text"
-    office = Office(site, f'[[alerts.apprise]]\nurl = "{url}"')
+    delivery = Delivery(site, f'[[alerts.apprise]]\nurl = "{url}"')
     slack.faults.append(Reply(500, "down"))
-    office.queue("a")
-    office.drain()
+    delivery.queue("a")
+    delivery.drain()
     assert [(post.channel, post.message["title"]) for post in slack.posts] == [("pager", "Long wait: main/a")]
 
 
 def test_an_address_that_apprise_cannot_use_is_refused_at_the_start(site):
     with pytest.raises(ConfigError, match="apprise does not understand"):
-        Office(site, '[[alerts.apprise]]\nurl = "nonsense://secret"').dispatcher()
+        Delivery(site, '[[alerts.apprise]]\nurl = "nonsense://secret"').dispatcher()
 
 
-def test_letters_about_redis_are_kept_in_memory_where_no_file_can_be(site, slack, monkeypatch, tmp_path):
-    office = Office(site, settings(slack))
+def test_notifications_about_redis_are_kept_in_memory_where_no_file_can_be(site, slack, monkeypatch, tmp_path):
+    delivery = Delivery(site, settings(slack))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    office.book = LocalIncidentStore("test")
-    office.queue("a")
-    office.drain()
+    delivery.incidents = LocalIncidentStore("test")
+    delivery.queue("a")
+    delivery.drain()
     assert queues(slack) == ["a"]
 
 
 @pytest.mark.parametrize("way", ["webhook", "bot", "apprise"])
-def test_a_letter_whose_answer_is_late_goes_at_most_twice_whoever_sends_it(site, slack, monkeypatch, way):
+def test_a_notification_whose_answer_is_late_goes_at_most_twice_whoever_sends_it(site, slack, monkeypatch, way):
     pager = f'[[alerts.apprise]]\nurl = "{slack.url.replace("http", "json")}/services/pager?:message=text"'
-    office = Office(site, pager if way == "apprise" else settings(slack, bot=way == "bot"))
-    office.queue("a", "b")
+    delivery = Delivery(site, pager if way == "apprise" else settings(slack, bot=way == "bot"))
+    delivery.queue("a", "b")
     with monkeypatch.context() as patch:
-        patch.setattr(couriers, "SHORT_WAIT", 1)
-        patch.setattr(couriers, "LONG_WAIT", 1)
+        patch.setattr(dispatching, "SHORT_WAIT", 1)
+        patch.setattr(dispatching, "LONG_WAIT", 1)
         slack.answer_after = 30
         while len(slack.posts) < 2:
-            office.dispatcher().deliver_next([IncidentStore(office.project.store)])
+            delivery.dispatcher().deliver_next([IncidentStore(delivery.project.store)])
     slack.answer_after = 0
-    office.drain()
+    delivery.drain()
     assert [post.mentions("main/a") for post in slack.posts] == [True, True, False]
 
 
 def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, monkeypatch):
-    office, line = Office(site, settings(slack)), Timeline()
+    delivery, line = Delivery(site, settings(slack)), Timeline()
     line.check(0, queue(wait=11))
     site.redis.set("watchbill:alerts:incidents", line.state.model_dump_json())
-    office.queue("q", unanswered=1)
-    monkeypatch.setattr(couriers, "LONG_WAIT", 1)
+    delivery.queue("q", unanswered=1)
+    monkeypatch.setattr(dispatching, "LONG_WAIT", 1)
     slack.answering.clear()
-    office.drain()
-    line.state = office.book.state()
+    delivery.drain()
+    line.state = delivery.incidents.state()
     assert [bool(line.check(at, queue(wait=11))) for at in (299, 300, 700)] == [False, True, False]
 
 
@@ -205,36 +207,38 @@ def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, 
     "body", ['{"ok": false}', '{"ok":false,"error":"no_service"}', '{"success": false}', "no_team"]
 )
 def test_a_200_that_says_no_is_not_a_delivery(site, slack, body):
-    office = Office(site, settings(slack))
+    delivery = Delivery(site, settings(slack))
     slack.faults.append(Reply(200, body))
-    office.queue("a")
-    office.drain()
+    delivery.queue("a")
+    delivery.drain()
     assert queues(slack) == ["a"]
 
 
 def test_outboxes_and_threads_keep_their_newest_within_a_bound_in_bytes(site, slack, monkeypatch):
     monkeypatch.setattr("watchbill.alerts.incidents.store.MAX_BYTES", 5000)
-    office = Office(site, settings(slack))
-    office.queue(*map(str, range(100)))
+    delivery = Delivery(site, settings(slack))
+    delivery.queue(*map(str, range(100)))
     kept = site.redis.lrange("watchbill:alerts:outbox:Slack", 0, -1)
     assert 4000 < sum(map(len, kept)) <= 5000
-    letter = Notification.model_validate_json(kept[-1])
-    assert letter.alerts[0].queue == "99"
+    notification = Notification.model_validate_json(kept[-1])
+    assert notification.alerts[0].queue == "99"
     for number in range(100):
-        office.book.keep_thread(Thread(channel="c", ts="1", letter=letter.model_copy(update={"id": str(number)})))
+        delivery.incidents.keep_thread(
+            Thread(channel="c", ts="1", notification=notification.model_copy(update={"id": str(number)}))
+        )
     assert sum(map(site.redis.strlen, site.redis.scan_iter("watchbill:alerts:thread:*"))) <= 5000
-    assert office.book.thread("99")
+    assert delivery.incidents.thread("99")
 
 
 def test_a_turn_does_not_outlast_a_clock_that_went_back(site, slack, monkeypatch):
-    office = Office(site, settings(slack))
-    office.queue("a")
-    office.book.claim("Slack", 2)
+    delivery = Delivery(site, settings(slack))
+    delivery.queue("a")
+    delivery.incidents.claim("Slack", 2)
     site.redis.expire("watchbill:alerts:outbox:Slack:turn", 3602)
-    assert IncidentStore(office.project.store).claim("Slack", 2) <= 2
+    assert IncidentStore(delivery.project.store).claim("Slack", 2) <= 2
 
-    office.book, now = LocalIncidentStore("test"), time.time()
-    office.queue("a")
-    office.book.claim("Slack", 2)
+    delivery.incidents, now = LocalIncidentStore("test"), time.time()
+    delivery.queue("a")
+    delivery.incidents.claim("Slack", 2)
     monkeypatch.setattr(time, "time", lambda: now - 3600)
     assert isinstance(LocalIncidentStore("test").claim("Slack", 2), Notification)

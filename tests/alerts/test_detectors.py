@@ -35,7 +35,10 @@ class Bench:
     def check(self, at, *queues):
         routes = Routes(self.project.config.alerts)
         outcome = check(self.project, IncidentStore(self.project.store), routes, self.status(at, *queues), [])
-        return [(letter.event, *(alert.kind for alert in letter.alerts)) for letter in outcome.letters]
+        return [
+            (notification.event, *(alert.kind for alert in notification.alerts))
+            for notification in outcome.notifications
+        ]
 
     def fail(self, id, reason):
         self.project.redis("main").hset(f"rq:job:{id}", "status", "failed")

@@ -19,7 +19,7 @@ def supervisor(host, **fields):
 def test_an_incident_gives_one_message_a_reminder_and_an_all_clear():
     line = Timeline(repeat=100)
     told = {at: line.check(at, LATE if at < 150 else WELL) for at in range(300)}
-    assert {at: letters for at, letters in told.items() if letters} == {
+    assert {at: notifications for at, notifications in told.items() if notifications} == {
         0: [("firing", "q")],
         100: [("reminder", "q")],
         155: [("resolved", "q")],
@@ -35,14 +35,14 @@ def test_a_wait_that_hovers_at_its_threshold_is_one_incident():
     line = Timeline()
     for at in range(200):
         line.check(at, queue(wait=11 if at % 20 == 0 else 9))
-    assert [letter.event for letter in line.letters] == ["firing"]
+    assert [notification.event for notification in line.notifications] == ["firing"]
 
 
 def test_an_incident_that_keeps_returning_takes_longer_to_clear():
     line = Timeline()
     for at in range(200):
         line.check(at, LATE if at % 9 == 0 else WELL)
-    assert [letter.event for letter in line.letters] == ["firing", "resolved", "firing"]
+    assert [notification.event for notification in line.notifications] == ["firing", "resolved", "firing"]
 
 
 def test_the_next_check_is_asked_for_when_the_all_clear_is_due():
@@ -78,7 +78,7 @@ def test_an_unreachable_connection_clears_nothing():
     line.check(0, LATE)
     for at in range(1, 60):
         line.check(at, unreachable={"main": "refused"})
-    assert [(each.event, each.alerts[0].kind) for each in line.letters[1:]] == [("firing", "redis_unreachable")]
+    assert [(each.event, each.alerts[0].kind) for each in line.notifications[1:]] == [("firing", "redis_unreachable")]
     line.check(60, LATE)
     assert line.check(65, LATE) == [("resolved", "redis_unreachable")]
 
@@ -89,13 +89,15 @@ def test_an_unknown_wait_clears_nothing_and_is_told_once_it_could_hide_a_breach(
     line.check(0, LATE)
     for at in range(1, 60):
         line.check(at, queue(wait=None, depth=depth))
-    assert [(each.at, each.event, each.alerts[0].kind) for each in line.letters[1:]] == [(11, "firing", "wait_unknown")]
+    assert [(each.at, each.event, each.alerts[0].kind) for each in line.notifications[1:]] == [
+        (11, "firing", "wait_unknown")
+    ]
 
 
 def test_a_queue_that_cannot_be_read_is_named_at_once_beside_the_others():
     line = Timeline()
     assert line.check(0, queue("mail", None, error="the key mail holds a string"), LATE) == [("firing", "mail", "q")]
-    assert "the key mail holds a string" in line.letters[0].alerts[0].message
+    assert "the key mail holds a string" in line.notifications[0].alerts[0].message
 
 
 @pytest.mark.parametrize("step", [-3600, -20, 3600])
@@ -104,10 +106,10 @@ def test_a_step_of_the_clock_moves_no_reminder_and_changes_no_duration(step):
     for passed in range(200):
         lead = 10_000 + step * (passed >= 50)
         row = queue(wait=10.5 + passed) if passed < 150 else WELL
-        if letters := line.check(passed + lead, row, clock=Clock("one", lead)):
-            told[passed] = letters[0][0]
+        if notifications := line.check(passed + lead, row, clock=Clock("one", lead)):
+            told[passed] = notifications[0][0]
     assert told == {0: "firing", 100: "reminder", 155: "resolved"}
-    [alert] = line.letters[-1].alerts
+    [alert] = line.notifications[-1].alerts
     assert (alert.ended_at - alert.since, alert.peak_wait_s) == (150.5, 159.5)
 
 
@@ -132,7 +134,7 @@ def test_a_mute_of_one_supervisor_spares_the_others():
     states = [supervisor(host, silent=True, name=name) for name, host in [("pool", "a"), ("pool", "b"), ("web", "a")]]
     for at in (100, 104):
         line.check(at, supervisors=states)
-    assert {alert.subject for alert in line.letters[0].alerts} == {"pool on b", "web on a"}
+    assert {alert.subject for alert in line.notifications[0].alerts} == {"pool on b", "web on a"}
 
 
 def test_a_checker_without_the_destination_still_queues_its_all_clear():
@@ -141,14 +143,14 @@ def test_a_checker_without_the_destination_still_queues_its_all_clear():
     line.config = config(slack={"webhook_url": ""})
     line.check(1, WELL)
     line.check(9, WELL)
-    assert (line.letters[1].destination, line.letters[1].event) == ("Slack", "resolved")
+    assert (line.notifications[1].destination, line.notifications[1].event) == ("Slack", "resolved")
 
 
 def test_alerts_past_the_bound_are_counted_and_the_critical_ones_kept(monkeypatch):
     monkeypatch.setattr("watchbill.alerts.checker.check.MAX_ALERT_BYTES", 20_000)
     line = Timeline()
     line.check(0, *(queue(f"{number}" + "x" * 100_000, 11) for number in range(100)), queue("bad", None, error="no"))
-    told = {alert.kind: alert for letter in line.letters for alert in letter.alerts}
+    told = {alert.kind: alert for notification in line.notifications for alert in notification.alerts}
     assert told.keys() == {"wait_unknown", "long_wait", "too_many_alerts"}
     assert told["too_many_alerts"].message.startswith(f"{102 - len(line.state.incidents)} more alerts")
     assert len(line.state.model_dump_json()) < 45_000
@@ -178,7 +180,7 @@ def test_an_overdue_hold_gives_way_to_the_long_wait_without_an_all_clear():
     line = Timeline()
     for at in range(200):
         line.check(at, queue(wait=at, overdue_s=at, threshold_s=120))
-    assert [(each.event, *(alert.kind for alert in each.alerts)) for each in line.letters] == [
+    assert [(each.event, *(alert.kind for alert in each.alerts)) for each in line.notifications] == [
         ("firing", "overdue"),
         ("firing", "long_wait"),
     ]
@@ -202,7 +204,7 @@ def test_a_silent_supervisor_is_cleared_by_its_replacement_on_another_host():
 def test_a_boot_failure_is_told_without_its_password():
     line = Timeline()
     line.check(0, supervisors=[supervisor("a", state="failing", error="Traceback\nOSError: db://me:hunter2@db")])
-    message = line.letters[0].alerts[0].message
+    message = line.notifications[0].alerts[0].message
     assert "OSError" in message
     assert "hunter2" not in message
 
@@ -212,7 +214,7 @@ def test_the_first_matching_route_takes_an_alert_and_its_all_clear():
     line = Timeline(routes=routes)
     for at in range(10):
         line.check(at, *([queue("payouts", 11), LATE] if at == 0 else []))
-    sent = {(each.event, each.destination == "Slack", each.alerts[0].queue) for each in line.letters}
+    sent = {(each.event, each.destination == "Slack", each.alerts[0].queue) for each in line.notifications}
     assert sent == {(event, name == "q", name) for event in ("firing", "resolved") for name in ("q", "payouts")}
 
 
@@ -222,6 +224,6 @@ def test_announcements_and_all_clears_alternate_and_every_incident_ends(steps):
     for gap, wait in [*steps, (1, 0), (100, 0)]:
         at += gap
         line.check(at, queue(wait=wait, depth=1))
-    events = [each.event for each in line.letters if any(alert.kind == "long_wait" for alert in each.alerts)]
+    events = [each.event for each in line.notifications if any(alert.kind == "long_wait" for alert in each.alerts)]
     assert events == ["firing", "resolved"] * (len(events) // 2)
     assert bool(events) == any(wait == 11 for _, wait in steps)

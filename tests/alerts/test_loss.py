@@ -2,8 +2,8 @@ import pytest
 from support.alerting import checking, settings
 from support.waiting import until
 
+from watchbill.alerts.checker.data_loss import MISSED_VISITS, LossWatch
 from watchbill.alerts.checker.once import check_once
-from watchbill.alerts.detect.data_loss import MISSED_VISITS, LossWatch
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
 from watchbill.core.redis.private_server import RedisServer
@@ -11,8 +11,8 @@ from watchbill.core.status import Status
 
 
 def settled(site):
-    book = IncidentStore(site.project().store)
-    kinds = [incident.alert.kind for incident in book.state().incidents.values()]
+    incidents = IncidentStore(site.project().store)
+    kinds = [incident.alert.kind for incident in incidents.state().incidents.values()]
     return kinds == ["data_lost"] and not site.redis.exists("watchbill:alerts:outbox:Slack")
 
 

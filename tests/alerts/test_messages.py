@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from support.alerting import Timeline, config, queue
 
 from watchbill.alerts.delivery.blocks import message
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.cli.demo.fake_slack import fault_in
 from watchbill.core.config.dashboard import DashboardSettings
 from watchbill.core.status import Status
 
 
 def rendered(line):
-    return [message(letter, letter.at) for letter in line.letters]
+    return [message(notification, notification.at) for notification in line.notifications]
 
 
 def test_a_message_names_the_environment_queue_figures_and_page():
@@ -48,7 +48,7 @@ def test_hundreds_of_queues_share_a_few_messages_that_name_them_all():
 def test_a_delayed_message_says_when_it_dates_from():
     line = Timeline()
     line.check(0, queue(wait=11))
-    assert "dates from 1970-01-01 00:00:00 UTC" in message(line.letters[0], 600)["text"]
+    assert "dates from 1970-01-01 00:00:00 UTC" in message(line.notifications[0], 600)["text"]
 
 
 NAMES = st.builds(
@@ -91,7 +91,7 @@ def test_every_alert_and_all_clear_links_to_its_page(number):
 )
 def test_each_kind_has_a_page(kind, name, page):
     settings = config().model_copy(update={"dashboard": DashboardSettings(url="https://ops.example")})
-    assert Survey(settings, Status(at=0)).alert(kind, "", name and queue(name)).url == f"https://ops.example{page}"
+    assert Findings(settings, Status(at=0)).alert(kind, "", name and queue(name)).url == f"https://ops.example{page}"
 
 
 def test_an_all_clear_gives_the_peak_and_leaves_out_the_time_it_waited_to_be_sure():

@@ -7,7 +7,7 @@ from support.web import client, serving, start_dashboard
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.dashboard.http.messages import Refusal, Request
-from watchbill.dashboard.http.sign_in import GUESSES_A_MINUTE, Gate
+from watchbill.dashboard.http.sign_in import GUESSES_A_MINUTE, SignIn
 from watchbill.dashboard.pages import actions
 
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
@@ -63,11 +63,11 @@ def test_a_password_guards_all_but_the_health_check_and_names_the_visitor(site):
 
 
 def test_guessing_is_slowed_for_the_guesser_alone(framework):
-    gate = Gate("b", None, check_host=False)
+    sign_in = SignIn("b", None, check_host=False)
 
     def status(address, encoded):
         try:
-            gate.admit(Request("GET", "", "/", "", {"authorization": f"Basic {encoded}"}, client=address))
+            sign_in.admit(Request("GET", "", "/", "", {"authorization": f"Basic {encoded}"}, client=address))
         except Refusal as refusal:
             return refusal.status
         return 200

@@ -13,10 +13,11 @@ from watchbill.core.fleet.controls import Pause
 from watchbill.core.fleet.roster import QueueShare, SupervisorState
 from watchbill.core.metrics import Point
 from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
-from watchbill.core.scaling.capacity.need import job_cost_ms, processes_needed
+from watchbill.core.scaling.capacity.need import processes_needed
 from watchbill.core.scaling.capacity.planning import Measured, plan_queue
 from watchbill.core.scaling.host_demand import demand
 from watchbill.core.status import QueueStatus, Status
+from watchbill.core.waits.rates import job_cost_ms
 
 
 def row(**figures):

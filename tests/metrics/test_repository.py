@@ -9,9 +9,10 @@ import watchbill
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
 from watchbill.core.job import JobRun
-from watchbill.core.metrics import MAX_JOB_CLASSES, OTHER_JOBS, Metrics, Recorder
+from watchbill.core.metrics import MAX_JOB_CLASSES, OTHER_JOBS, Recorder
 from watchbill.core.metrics.buckets import Buckets
 from watchbill.core.metrics.history import MAX_LISTED
+from watchbill.core.waits.live_metrics import LiveMetrics
 
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
 
@@ -30,7 +31,7 @@ def record(project, runs):
     for one in runs:
         recorder.add(one)
     recorder.flush()
-    return Metrics(project)
+    return LiveMetrics(project)
 
 
 def test_rates_and_runtimes_by_queue_and_by_job(project, site):
@@ -50,7 +51,7 @@ def test_rates_and_runtimes_by_queue_and_by_job(project, site):
 
 
 def test_what_was_never_measured_is_unknown(project):
-    metrics = Metrics(project)
+    metrics = LiveMetrics(project)
     assert [metrics.throughput_for_queue("q"), metrics.runtime_for_queue("q")] == [None, None]
     assert (metrics.throughput_for_job("charge"), metrics.series("main", "q")) == (None, [])
 
@@ -94,8 +95,8 @@ def test_an_outage_loses_nothing_and_raises_nothing(project, site):
     recorder.flush()
     site.server.start()
     recorder.add(run())
-    until(lambda: recorder.flush() or Metrics(project).throughput_for_queue("q"))
-    assert Metrics(project).throughput_for_queue("q") == 2
+    until(lambda: recorder.flush() or LiveMetrics(project).throughput_for_queue("q"))
+    assert LiveMetrics(project).throughput_for_queue("q") == 2
 
 
 def test_a_batch_whose_answer_was_lost_counts_once(project, monkeypatch):
@@ -110,7 +111,7 @@ def test_a_batch_whose_answer_was_lost_counts_once(project, monkeypatch):
         patched.setattr(project.store.redis, "execute_command", lose_answer)
         recorder.flush()
     recorder.flush()
-    assert Metrics(project).throughput_for_queue("q") == 1
+    assert LiveMetrics(project).throughput_for_queue("q") == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -122,11 +123,11 @@ def test_a_forked_child_does_not_send_its_parents_jobs(project):
         os._exit(0)
     os.waitpid(pid, 0)
     recorder.flush()
-    assert Metrics(project).throughput_for_queue("q") == 1
+    assert LiveMetrics(project).throughput_for_queue("q") == 1
 
 
 def test_recent_jobs_tags_and_groups(project):
-    Metrics(project).monitor_tag("vip")
+    LiveMetrics(project).monitor_tag("vip")
     runs = [run(tags=("vip", "x"), silenced=True, group="g"), run("\udc80", "retried", group="g")]
     metrics = record(project, [*runs, run("Mail", "failed", group="g")])
     assert [job.job for job in metrics.recent()] == ["Mail", "?"]
@@ -142,7 +143,7 @@ def test_slow_calls_are_summed_by_job_and_host(project):
     for job, seconds in (("charge", 2), ("charge", 4), ("mail", 1)):
         recorder.add_slow_call("main", "q", job, "api.test", "/pay", seconds)
     recorder.flush()
-    [calls] = Metrics(project).slow_calls("charge")
+    [calls] = LiveMetrics(project).slow_calls("charge")
     assert (calls.host, calls.count, calls.mean_s, calls.max_s) == ("api.test", 2, 3, 4)
 
 
@@ -159,7 +160,7 @@ def test_a_queue_on_two_connections_needs_its_connection_named(site):
 def test_the_wait_is_read_from_the_broker_and_charted(site):
     watcher = Watcher(site)
     watcher.send_stamped(time.time() - 100, 4)
-    metrics = Metrics(watcher.project)
+    metrics = LiveMetrics(watcher.project)
     assert metrics.wait_for_queue("q") >= 100
     last = metrics.series("main", "q")[-1]
     assert last.wait_s >= 100
@@ -183,7 +184,7 @@ def test_history_is_bounded_in_bytes_and_loses_its_oldest_part(site, limit):
         recorder._backlog[-1] = (time.monotonic() - ago, recorder._backlog[-1][1])
         recorder.flush()
     assert 2**19 < stored_bytes(site.redis) < 2**20
-    metrics = Metrics(project)
+    metrics = LiveMetrics(project)
     assert metrics.throughput_for_queue("q", span=30) == 100
     assert metrics.series("main", "q", span=3500)[0].at > time.time() - 2000
 
@@ -203,7 +204,7 @@ def test_a_flood_of_names_is_bounded_in_bytes(site, caplog):
     assert stored_bytes(site.redis) < 2**20
     assert caplog.text.count("more tags than are listed") == 1
     assert max(map(len, site.redis.lrange("watchbill:metrics:recent", 0, -1))) < 2500
-    assert sum(Metrics(project).throughput_for_queue(f"q{n}") for n in range(10)) == 600
+    assert sum(LiveMetrics(project).throughput_for_queue(f"q{n}") for n in range(10)) == 600
 
 
 def test_recording_on_a_full_redis_is_one_refused_call_and_loses_nothing(project, site):
@@ -216,7 +217,7 @@ def test_recording_on_a_full_redis_is_one_refused_call_and_loses_nothing(project
         recorder.flush()
     assert site.redis.info("commandstats")["cmdstat_evalsha"]["calls"] <= 20
     site.redis.config_set("maxmemory", 0)
-    until(lambda: recorder.flush() or Metrics(project).throughput_for_queue("q") == 21)
+    until(lambda: recorder.flush() or LiveMetrics(project).throughput_for_queue("q") == 21)
 
 
 def test_rates_from_before_the_clock_was_put_back_are_not_counted_again(site):

@@ -5,7 +5,7 @@ import contextlib
 from watchbill.alerts.checker.check import step
 from watchbill.alerts.checker.checker import Checker
 from watchbill.alerts.detect import fleet, waits
-from watchbill.alerts.detect.survey import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.incidents.clock import follow_step
 from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.incidents.state import State
@@ -29,19 +29,22 @@ class Timeline:
     """Checks at made-up times, with no Redis and no Slack."""
 
     def __init__(self, **alerts):
-        self.config, self.state, self.mutes, self.letters = config(**alerts), State(), [], []
+        self.config, self.state, self.mutes, self.notifications = config(**alerts), State(), [], []
 
     def check(self, at, *queues, patient=True, clock=None, **status):
-        """The event and the subjects of each letter that this check queues."""
+        """The event and the subjects of each notification that this check queues."""
         follow_step(self.state, at, clock)
-        survey = Survey(self.config, Status(at=at, queues=list(queues), **status))
-        fleet.unreachable(survey)
+        findings = Findings(self.config, Status(at=at, queues=list(queues), **status))
+        fleet.unreachable(findings)
         for detector in (waits.unknown, waits.long, waits.overdue, waits.predicted, fleet.silent, fleet.failing):
-            detector(None, survey)
-        self.outcome = step(self.state, survey, Routes(self.config.alerts), self.mutes, patient=patient)
+            detector(None, findings)
+        self.outcome = step(self.state, findings, Routes(self.config.alerts), self.mutes, patient=patient)
         self.state = State.model_validate_json(self.state.model_dump_json())
-        self.letters += self.outcome.letters
-        return [(letter.event, *(each.queue or each.kind for each in letter.alerts)) for letter in self.outcome.letters]
+        self.notifications += self.outcome.notifications
+        return [
+            (notification.event, *(each.queue or each.kind for each in notification.alerts))
+            for notification in self.outcome.notifications
+        ]
 
 
 def settings(slack, alerts="interval = 0.2", *, bot=False, wait=0.3):

@@ -60,4 +60,4 @@ def _is_quiet(queue: str, row: Row, look: Look) -> bool:
     if "wrong_key" in row or row["length"] or row["running"] or row.get("moved"):
         return False
     due = row.get("next_due", math.inf) <= look.now + 1
-    return not (due or look.summaries[queue].listed or queue in look.stirred)
+    return not (due or look.summaries[queue].listed or queue in look.touched)

@@ -1,12 +1,12 @@
--- Take or extend the turn to send an outbox's first letter.
+-- Take or extend the turn to send an outbox's first notification.
 -- Arguments: the outbox (a list), the sender, the turn's length in ms.
 -- <outbox>:turn holds '<sender or "pause"> <its length in ms>'.
--- Returns the letter; or the ms left of another's turn or of a pause; or nil if the outbox is empty.
+-- Returns the notification; or the ms left of another's turn or of a pause; or nil if the outbox is empty.
 local outbox, sender, length = ARGV[1], ARGV[2], ARGV[3]
 local turn = outbox .. ':turn'
 
-local letter = redis.call('LINDEX', outbox, 0)
-if not letter then return nil end
+local notification = redis.call('LINDEX', outbox, 0)
+if not notification then return nil end
 local holder, longest = string.match(redis.call('GET', turn) or '', '^(%S+) ?(%d*)')
 if holder and holder ~= sender then
   -- More is left than the turn was long only if Redis's clock went back.
@@ -14,4 +14,4 @@ if holder and holder ~= sender then
   return redis.call('PTTL', turn)
 end
 redis.call('SET', turn, sender .. ' ' .. length, 'PX', length)
-return letter
+return notification

@@ -9,7 +9,7 @@ from watchbill.core.scaling.balancer.demand import Demand, demand
 from watchbill.core.scaling.balancer.pace import Pace, follow
 from watchbill.core.scaling.balancer.plan import Memory, Plan, QueueMemory
 from watchbill.core.scaling.balancer.readings import Host, Reading
-from watchbill.core.scaling.balancer.shares import Deal
+from watchbill.core.scaling.balancer.shares import Allocation
 
 TURN_S = 1.0  # with more waiting queues than processes, each keeps its process this long at least
 # How a limit other than max_processes is named; diagnosis reads these to say what to change.
@@ -34,7 +34,7 @@ def balance(
     if settings.balance is False:
         shares = dict.fromkeys(readings, processes)
     else:
-        shares = _deal(settings, readings, demands, queues, now, processes)
+        shares = _allocate(settings, readings, demands, queues, now, processes)
     for queue, share in shares.items():
         if share and not readings[queue].processes:
             queues[queue] = replace(queues[queue], staffed_at=now)
@@ -101,7 +101,7 @@ def _size(
     return follow(settings, pace, now, present=size, wanted=min(wanted, ceiling), bounds=bounds)
 
 
-def _deal(
+def _allocate(
     settings: SupervisorSettings,
     readings: Mapping[str, Reading],
     demands: Mapping[str, Demand],
@@ -113,25 +113,25 @@ def _deal(
         in_turn = readings[queue].processes > 0 and 0 <= now - queues[queue].staffed_at < TURN_S
         return not in_turn, queues[queue].served_at
 
-    deal = Deal(list(readings), processes)
+    allocation = Allocation(list(readings), processes)
     if settings.balance != "simple" or processes < len(readings):
-        deal.up_to(
+        allocation.up_to(
             dict.fromkeys(sorted((queue for queue in readings if readings[queue].waiting), key=place_in_line), 1)
         )
     if settings.balance == "simple":
-        deal.up_to(dict.fromkeys(readings, processes))
-        return deal.shares
-    deal.up_to(dict.fromkeys(readings, settings.min_processes))
-    deal.up_to(
+        allocation.up_to(dict.fromkeys(readings, processes))
+        return allocation.shares
+    allocation.up_to(dict.fromkeys(readings, settings.min_processes))
+    allocation.up_to(
         {queue: found.processes for queue, found in demands.items()},
         {queue: found.weight for queue, found in demands.items()},
     )
     # Spare processes stay where they were, and none goes to a queue that they would only slow down.
     uncapped = [queue for queue in readings if queues[queue].plateau.cap is None]
-    deal.up_to({queue: readings[queue].processes for queue in uncapped})
+    allocation.up_to({queue: readings[queue].processes for queue in uncapped})
     if len(uncapped) == len(readings):
-        deal.up_to(dict.fromkeys(uncapped, processes))
-    return deal.shares
+        allocation.up_to(dict.fromkeys(uncapped, processes))
+    return allocation.shares
 
 
 def _limit(settings: SupervisorSettings, found: Demand, share: int, short: str) -> str:

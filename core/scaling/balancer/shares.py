@@ -1,10 +1,10 @@
-"""Dealing a pool's processes out among its queues."""
+"""Dividing a pool's processes among its queues."""
 
 import heapq
 from collections.abc import Mapping, Sequence
 
 
-class Deal:
+class Allocation:
     """Processes go out in rounds, the most pressing claim first, until none are left."""
 
     def __init__(self, queues: Sequence[str], processes: int) -> None:

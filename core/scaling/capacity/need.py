@@ -5,15 +5,12 @@ import sys
 from collections.abc import Iterable
 
 from watchbill.core.fleet.roster import SupervisorState
-from watchbill.core.metrics.point import Point
 from watchbill.core.scaling.balancer.plateau import HELD
 from watchbill.core.scaling.capacity.erlang import size
 from watchbill.core.status import QueueStatus
 
 UTILISATION = 0.8  # of the processes that keep up with arrivals; the rest absorbs bursts
 CLEAR_IN_S = 60.0  # to clear a backlog. A host takes about that long to come, so asking for less buys nothing
-RECENT_S = 15  # the stretch that `job_cost_ms` is first given
-_LEAST_JOBS = 5  # to say what a job costs
 _LEAST_WAIT_S = 10  # jobs that came within less than this are a burst, and say nothing of a rate
 _LARGE_LOAD = 1000  # from here on the margin of UTILISATION is always more than chance calls for
 
@@ -67,13 +64,3 @@ def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState]) -> str |
     serving = (state for state in supervisors if state.connection == queue.connection and not state.silent)
     reasons = (state.queues[queue.queue].reason for state in serving if queue.queue in state.queues)
     return next((reason for reason in reasons if reason.startswith(HELD)), None)
-
-
-def job_cost_ms(recent: Point, minute: Point) -> float | None:
-    """How long a job keeps a process, with what the framework adds. Lately, if enough jobs have ended lately."""
-    point = recent if (recent.throughput or 0) * recent.seconds / 60 >= _LEAST_JOBS else minute
-    ended = (point.throughput or 0) * point.seconds / 60
-    # Samples of the running jobs say little unless the processes were kept busy.
-    if ended < _LEAST_JOBS or not point.running or (point.depth or 0) < 1:
-        return point.runtime_ms
-    return round(max(point.runtime_ms or 0, 1000 * point.running * point.seconds / ended), 3)

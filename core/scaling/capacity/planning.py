@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
-from watchbill.core.diagnosis.stretches import busy, merge
 from watchbill.core.figures import count
 from watchbill.core.metrics import Metrics, Point
 from watchbill.core.metrics.buckets import FINE_STEP
+from watchbill.core.metrics.point import busy, merge
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.erlang import DEFAULT_WAIT_S, size

@@ -53,9 +53,9 @@ class CeleryReader:
             pulled = look.summaries[queue].pulled
             reading.stock_seen |= left > 0 and pulled == memory.counters.get("pulled", pulled)
             if unstaffed and not reading.stock_seen:
-                reading.stock_processes, reading.sealed = 0, True
+                reading.stock_processes, reading.fully_counted = 0, True
             elif any(move.before.marks for move in lists):
-                reading.sealed = any(move.lasted for move in lists)
+                reading.fully_counted = any(move.lasted for move in lists)
         return readings
 
     def has_unseen_workers(self) -> bool:

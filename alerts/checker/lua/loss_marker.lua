@@ -1,5 +1,5 @@
--- Visit a hash {token, number} whose token changes only when this Redis loses data. Each visit raises the number.
--- Arguments: the hash, a new token, the token at our last visit, the lowest number that it may have now, its lifetime.
+-- Update a hash {token, number} whose token changes only when this Redis loses data. Each call raises the number.
+-- Arguments: the hash, a new token, the token at our last call, the lowest number that it may have now, its lifetime.
 -- Returns the token and the number. On a Redis that refuses writes, the token of a lost hash is ''.
 local key, fresh, known, lowest, lifetime = unpack(ARGV)
 local token, number = unpack(redis.call('HMGET', key, 'token', 'number'))

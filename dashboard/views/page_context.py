@@ -32,7 +32,7 @@ class Pager(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageContext:
     project: Project
     readings: Readings
     masker: Masker

@@ -1,4 +1,4 @@
-"""The demo's scenes. Each waits for something that really happens, and fails if it does not."""
+"""The demo's steps. Each waits for something that really happens, and fails if it does not."""
 
 import html
 import time
@@ -13,34 +13,34 @@ from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 from watchbill.cli.common import console, printable
 from watchbill.cli.demo.customers import INVOICES, OFFERS, Customers
 from watchbill.cli.demo.fake_slack import Post
-from watchbill.cli.demo.setup import THRESHOLD, Stage
+from watchbill.cli.demo.setup import THRESHOLD, DemoServices
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits import read_status
 
 QUEUES = ("passwords", "emails", "invoices")
-# Timed apart, so that a busy machine that starts slowly still gets the story.
+# Timed apart, so that a busy machine that starts slowly still has time for the scenario.
 START_SECONDS = 60
-STORY_SECONDS = 45
+SCENARIO_SECONDS = 45
 STEP = 0.2
-VISIT_EVERY = 1
+SEND_EVERY = 1
 ROW_EVERY = 2
 
 
-class StoryError(Exception):
+class ScenarioError(Exception):
     """What the demo came to show did not happen."""
 
 
-class Story:
-    def __init__(self, stage: Stage, webhook: str | None) -> None:
-        self._stage, self._webhook = stage, webhook
-        self._customers = Customers(stage.server.url, stage.server.client)
+class Scenario:
+    def __init__(self, services: DemoServices, webhook: str | None) -> None:
+        self._services, self._webhook = services, webhook
+        self._customers = Customers(services.server.url, services.server.client)
         self._queues: dict[str, QueueStatus] = {}
         self._peak = dict.fromkeys(QUEUES, 0)
         self._began = time.monotonic()
         self._deadline = self._began + START_SECONDS
-        self._next_visit = self._next_row = 0.0
+        self._next_send = self._next_row = 0.0
 
-    def tell(self, dashboard: str | None, *, keep: bool) -> None:
+    def run(self, dashboard: str | None, *, keep: bool) -> None:
         with closing(self._customers):
             self._open(dashboard)
             self._flood()
@@ -49,12 +49,12 @@ class Story:
                 self._stay_open()
 
     def _open(self, dashboard: str | None) -> None:
-        commands = self._stage.commands
+        commands = self._services.commands
         self._until("the workers did not start", lambda: "Watchbill is running" in commands[0].output, busy=False)
         if dashboard:
             self._until("the dashboard did not start", lambda: dashboard in commands[1].output, busy=False)
             _say(f"The dashboard is at {dashboard}")
-        self._deadline = time.monotonic() + STORY_SECONDS
+        self._deadline = time.monotonic() + SCENARIO_SECONDS
         _say("A quiet day. Celery serves `passwords` and `emails`, and RQ serves `invoices`.")
         console.print(" " * 5 + "".join(f"{name:>23}" for name in QUEUES), style="bold")
         console.print(" time" + f"{'jobs   wait procs':>23}" * len(QUEUES), style="dim")
@@ -78,13 +78,13 @@ class Story:
         try:
             while True:
                 self._check_commands()
-                self._customers.visit()
-                time.sleep(VISIT_EVERY)
+                self._customers.send_usual_jobs()
+                time.sleep(SEND_EVERY)
         except KeyboardInterrupt:
-            return  # the way to end it, once the story is told
+            return  # the way to end it, once the scenario is over
 
     def _posts(self, *, resolved: bool) -> list[Post]:
-        return [post for post in self._stage.slack.about("emails") if post.mentions("resolved") == resolved]
+        return [post for post in self._services.slack.about("emails") if post.mentions("resolved") == resolved]
 
     def _figure(self, queue: str, name: str) -> float:
         return getattr(self._queues.get(queue), name, None) or 0
@@ -93,22 +93,24 @@ class Story:
         while not happened():
             self._check_commands()
             if time.monotonic() > self._deadline:
-                raise StoryError(f"{failure} in time. `watchbill run` said:\n{self._stage.commands[0].output[-2000:]}")
+                raise ScenarioError(
+                    f"{failure} in time. `watchbill run` said:\n{self._services.commands[0].output[-2000:]}"
+                )
             time.sleep(STEP)
             if busy:
                 self._step()
 
     def _check_commands(self) -> None:
-        for command in self._stage.commands:
+        for command in self._services.commands:
             if command.process.poll() is not None:
-                raise StoryError(f"`{command.name}` ended early. It said:\n{command.output[-2000:]}")
+                raise ScenarioError(f"`{command.name}` ended early. It said:\n{command.output[-2000:]}")
 
     def _step(self) -> None:
         now = time.monotonic()
-        if now >= self._next_visit:
-            self._next_visit = now + VISIT_EVERY
-            self._customers.visit()
-        self._queues = {queue.queue: queue for queue in read_status(self._stage.project).queues}
+        if now >= self._next_send:
+            self._next_send = now + SEND_EVERY
+            self._customers.send_usual_jobs()
+        self._queues = {queue.queue: queue for queue in read_status(self._services.project).queues}
         self._peak = {name: max(peak, int(self._figure(name, "processes"))) for name, peak in self._peak.items()}
         if now >= self._next_row:
             self._next_row = now + ROW_EVERY
@@ -122,7 +124,7 @@ class Story:
         return Text(f"{queue.depth:10}{queue.wait_s:6.1f}s{queue.processes:6}", style="red" if late else "")
 
     def _show(self, post: Post, colour: str) -> None:
-        title = "Slack: sent to your webhook" if self._webhook else "Slack (a local stand-in)"
+        title = "Slack: sent to your webhook" if self._webhook else "Slack (a local fake)"
         if self._webhook:
             _pass_on(post, self._webhook)
         console.print(Panel(printable(html.unescape(post.text)), title=title, title_align="left", border_style=colour))
@@ -133,12 +135,12 @@ def _say(text: str) -> None:
 
 
 def _pass_on(post: Post, webhook: str) -> None:
-    """The stand-in takes each message first, so that the terminal can show just what Slack was sent."""
+    """The fake Slack takes each message first, so that the terminal can show just what Slack was sent."""
     try:
         answer = WebhookClient(webhook, timeout=5, retry_handlers=[RateLimitErrorRetryHandler()]).send_dict(
             post.message
         )
     except Exception as error:  # named by its type, since its text may quote the address
-        raise StoryError(f"your webhook did not answer ({type(error).__name__}).") from None
+        raise ScenarioError(f"your webhook did not answer ({type(error).__name__}).") from None
     if answer.status_code != 200 or answer.body.lstrip().startswith("<"):
-        raise StoryError(f"your webhook did not take the message (HTTP {answer.status_code}). Check its address.")
+        raise ScenarioError(f"your webhook did not take the message (HTTP {answer.status_code}). Check its address.")

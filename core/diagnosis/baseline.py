@@ -1,10 +1,9 @@
 """Cutting a series into the time before a backlog formed, and the present."""
 
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from watchbill.core.metrics import Point
+from watchbill.core.metrics.point import Point, ended, merge
 
 PRESENT_S, PRESENT_JOBS = 20, 10  # the present reaches back until it holds both, or to the backlog's start
 LEAST_S = 4
@@ -14,37 +13,6 @@ BASELINE_S, BASELINE_JOBS = 600, 5
 class Split(NamedTuple):
     before: Point
     now: Point
-
-
-def ended(point: Point) -> float:
-    return (point.throughput or 0) * point.seconds / 60
-
-
-def busy(point: Point) -> float:
-    """How many processes the jobs that ended had kept busy, on average."""
-    return (point.throughput or 0) / 60 * (point.runtime_ms or 0) / 1000
-
-
-def merge(points: Sequence[Point]) -> Point:
-    """One point for several. Its median is the median of theirs, and its p99 the greatest."""
-
-    def mean(name: str, weights: Sequence[float]) -> float | None:
-        pairs = zip((getattr(point, name) for point in points), weights, strict=True)
-        known = [(value, weight) for value, weight in pairs if value is not None and weight]
-        return statistics.fmean(*zip(*known, strict=True)) if known else None
-
-    seconds, jobs = [point.seconds for point in points], [ended(point) for point in points]
-    medians = [point.runtime_p50_ms for point in points if point.runtime_p50_ms is not None]
-    timed = ("arrivals", "throughput", "failures", "retries", "depth", "processes", "running")
-    return Point(
-        at=points[0].at if points else 0,
-        seconds=sum(seconds),
-        **{name: mean(name, seconds) for name in timed},
-        runtime_ms=mean("runtime_ms", jobs),
-        runtime_cv2=mean("runtime_cv2", jobs),
-        runtime_p50_ms=statistics.median_low(medians) if medians else None,
-        runtime_p99_ms=max((point.runtime_p99_ms for point in points if point.runtime_p99_ms), default=None),
-    )
 
 
 def onset(whole: Sequence[Point]) -> int:

@@ -1,4 +1,4 @@
-"""From changes in incidents to letters: who is told what, in which thread, in how many messages."""
+"""From changes in incidents to notifications: who is told what, in which thread, in how many messages."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,17 +29,17 @@ def compose(state: State, changes: Changes, routes: Routes, environment: str | N
             if destination.name not in incident.told:
                 batches[destination.name, "firing", None].append(incident)
 
-    letters = []
+    notifications = []
     for (name, event, thread), incidents in batches.items():
         for page in _pages(incidents):
             alerts = [incident.alert for incident in page]
-            letter = Notification(
+            notification = Notification(
                 destination=name, event=event, at=state.at, environment=environment, alerts=alerts, thread=thread
             )
-            letters.append(letter)
+            notifications.append(notification)
             for incident in page:
-                incident.note_told(name, letter.id, state.at)
-    return letters + _edits(state, letters)
+                incident.note_told(name, notification.id, state.at)
+    return notifications + _edits(state, notifications)
 
 
 def _pages(incidents: list[Incident]) -> Iterator[list[Incident]]:
@@ -54,13 +54,13 @@ def _pages(incidents: list[Incident]) -> Iterator[list[Incident]]:
     yield page
 
 
-def _edits(state: State, letters: list[Notification]) -> list[Notification]:
+def _edits(state: State, notifications: list[Notification]) -> list[Notification]:
     """A first message is rewritten once everything in it is over."""
     edits = []
-    for letter in letters:
-        if letter.event == "resolved" and letter.thread:
-            told = [each for each in state.incidents.values() if letter.thread in each.told.values()]
+    for notification in notifications:
+        if notification.event == "resolved" and notification.thread:
+            told = [each for each in state.incidents.values() if notification.thread in each.told.values()]
             if not any(each.is_open for each in told):
-                edits.append(letter.model_copy(update={"id": f"{letter.id}-edit", "event": "edit"}))
+                edits.append(notification.model_copy(update={"id": f"{notification.id}-edit", "event": "edit"}))
                 edits[-1].alerts = [each.alert for each in told]
     return edits

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from pydantic import BaseModel
+
 from watchbill.alerts import words
 from watchbill.alerts.alert import STORE, Alert, short_name
-from watchbill.alerts.incidents.state import Loss
 from watchbill.core.config import Config
 from watchbill.core.status import QueueStatus, Status
 
@@ -26,8 +27,17 @@ Place = tuple[str, str | None, str | None]  # kind, connection, queue
 Peaks = dict[tuple[str, str], float]  # the longest wait, by connection and queue
 
 
+class Loss(BaseModel):
+    """A Redis that was wiped, or came back empty or from a snapshot."""
+
+    token: str  # the same for every checker that notices it
+    at: float
+    jobs: int = 0  # waiting, held or running when it was last seen
+    queues: list[str] = []  # the fullest then
+
+
 @dataclass
-class Survey:
+class Findings:
     config: Config
     status: Status
     open_keys: frozenset[str] = frozenset()  # the incidents that were open beforehand
