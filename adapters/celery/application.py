@@ -4,6 +4,7 @@ import importlib
 import logging
 import pkgutil
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,11 @@ from watchbill.adapters.celery.routes import declared_queues
 from watchbill.adapters.celery.transports.redis.address import endpoint_of, point_at
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.loading import django_project
-from watchbill.adapters.loading.importing import export_rq_prefix, prepare_path, source_folders, users_code, where
+from watchbill.adapters.loading.importing import export_key_prefixes, prepare_path, source_folders, users_code, where
 from watchbill.adapters.loading.versions import check_version
 from watchbill.core.config import Config
-from watchbill.core.config.connections import CELERY_LAYOUT, ConnectionSettings
+from watchbill.core.config.connections import ConnectionSettings
+from watchbill.core.config.frameworks import CELERY_LAYOUT
 from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
@@ -82,6 +84,10 @@ def resolve(config: Config, connection: str) -> Connection:
     ).connection()
 
 
+def connection_at(endpoint: Endpoint, key_prefix: str, changed_keys: Mapping[str, str]) -> Connection:
+    return CeleryTransport(endpoint, key_prefix).connection()
+
+
 def _import_tasks_to_watch(app: Any, name: str) -> None:
     """A late-acked job that runs looks like one that waits, so a watcher must know which tasks ack late."""
     try:
@@ -109,7 +115,7 @@ def _import_app(config: Config, connection: str) -> Any:
     if not name:
         raise ConfigError(f'{where(config, connection)}: needs app = "module:attribute" to run jobs; url only watches.')
     prepare_path(config)
-    export_rq_prefix(config, connection)
+    export_key_prefixes(config, connection)
     django_project.export_settings(config, connection, from_manage=not _chooses_settings(config, name))
     with users_code(f"the Celery app {name}"):
         from celery import Celery

@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from celery import current_app, current_task
-from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
+from celery.exceptions import Retry, SoftTimeLimitExceeded, TaskPredicate
 
 from watchbill.adapters.celery.attempt.results import ResultSerializer
 from watchbill.adapters.celery.messages import DISPATCHED_AT
 from watchbill.adapters.celery.transports.redis.address import endpoint_of
-from watchbill.adapters.decorators.call_context import CallContext
+from watchbill.adapters.protocol.call_context import CallContext
 from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.policies.policy import Policy
 
@@ -62,3 +62,7 @@ def _retry(task: Any, policy: Policy, error: Exception) -> None:
             task.request.called_directly = True
     elif policy.tries:
         raise task.retry(exc=error, countdown=policy.delay(retries), max_retries=policy.tries - 1)
+
+
+def is_retry(result: object) -> bool:
+    return isinstance(result, Retry)

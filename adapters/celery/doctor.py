@@ -13,18 +13,19 @@ from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_q
 from watchbill.adapters.celery.transports.redis.address import broker_urls, point_at
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Unacked
-from watchbill.adapters.doctor.facts import Framework, Job, Worker
 from watchbill.adapters.load import jobs as load_jobs
+from watchbill.adapters.protocol.facts import AppFacts, Job, Worker
+from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.project import Project
 
 VISIBILITY_TIMEOUT = 3600  # kombu's default
 PATIENCE = 1.5  # for workers' answers
 
 
-def gather(project: Project, connection: str, filled: list[str]) -> Framework:
+def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
     transport = cast(CeleryTransport, project.connections[connection].transport)
     app = load_app(project.config, connection) if project.config.connections[connection].app else None
-    found = Framework(workers=_workers(project.redis(connection), transport, app))
+    found = AppFacts(workers=_workers(project.redis(connection), transport, app))
     if app is None:
         return found
     tasks = [task for name, task in app.tasks.items() if not name.startswith(("celery.", "watchbill."))]
@@ -37,6 +38,10 @@ def gather(project: Project, connection: str, filled: list[str]) -> Framework:
     taken = Unacked(transport, project.redis(connection)).read(now, thorough=False)
     found.longest_countdown = max((one.info.due - one.at for one in taken if one.info.due), default=0)
     return found
+
+
+def own_findings() -> list[Finding]:
+    return []
 
 
 def _job(app: Any, task: Any) -> Job:
@@ -91,7 +96,7 @@ def _workers(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]
 
 
 def _installed(tasks: list[str] | None, app: Any) -> bool:
-    """The worker's own answer comes first: it may have been started before the application got the line."""
+    """The worker's own answer comes first: it may have been started before the app called `watchbill.install`."""
     if tasks is None:
         return app is not None and is_installed(app)
     return any(task.startswith(load_jobs.__name__) for task in tasks)

@@ -9,11 +9,11 @@ from watchbill.core.scaling.capacity.traffic import OUTAGE_RETRIES, OUTAGE_RETRY
 def register(app: Any) -> None:
     """Teach a Celery application the synthetic jobs. The pool calls this before it starts."""
     options = {"ignore_result": True, "shared": False, "lazy": False}
-    app.task(jobs.work, name=f"{jobs.__name__}.work", **options)
-    app.task(jobs.bulk, name=f"{jobs.__name__}.bulk", **options)
+    app.task(jobs.work, name=jobs.name_of(jobs.work), **options)
+    app.task(jobs.bulk, name=jobs.name_of(jobs.bulk), **options)
     app.task(
         jobs.call,
-        name=f"{jobs.__name__}.call",
+        name=jobs.name_of(jobs.call),
         autoretry_for=(jobs.RehearsedOutageError,),
         max_retries=OUTAGE_RETRIES,
         default_retry_delay=OUTAGE_RETRY_S,

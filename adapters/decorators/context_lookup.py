@@ -1,11 +1,11 @@
 """Finding out where code is running, and so which guards and which config apply to it."""
 
-import sys
 from functools import lru_cache
 from typing import NamedTuple
 
-from watchbill.adapters.decorators.call_context import CallContext
+from watchbill.adapters import registry
 from watchbill.adapters.projects.current import current_project
+from watchbill.adapters.protocol.call_context import CallContext
 from watchbill.core.config import find_config
 from watchbill.core.errors import ConfigError
 from watchbill.core.policies.current import Guarding, current
@@ -38,18 +38,10 @@ def rules_for_tests() -> Rules | None:
     return _for_tests
 
 
-def find_scene() -> CallContext:
+def find_context() -> CallContext:
     """Imports no framework that the application has not."""
-    found = None
-    if "rq" in sys.modules:
-        from watchbill.adapters.rq import call_context as in_rq
-
-        found = in_rq.context()
-    if found is None and "celery" in sys.modules:
-        from watchbill.adapters.celery import call_context as in_celery
-
-        found = in_celery.context()
-    return found or CallContext()
+    found = (registry.module(name, "call_context").context() for name in registry.imported())
+    return next(filter(None, found), None) or CallContext()
 
 
 def patience(context: CallContext) -> float | None:
@@ -93,4 +85,4 @@ def _project_rules(project: Project) -> Rules:
 
 def decide(key: str, *, happened: bool) -> None:
     """Settle a key in doubt whose job is not in `watchbill failed list`. Any other key is left as it is."""
-    find_rules(find_scene()).guards.decide(key, happened)
+    find_rules(find_context()).guards.decide(key, happened)

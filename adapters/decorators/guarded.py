@@ -2,13 +2,13 @@
 
 import contextlib
 import logging
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MethodType
 from typing import Any
 
-from watchbill.adapters.decorators.context_lookup import Rules, find_rules, find_scene, patience
+from watchbill.adapters import registry
+from watchbill.adapters.decorators.context_lookup import Rules, find_context, find_rules, patience
 from watchbill.adapters.workers import results
 from watchbill.core.masking.arguments import Job
 from watchbill.core.policies.current import current
@@ -38,7 +38,7 @@ def _covered(wrapper: Job) -> bool:
 
 def asks_for_retry(result: object) -> bool:
     """A job that returns its framework's Retry has not done its work."""
-    return any(isinstance(result, getattr(sys.modules.get(home), "Retry", ())) for home in ("rq", "celery.exceptions"))
+    return any(registry.module(name, "call_context").is_retry(result) for name in registry.imported())
 
 
 class Guarded:
@@ -84,7 +84,7 @@ class Guarded:
         return result
 
     def _plan(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> InPlace | None:
-        context, around, func = find_scene(), current(), self._wrapper
+        context, around, func = find_context(), current(), self._wrapper
         own_function = any(func is layer for layer in layers(context.func))
         self._scene, self._is_job = context, own_function and around is None and context.retry is not None
         if not self._is_job and "idempotency_key" not in declared(func):

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from types import TracebackType
 from typing import Literal
 
-from watchbill.adapters.decorators.context_lookup import find_rules, find_scene, patience
+from watchbill.adapters.decorators.context_lookup import find_context, find_rules, patience
 from watchbill.adapters.decorators.decorators import checked
 from watchbill.core.errors import ConfigError
 from watchbill.core.policies.current import current_call
@@ -31,7 +31,7 @@ class once:
         self.skipped = False
 
     def __enter__(self) -> Literal[True]:
-        context, job = find_scene(), current_call()
+        context, job = find_context(), current_call()
         id, name = (job.id, job.name) if job else (context.id, context.name or "a step")
         call = Call("", "", id, name, self._policy, lambda: None, (), {}, retries=1)
         guard = InPlace(find_rules(context).guards, call, patience(context))

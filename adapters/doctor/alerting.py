@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from watchbill.adapters.doctor.finding import Finding
+from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.config.alerts import AlertSettings
 from watchbill.core.fleet.election import leader
 from watchbill.core.project import Project

@@ -3,9 +3,11 @@
 from collections import Counter
 from typing import get_args
 
-from watchbill.adapters.doctor import alerting, memory, own_commands, queues, retries, servers, timeouts
-from watchbill.adapters.doctor.facts import Facts, Framework, Job
-from watchbill.adapters.doctor.finding import Finding, Severity
+from watchbill.adapters import registry
+from watchbill.adapters.doctor import alerting, memory, queues, retries, servers, timeouts
+from watchbill.adapters.doctor.facts import Facts
+from watchbill.adapters.protocol.facts import Job
+from watchbill.adapters.protocol.finding import Finding, Severity
 from watchbill.core.config.globs import matches
 from watchbill.core.errors import UnreachableError
 from watchbill.core.ledger import Filter
@@ -30,7 +32,9 @@ def examine(project: Project) -> list[Finding]:
     gathered = [_gather(project, name, status) for name in project.connections]
     every = [(facts, list(facts.placed())) for facts in gathered]
     found = [finding for facts, placed in every for check in _CHECKS for finding in check(facts, placed)]
-    found += [*queues.over_downstream(every), *retries.broken_policies(gathered), *own_commands.findings()]
+    found += [*queues.over_downstream(every), *retries.broken_policies(gathered)]
+    for adapter in dict.fromkeys(each.adapter for each in project.connections.values()):
+        found += registry.module(adapter, "doctor").own_findings()
     found += [*alerting.undeliverable(project), *memory.examine_memory(project)]
     clients = {project.ledger(name).address.endpoint.server: project.redis(name) for name in project.connections}
     for server, redis in {project.store.endpoint.server: project.store.redis, **clients}.items():
@@ -44,7 +48,7 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
     filled = [queue for queue in deepest if rows[queue].depth]
     metrics = Metrics(project)
     runs = {queue: metrics.jobs(connection, queue, SPAN) for queue in deepest}
-    framework = _framework(project, connection, filled)
+    framework = registry.module(project.connections[connection].adapter, "doctor").gather(project, connection, filled)
     if not framework.complete:
         # Jobs that have run, and the patterns of the config, stand in for those that cannot be listed.
         known = {job.name for job in framework.jobs}
@@ -59,16 +63,6 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
 
 def _matched(pattern: str, names: set[str]) -> bool:
     return any(matches([pattern], name) for name in names)
-
-
-def _framework(project: Project, connection: str, filled: list[str]) -> Framework:
-    if project.connections[connection].adapter == "celery":
-        from watchbill.adapters.celery import doctor as in_celery
-
-        return in_celery.gather(project, connection, filled)
-    from watchbill.adapters.rq import doctor as in_rq
-
-    return in_rq.gather(project, connection, filled)
 
 
 def _ahead(project: Project, connection: str, filled: list[str]) -> float:

@@ -1,55 +1,16 @@
-"""What is known about one connection. Each framework gathers it; the checks only read it."""
+"""What is known about one connection. The checks only read it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from watchbill.adapters.protocol.facts import AppFacts, Job
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.ledger import FailedJob
 from watchbill.core.metrics.point import Point
 from watchbill.core.policies.policy import Policies, Policy
 from watchbill.core.status import QueueStatus
-
-
-@dataclass(frozen=True)
-class Job:
-    """A job class, with the framework's own settings for it."""
-
-    name: str
-    func: Callable[..., Any] | None = None
-    queue: str | None = None  # where it is routed, if that is known
-    time_limit: float | None = None
-    soft_time_limit: float | None = None
-    acks_late: bool = False
-    retries: int = 0  # that the framework makes by itself
-    longest_delay: float = 0  # before one of them
-    jitter: bool = False
-
-
-@dataclass(frozen=True)
-class Worker:
-    """A running worker that no supervisor started."""
-
-    name: str
-    queues: tuple[str, ...]
-    installed: bool = False  # it has Watchbill's one line, and so obeys the config
-    pool: str = "prefork"
-    prefetched: int = 0  # how many more jobs it may hold than it can run
-
-
-@dataclass
-class Framework:
-    jobs: list[Job] = field(default_factory=list)
-    complete: bool = False  # whether every job is among them
-    workers: list[Worker] = field(default_factory=list)
-    routed: list[str] = field(default_factory=list)  # queues that the application sends jobs to
-    declared: list[str] = field(default_factory=list)  # queues that it only names
-    default_timeout: bool = False  # whether a job that sets no timeout still has one
-    stock_pool: str = "prefork"
-    visibility_timeout: float | None = None
-    longest_countdown: float = 0  # among the jobs that wait now
-    other_brokers: int = 0  # that the application may fail over to
 
 
 class Placed(NamedTuple):
@@ -71,7 +32,7 @@ class Placed(NamedTuple):
 class Facts:
     config: Config
     connection: str
-    framework: Framework
+    framework: AppFacts
     queues: dict[str, QueueStatus]
     runs: dict[str, dict[str, Point]]  # by queue and job class, over the last hour
     failed: list[FailedJob]  # the latest

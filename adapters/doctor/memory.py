@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from redis import Redis, ResponseError
 
 from watchbill.adapters.doctor.facts import Facts, Placed
-from watchbill.adapters.doctor.finding import Finding, listing
+from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.figures import count, size
 from watchbill.core.operations import failures
 from watchbill.core.policies.guards import Guards

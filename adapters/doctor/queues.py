@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from watchbill.adapters.doctor.facts import Facts, Placed
-from watchbill.adapters.doctor.finding import Finding, listing
+from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.config.globs import matches
 from watchbill.core.figures import count, seconds
 

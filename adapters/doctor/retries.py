@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from watchbill.adapters.doctor.facts import Facts, Placed
-from watchbill.adapters.doctor.finding import Finding, listing
+from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.config.jobs import Backoff
 from watchbill.core.figures import count
 from watchbill.core.policies.policy import Policies, layers

@@ -8,7 +8,7 @@ from typing import Any
 from redis import Redis, ResponseError
 
 from watchbill.adapters.doctor.facts import Facts, Placed
-from watchbill.adapters.doctor.finding import Finding
+from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.figures import seconds
 
 MAX_SKEW = 2

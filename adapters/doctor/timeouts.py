@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from watchbill.adapters.doctor.facts import Facts, Placed
-from watchbill.adapters.doctor.finding import Finding, listing
+from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.figures import seconds
 
 _CANNOT_STOP = ("solo", "thread")

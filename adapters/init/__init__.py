@@ -1,6 +1,5 @@
 """Writing a first config for a project, from what its source says."""
 
-from watchbill.adapters.init.draft import Draft, Found
-from watchbill.adapters.init.survey import survey
+from watchbill.adapters.init.inspection import inspect_project
 
-__all__ = ["Draft", "Found", "survey"]
+__all__ = ["inspect_project"]

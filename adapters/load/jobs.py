@@ -1,12 +1,17 @@
 """The synthetic jobs. They only sleep, and take only numbers, so that a worker which knows them is none the weaker."""
 
 import time
+from collections.abc import Callable
 
 MAX_SECONDS = 3600
 
 
 class RehearsedOutageError(ConnectionError):
     """What a synthetic job raises in place of a downstream that is away."""
+
+
+def name_of(job: Callable[..., None]) -> str:
+    return f"{__name__}.{job.__name__}"
 
 
 def work(seconds: float) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from watchbill.adapters.load import jobs
-from watchbill.adapters.load.senders import Send
+from watchbill.adapters.protocol.framework import Send
 from watchbill.core.scaling.capacity.traffic import Arrival
 
 

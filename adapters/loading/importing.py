@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from watchbill.core.config import Config
+from watchbill.core.config.frameworks import FRAMEWORKS
 from watchbill.core.config.problems import dotted
 from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.masking.redaction import redact
@@ -40,12 +41,14 @@ def prepare_path(config: Config) -> None:
     sys.path += [str(folder) for folder in missing if folder in guessed]
 
 
-def export_rq_prefix(config: Config, connection: str) -> None:
-    """RQ reads its prefix once, when it is imported, which any of the user's modules may do."""
+def export_key_prefixes(config: Config, connection: str) -> None:
+    """A framework may read its prefix only once, when it is imported, which any of the user's modules may do."""
     own = config.connections[connection]
-    rq = [own] if own.adapter == "rq" else [other for other in config.connections.values() if other.adapter == "rq"]
-    if len({settings.key_prefix for settings in rq}) == 1 and rq[0].key_prefix:
-        os.environ["RQ_KEY_PREFIX"] = rq[0].key_prefix
+    for adapter, framework in FRAMEWORKS.items():
+        asked = [own] if own.adapter == adapter else config.connections.values()
+        prefixes = {each.key_prefix for each in asked if each.adapter == adapter}
+        if framework.prefix_variable and len(prefixes) == 1 and (prefix := prefixes.pop()):
+            os.environ[framework.prefix_variable] = prefix
 
 
 def where(config: Config, connection: str) -> str:
@@ -73,7 +76,7 @@ def _describe(error: BaseException) -> str:
     if place := _place(error):
         return f"{said} ({place})"
     if isinstance(error, ModuleNotFoundError):
-        if error.name in ("celery", "rq"):
+        if error.name in FRAMEWORKS:
             return f"{said}. Install watchbill[{error.name}]."
         return f"{said}. Is it installed here, beside the config, or in a folder that pythonpath names?"
     return said

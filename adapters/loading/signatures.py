@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from inspect import Parameter, Signature
 from pathlib import Path
 
-from watchbill.adapters.init.sources import Source, argument, assignments, project_files
 from watchbill.adapters.loading.importing import source_folders
+from watchbill.adapters.loading.sources import Source, argument, assignments, project_files
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
 from watchbill.core.masking import Masker

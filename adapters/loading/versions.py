@@ -1,4 +1,4 @@
-"""The releases of Celery and RQ that Watchbill runs jobs on. It leans on their internals, so it guesses at no other."""
+"""Checking that the installed release of a framework is one that Watchbill can run jobs on."""
 
 import importlib
 import logging
@@ -7,16 +7,12 @@ import re
 import sys
 from importlib.util import find_spec
 
+from watchbill.core.config.frameworks import FRAMEWORKS
 from watchbill.core.errors import ConfigError
 
 log = logging.getLogger("watchbill")
 
 OVERRIDE = "WATCHBILL_ANY_VERSION"
-# By package: the oldest release, the first that is too new, and the range in words.
-SUPPORTED = {
-    "celery": ((5, 4), (5, 8), "Celery 5.4 to 5.7"),
-    "rq": ((2, 0), (4, 0), "RQ 2 and 3"),
-}
 
 
 def installed(package: str) -> bool:
@@ -25,11 +21,11 @@ def installed(package: str) -> bool:
 
 def unsupported(package: str) -> str | None:
     """What to say about the installed release, if `run` does not support it."""
-    oldest, too_new, supported = SUPPORTED[package]
+    oldest, too_new, supported = FRAMEWORKS[package].releases
     found = importlib.import_module(package).__version__ if installed(package) else None
     if found is None or oldest <= tuple(map(int, re.findall(r"\d+", found)[:2])) < too_new:
         return None
-    return f"{package} {found} is not supported for running jobs: that needs {supported}."
+    return f"{package} {found} is not supported for running jobs: that needs {FRAMEWORKS[package].title} {supported}."
 
 
 def check_version(package: str, *, refuse: bool = True) -> None:

@@ -5,7 +5,7 @@ import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from redis import Redis
 
 from watchbill.adapters.loading import django_project
-from watchbill.adapters.loading.importing import LoadError, export_rq_prefix, prepare_path, users_code, where
+from watchbill.adapters.loading.importing import LoadError, export_key_prefixes, prepare_path, users_code, where
 from watchbill.adapters.loading.versions import check_version, unsupported
 from watchbill.adapters.rq import django_queues
 from watchbill.adapters.rq.queues.keys import changed_keys
@@ -90,6 +90,10 @@ def resolve(config: Config, connection: str) -> Connection:
     return RQTransport(endpoint, _key_prefix(settings), settings.queues or tuple(queues), keys).connection()
 
 
+def connection_at(endpoint: Endpoint, key_prefix: str, changed_keys: Mapping[str, str]) -> Connection:
+    return RQTransport(endpoint, key_prefix, (), changed_keys).connection()
+
+
 def _changed_keys(config: Config, connection: str) -> dict[str, str]:
     """Imports nothing unless the config names code that could change RQ's keys, and that code is on this host."""
     settings = config.connections[connection]
@@ -140,7 +144,7 @@ def _application(settings: ConnectionSettings) -> Application:
 def _prepare(config: Config, connection: str) -> str | None:
     """Get ready to import the user's code. Returns Django's settings module, if there is one."""
     prepare_path(config)
-    export_rq_prefix(config, connection)
+    export_key_prefixes(config, connection)
     return django_project.export_settings(config, connection)
 
 

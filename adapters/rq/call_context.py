@@ -6,10 +6,10 @@ from datetime import UTC
 from functools import partial
 from typing import Any
 
-from rq import get_current_job
+from rq import Retry, get_current_job
 from rq.timeouts import JobTimeoutException
 
-from watchbill.adapters.decorators.call_context import CallContext
+from watchbill.adapters.protocol.call_context import CallContext
 from watchbill.adapters.rq.queues.address import endpoint_of
 from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.policies.policy import Policy
@@ -55,3 +55,7 @@ def _retry(job: Any, policy: Policy, error: Exception) -> None:
     elif job.retries_left is None and policy.tries and policy.tries > 1:
         job.retries_left = policy.tries - 1
         job.retry_intervals = [math.ceil(policy.delay(retries)) for retries in range(min(job.retries_left, 100))]
+
+
+def is_retry(result: object) -> bool:
+    return isinstance(result, Retry)

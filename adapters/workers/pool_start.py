@@ -9,7 +9,7 @@ import sys
 from redis import RedisError
 from setproctitle import setproctitle
 
-from watchbill.adapters import commit
+from watchbill.adapters import registry
 from watchbill.adapters.projects.opening import resolve
 from watchbill.adapters.workers.setup import services_for
 from watchbill.core.errors import ConfigError, WatchbillError
@@ -23,7 +23,6 @@ from watchbill.core.redis.outage import patiently
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool.pool import Pool
 from watchbill.core.supervisor.worker.process import PoolContext
-from watchbill.core.supervisor.worker.runner import Runner
 
 # Short, since the pool's loop also enforces timeouts and must not hang on a Redis that does.
 REDIS_TIMEOUT = 2
@@ -50,7 +49,8 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     config, connection, name = assignment.config, assignment.connection, assignment.supervisor
     logs.setup(assignment.json_logs)
     setproctitle(f"watchbill: {name or connection}: loading")
-    runner = _runner(assignment, name) if name else None
+    framework = registry.module(config.connections[connection].adapter, "pool")
+    runner = framework.load_runner(config, connection, name) if name else None
     master.send(Loaded(resolve(config, connection)))
     go = master.receive() if runner else None
     if not (runner and name and isinstance(go, Go)):
@@ -79,25 +79,3 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
 def _leave_if_unwanted(master: Channel) -> None:
     if any(message in ("drain", "interrupt") for message in master.peek()) or not master.open:
         leave(0)
-
-
-def _runner(assignment: Assignment, name: str) -> Runner:
-    config, connection = assignment.config, assignment.connection
-    if config.connections[connection].adapter == "celery":
-        from watchbill.adapters.celery.application import load_app
-
-        app = load_app(config, connection)
-        from watchbill.adapters.celery.worker.runner import CeleryRunner
-
-        if config.connections[connection].after_commit:
-            commit.defer_celery(app)
-        return CeleryRunner(app, name, config.supervisors[name])
-    from watchbill.adapters.rq import application
-
-    # First, since it sets the key prefix that RQ reads when it is imported.
-    loaded = application.load_app(config, connection)
-    from watchbill.adapters.rq.worker.runner import RQRunner
-
-    if config.connections[connection].after_commit:
-        commit.defer_rq(None)
-    return RQRunner(loaded, name, config.supervisors[name])

@@ -2,18 +2,12 @@
 
 import contextlib
 import json
-from typing import Any, Protocol
+from typing import Any
 
+from watchbill.adapters.protocol.call_context import Serializer
 from watchbill.core.execution.attempt import Codec
 
 _JSON, _FRAMEWORK = b"j", b"f"
-
-
-class Serializer(Protocol):
-    """The application's own: an RQ job's `serializer`, or adapters.celery.results.ResultSerializer."""
-
-    def dumps(self, value: Any, /) -> bytes: ...
-    def loads(self, data: bytes, /) -> Any: ...
 
 
 def dumps(value: object, serializer: Serializer | None = None) -> bytes | None:

@@ -22,7 +22,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config for the project in this folder."""
-    from watchbill.adapters.init import survey
+    from watchbill.adapters.init import inspect_project
 
     named = config or leading.config or os.environ.get("WATCHBILL_CONFIG")
     file = Path(named or FILE_NAME).absolute()
@@ -30,7 +30,7 @@ def init(
         raise WatchbillError("init writes a whole file. Write watchbill.toml, and move its tables to [tool.watchbill].")
     if not force and (existing := file if file.exists() else not named and config_in(file.parent)):
         raise WatchbillError(f"There is a config already, in {existing}. Pass --force to write {file.name} anyway.")
-    draft = survey(Path.cwd(), app, lines or [])
+    draft = inspect_project(Path.cwd(), app, lines or [])
     draft.move(Path.cwd(), file.parent)
     try:
         file.write_text(draft.text(), "utf-8")

@@ -67,12 +67,15 @@ def _connection(config: Config, queues: Sequence[str], named: str | None) -> str
 def _send(project: Project, connection: str, queues: Sequence[str], traffic: Sequence[Arrival]) -> tuple[int, float]:
     from rich.progress import MofNCompleteColumn, Progress
 
+    from watchbill.adapters import registry
     from watchbill.adapters.load.play import play
-    from watchbill.adapters.load.senders import sender
 
     sent, late_s, shown_at = 0, 0.0, 0.0
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    with sender(project, connection) as send, Progress(*columns, console=errors) as progress:
+    with (
+        registry.module(project.connections[connection].adapter, "sender").sender(project, connection) as send,
+        Progress(*columns, console=errors) as progress,
+    ):
         task = progress.add_task("Sending", total=len(traffic))
         with suppress(KeyboardInterrupt):
             for late in play(traffic, send):

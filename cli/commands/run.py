@@ -43,8 +43,8 @@ def run(
     env: EnvOption = None,
 ) -> None:
     """Run the supervisors and the checker, in the foreground."""
+    from watchbill.adapters.loading.importing import prepare_path
     from watchbill.adapters.projects.last_resolved import remember
-    from watchbill.adapters.projects.opening import prepare_path
     from watchbill.alerts.checker.checker import Checker
     from watchbill.core.supervisor.master.master import Master
     from watchbill.core.waits import read_status

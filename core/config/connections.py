@@ -1,21 +1,15 @@
 """The tables that say where jobs and state live: [connections.NAME] and [store]."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from watchbill.core.config.frameworks import FRAMEWORKS, Adapter, Framework
 from watchbill.core.config.values import Count, Duration, Name, Table
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
-
-# What an application would say, for a Celery connection that has only a URL.
-CELERY_LAYOUT = ("sep", "priority_steps", "unacked_key", "unacked_index_key")
-_ONLY_FOR = {
-    "celery": ("app", "timezone", "acks_late", *CELERY_LAYOUT),
-    "rq": ("serializer", "job_class", "queue_class", "worker_class", "exception_handlers"),
-}
 
 
 def _usable(url: str) -> str:
@@ -31,7 +25,7 @@ RedisURL = Annotated[str, AfterValidator(_usable)]
 
 
 class ConnectionSettings(Table):
-    adapter: Literal["celery", "rq"]
+    adapter: Adapter
     app: str | None = None
     url: RedisURL | None = Field(default=None, repr=False)
     preload: tuple[Name, ...] = ()
@@ -63,19 +57,25 @@ class ConnectionSettings(Table):
             raise ValueError('is not a time zone; write a name such as "Europe/Oslo"') from None
         return name
 
+    @property
+    def framework(self) -> Framework:
+        return FRAMEWORKS[self.adapter]
+
     @model_validator(mode="after")
     def _fits_the_adapter(self) -> Self:
-        other = "rq" if self.adapter == "celery" else "celery"
-        for key in _ONLY_FOR[other]:
-            if getattr(self, key):
-                hint = "; name the modules that hold the jobs in preload" if key == "app" else ""
-                raise ValueError(f'{key} is only for adapter = "{other}"{hint}')
-        if self.adapter == "celery" and not (self.app or self.url):
+        own = self.framework
+        for name, other in FRAMEWORKS.items():
+            for key in other.own_keys:
+                if key not in own.own_keys and getattr(self, key):
+                    hint = "; name the modules that hold the jobs in preload" if key == "app" else ""
+                    raise ValueError(f'{key} is only for adapter = "{name}"{hint}')
+        if "app" in own.own_keys and not (self.app or self.url):
             raise ValueError('needs app = "module:attribute", or a url if it is only to be watched')
         if self.app and self.acks_late:
             raise ValueError("acks_late is read from the app; it is for a connection that has only a url")
-        if self.adapter == "rq" and self.key_prefix and not re.fullmatch(r"[A-Za-z0-9_.:/{}-]+", self.key_prefix):
-            raise ValueError("RQ allows only letters, digits and _ . : / - { } in key_prefix")
+        allowed = own.prefix_punctuation
+        if allowed and not re.fullmatch(f"[A-Za-z0-9{re.escape(allowed)}]*", self.key_prefix or ""):
+            raise ValueError(f"{own.title} allows only letters, digits and {' '.join(allowed)} in key_prefix")
         return self
 
 

@@ -2,17 +2,12 @@
 
 from collections.abc import Iterator
 
+from watchbill.core.config.frameworks import FRAMEWORKS, Framework
 from watchbill.core.config.problems import Problem, choices
 from watchbill.core.config.schema import Config
 from watchbill.core.config.supervisors import SupervisorSettings
 
 _NEED_PROCESSES = ("fast_lane", "max_jobs", "max_memory_mb", "max_age")
-# Celery's flags that would undo what the supervisor decides, and the key that says the same.
-_OUR_FLAGS = {
-    **dict.fromkeys(["-P", "--pool"], "pool"),
-    **dict.fromkeys(["-Q", "--queues", "-X", "--exclude-queues"], "queues"),
-    **dict.fromkeys(["-c", "--concurrency", "--autoscale"], "min_processes and max_processes"),
-}
 
 
 def conflicts(config: Config) -> Iterator[Problem]:
@@ -25,8 +20,8 @@ def conflicts(config: Config) -> Iterator[Problem]:
             text = f'there is no connection "{connection}". {choices(connection, config.connections)}'
             yield Problem((*place, "connection"), text)
         else:
-            misfits = _celery_misfits if config.connections[connection].adapter == "celery" else _rq_misfits
-            yield from (Problem((*place, key), text) for key, text in misfits(settings))
+            misfits = _misfits(settings, config.connections[connection].framework)
+            yield from (Problem((*place, key), text) for key, text in misfits)
     for name, job in config.jobs.items():
         for used in job.uses or ():
             if used not in config.downstreams:
@@ -41,17 +36,16 @@ def inert_timeouts(config: Config) -> Iterator[Problem]:
             yield Problem(("supervisors", name, "timeout"), text)
 
 
-def _rq_misfits(settings: SupervisorSettings) -> Iterator[tuple[str, str]]:
-    if settings.pool != "prefork":
-        yield "pool", f'"{settings.pool}" is only for Celery; RQ jobs run in processes'
-
-
-def _celery_misfits(settings: SupervisorSettings) -> Iterator[tuple[str, str]]:
-    if settings.pool != "prefork":
+def _misfits(settings: SupervisorSettings, framework: Framework) -> Iterator[tuple[str, str]]:
+    if settings.pool != "prefork" and framework.processes_only:
+        others = " and ".join(each.title for each in FRAMEWORKS.values() if not each.processes_only)
+        yield "pool", f'"{settings.pool}" is only for {others}; {framework.title} jobs run in processes'
+    elif settings.pool != "prefork":
         for key in _NEED_PROCESSES:
             if getattr(settings, key):
                 yield key, f'cannot work with pool = "{settings.pool}", which is one process of a fixed size'
     for argument in settings.worker_args:
         flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
-        if flag in _OUR_FLAGS:
-            yield "worker_args", f"{flag} is the supervisor's to set; use {_OUR_FLAGS[flag]}"
+        for flags, key in framework.reserved_flags:
+            if flag in flags:
+                yield "worker_args", f"{flag} is the supervisor's to set; use {key}"

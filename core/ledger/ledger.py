@@ -63,6 +63,12 @@ def _script(dialect: str, name: str) -> Script:
     return Script(lua(__package__, "prelude"), dialect, *(lua(__package__, part) for part in [*shared, name]))
 
 
+def registered(redis: Redis, namespace: str) -> list[tuple[str, str, dict[str, str]]]:
+    """The adapter, key prefix and changed keys of each ledger on this Redis. An earlier release stored only two."""
+    entries = map(json.loads, redis.hvals(f"{namespace}:ledgers"))
+    return [(adapter, prefix, later[0] if later else {}) for adapter, prefix, *later in entries]
+
+
 class Ledger:
     def __init__(
         self, address: LedgerAddress, transport: Transport, messages: MessageFormat, redis: Redis, namespace: str

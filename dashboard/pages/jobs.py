@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from watchbill.adapters.rq.queues.scheduled import scheduled_jobs
+from watchbill.adapters import registry
 from watchbill.core.ledger import Holds
 from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
@@ -30,9 +30,9 @@ def _running(project: Project, connection: str, queue: str, offset: int, limit: 
 def _held(project: Project, connection: str, queue: str, offset: int, limit: int) -> Sequence[Any]:
     ledger = project.ledger(connection)
     found = Holds(ledger).page(queue, offset, limit)
-    if ledger.address.adapter == "rq" and len(found) < limit:
-        ours = sum(ledger.summaries([queue])[queue].held_by.values())
-        found += scheduled_jobs(ledger, queue, max(0, offset - ours), limit - len(found))
+    if len(found) < limit:
+        listing = registry.module(project.connections[connection].adapter, "listing")
+        found += listing.scheduled_jobs(ledger, queue, offset, limit - len(found))
     return found
 
 

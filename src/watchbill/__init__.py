@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from watchbill.adapters.commit import DispatchError as DispatchError
+    from watchbill.adapters.commit.pending import DispatchError as DispatchError
     from watchbill.adapters.decorators.context_lookup import decide as decide
     from watchbill.adapters.decorators.decorators import idempotent as idempotent
     from watchbill.adapters.decorators.decorators import policy as policy
@@ -24,7 +24,7 @@ _HOMES = {
     "metrics": "adapters.projects.current",
     "install": "adapters.install",
     "ConfigError": "core.errors",
-    "DispatchError": "adapters.commit",
+    "DispatchError": "adapters.commit.pending",
     "WatchbillError": "core.errors",
     "idempotent": "adapters.decorators.decorators",
     "policy": "adapters.decorators.decorators",

@@ -1,7 +1,7 @@
 import pytest
 from support.databases import rolled_back
 
-from watchbill.adapters.commit import defer_rq
+from watchbill.adapters.rq.after_commit import defer_rq
 
 pytestmark = pytest.mark.parametrize("kind", ["django"])
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from watchbill.adapters.init import survey
+from watchbill.adapters.init import inspect_project
 from watchbill.core.config import env_file, load_config
 from watchbill.core.errors import ConfigError
 
@@ -26,7 +26,7 @@ def init(folder, monkeypatch):
     def init(files, *lines):
         folder.write(files)
         monkeypatch.chdir(folder.path)
-        draft = survey(folder.path, None, lines)
+        draft = inspect_project(folder.path, None, lines)
         (folder.path / "watchbill.toml").write_text(draft.text())
         notes = "\n".join([*draft.notes, *(note for found in draft.connections.values() for note in found.notes)])
         assert "hunter2" not in draft.text() + notes

@@ -6,7 +6,8 @@ import json
 import rq
 from celery import Celery
 
-from watchbill.adapters.commit import defer_celery, defer_rq
+from watchbill.adapters.celery.after_commit import defer_celery
+from watchbill.adapters.rq.after_commit import defer_rq
 
 
 class CeleryProducer:

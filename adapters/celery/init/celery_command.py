@@ -9,10 +9,10 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
-from watchbill.adapters.init.draft import sized
-from watchbill.adapters.init.options import Options, after, parse
-from watchbill.adapters.init.shell import Command, now
 from watchbill.adapters.loading.versions import installed
+from watchbill.adapters.scanning.found import sized
+from watchbill.adapters.scanning.options import Options, after, parse
+from watchbill.adapters.scanning.shell import Command, now
 from watchbill.core.config.supervisors import MAX_PROCESSES
 
 _PASSED_ON = ("--time-limit", "--soft-time-limit", "--loglevel", "--logfile", "--statedb", "--heartbeat-interval")

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from watchbill.adapters.init.draft import sized
-from watchbill.adapters.init.options import Options, after, parse
-from watchbill.adapters.init.shell import Command
 from watchbill.adapters.loading.versions import installed
+from watchbill.adapters.scanning.found import sized
+from watchbill.adapters.scanning.options import Options, after, parse
+from watchbill.adapters.scanning.shell import Command
 from watchbill.core.config.env_file import names_a_server
 
 MANAGED = "manage.py"  # among a command's options: the management command, if it is one

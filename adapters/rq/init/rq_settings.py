@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from watchbill.adapters.init.options import Options
-from watchbill.adapters.init.probe import probe, pythonpath
-from watchbill.adapters.init.sources import Source, assignments
-from watchbill.adapters.init.values import Values
 from watchbill.adapters.loading.importing import prepare_path, users_code
+from watchbill.adapters.loading.sources import Source, assignments
+from watchbill.adapters.scanning.options import Options
+from watchbill.adapters.scanning.probe import probe, pythonpath
+from watchbill.adapters.scanning.values import Values
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
 

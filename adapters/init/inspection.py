@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 
-from watchbill.adapters.celery.init import celery_app, celery_command
-from watchbill.adapters.init import env_files
-from watchbill.adapters.init.deployments import deployed
-from watchbill.adapters.init.draft import Draft, Found
-from watchbill.adapters.init.shell import Command, commands
-from watchbill.adapters.init.sources import project_files
+from watchbill.adapters import registry
+from watchbill.adapters.init.draft import Draft
+from watchbill.adapters.loading.sources import project_files
 from watchbill.adapters.loading.versions import installed, unsupported
-from watchbill.adapters.rq.init import rq_queues
+from watchbill.adapters.scanning import env_files
+from watchbill.adapters.scanning.deployments import deployed
+from watchbill.adapters.scanning.found import UNTRACED, Found
+from watchbill.adapters.scanning.shell import Command, commands
 from watchbill.core.config import env_file
 from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
 
 
-def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> Draft:
+def inspect_project(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> Draft:
     """`lines` are worker commands to use in place of the project's own.
 
     Imports the Celery app and Django's settings, in other processes. Connects to nothing.
@@ -30,18 +30,17 @@ def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> 
     env_file.export({} if chosen is False else env_file.read(project / str(chosen or env_file.NAME)))
     given = [each for line in lines for each in commands(line, Command("--from", deployment="--from"))]
     started = given if lines else deployed(files, notes)
-    on_celery = any(next(celery_command.workers(each), None) for each in given)
-    celery = celery_app.find(project, files, app, started) if on_celery or app or not lines else []
-    rq = rq_queues.find(project, files, started) if not on_celery or len(given) > 1 else []
-    if lines:
-        celery, rq = ([found for found in each if found.supervisors[0].command] for each in (celery, rq))
-        if not (celery or rq):
-            raise _no_worker()
-    named = {
-        f"{adapter}_{number}".removesuffix("_1"): found
-        for adapter, each in [("celery", celery), ("rq", rq)]
-        for number, found in enumerate(each, 1)
-    }
+    named: dict[str, Found] = {}
+    for adapter in registry.NAMES:
+        every = registry.module(adapter, "init.connections").find(project, files, started, app, bool(lines))
+        wanted = (found for found in every if found.supervisors[0].command or not lines)
+        named |= {f"{adapter}_{number}".removesuffix("_1"): found for number, found in enumerate(wanted, 1)}
+    if lines and not named:
+        raise ConfigError(
+            "--from takes a command that starts a worker: celery worker, celery multi start, rq worker, "
+            "rq worker-pool, or manage.py rqworker. Its framework must be installed here, and a Celery app named "
+            "with -A."
+        )
     if not named:
         raise ConfigError(
             f"Found no Celery app, RQ queue or RQ_QUEUES under {project}. "
@@ -64,17 +63,10 @@ def survey(project: Path, app: str | None = None, lines: Sequence[str] = ()) -> 
     return Draft(connections, _store_url(list(named.values())), chosen, notes)
 
 
-def _no_worker() -> ConfigError:
-    return ConfigError(
-        "--from takes a command that starts a worker: celery worker, celery multi start, rq worker, rq worker-pool, "
-        "or manage.py rqworker. Its framework must be installed here, and a Celery app named with -A."
-    )
-
-
 def _finish(found: Found, served: set[str], *, own_env_files: bool) -> None:
     if url := found.table.get("url"):
         if "$(" in url or "`" in url:
-            url = rq_queues.UNTRACED
+            url = UNTRACED
             found.notes.append("A worker command computes its Redis URL. Check that url names the right variable.")
         if own_env_files:  # the default would be used where the application's file says otherwise
             url = re.sub(r"\$\{(\w+):-(?:[^{}]|\{[^{}]*\})*\}", r"${\1}", url)

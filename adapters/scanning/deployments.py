@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from watchbill.adapters.init.shell import MAX_NESTING, Command, commands, now
-from watchbill.adapters.init.sources import Source
+from watchbill.adapters.loading.sources import Source
+from watchbill.adapters.scanning.shell import MAX_NESTING, Command, commands, now
 from watchbill.core.config import env_file
 from watchbill.core.errors import ConfigError
 from watchbill.core.masking import Masker

@@ -13,13 +13,13 @@ from typing import Any
 from watchbill.adapters.celery.application import load_app, resolve
 from watchbill.adapters.celery.init import celery_command
 from watchbill.adapters.celery.init.celery_command import Defaults
-from watchbill.adapters.init.draft import Found, Supervisor, unsized
-from watchbill.adapters.init.options import Options
-from watchbill.adapters.init.probe import probe, pythonpath
-from watchbill.adapters.init.shell import Command, now
-from watchbill.adapters.init.sources import Source, argument, assignments, calls
 from watchbill.adapters.loading.importing import LoadError
+from watchbill.adapters.loading.sources import Source, argument, assignments, calls
 from watchbill.adapters.loading.versions import OVERRIDE
+from watchbill.adapters.scanning.found import Found, Supervisor, unsized
+from watchbill.adapters.scanning.options import Options
+from watchbill.adapters.scanning.probe import probe, pythonpath
+from watchbill.adapters.scanning.shell import Command, now
 from watchbill.core.config import Config
 from watchbill.core.errors import ConfigError
 from watchbill.core.transport.protocols import Transport
@@ -31,17 +31,21 @@ _WORKER_COMMAND = re.compile(rb"""celery["', ]+(?:worker["', ]+)?(?:-A|--app)["'
 _SENDERS = ("apply_async", "send_task", "signature", "set", "task", "shared_task")
 
 
-def find(project: Path, files: list[Source], named: str | None, commands: list[Command]) -> list[Found]:
+def find(
+    project: Path, files: list[Source], commands: list[Command], app: str | None, only_commands: bool
+) -> list[Found]:
     """A connection for each application that a worker command names, or else for the likeliest in the source."""
     by_app: dict[tuple[str | None, str | None], list[Options]] = {}
     for options in (options for command in commands for options in celery_command.workers(command)):
-        app = options.text("--app") or options.command.env.get("CELERY_APP")
-        if not (named and app) or re.split("[.:]", app)[0] == re.split("[.:]", named or "")[0]:
-            by_app.setdefault((named or app, options.raw("--broker")), []).append(options)
+        used = options.text("--app") or options.command.env.get("CELERY_APP")
+        if not (app and used) or re.split("[.:]", used)[0] == re.split("[.:]", app or "")[0]:
+            by_app.setdefault((app or used, options.raw("--broker")), []).append(options)
+    if only_commands and not (by_app or app):
+        return []
     connections: dict[object, tuple[Found, Defaults]] = {}
-    for (app, url), workers in (by_app or {(named, None): []}).items():
+    for (used, url), workers in (by_app or {(app, None): []}).items():
         try:
-            loaded = _load(project, files, app, url, workers, strict=bool(named or connections))
+            loaded = _load(project, files, used, url, workers, strict=bool(app or connections))
         except ConfigError as error:
             if not connections:
                 raise

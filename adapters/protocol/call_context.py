@@ -5,11 +5,17 @@ import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from watchbill.adapters.workers.results import Serializer
 from watchbill.core.policies.policy import Policy
 from watchbill.core.redis.endpoint import Endpoint
+
+
+class Serializer(Protocol):
+    """The application's own: an RQ job's `serializer`, or adapters.celery.attempt.results.ResultSerializer."""
+
+    def dumps(self, value: Any, /) -> bytes: ...
+    def loads(self, data: bytes, /) -> Any: ...
 
 
 @dataclass(frozen=True)

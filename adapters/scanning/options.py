@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from watchbill.adapters.init.shell import Command, now
 from watchbill.adapters.loading.django_project import VARIABLE
+from watchbill.adapters.scanning.shell import Command, now
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.errors import ConfigError
 

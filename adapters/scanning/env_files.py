@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from watchbill.adapters.init.sources import Source
+from watchbill.adapters.loading.sources import Source
 from watchbill.core.config import env_file
 
 _LOADS_ONE = re.compile(rb"dotenv|read_env|env_file|RepositoryEnv")

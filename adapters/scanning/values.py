@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from urllib.parse import quote
 
-from watchbill.adapters.init.sources import Source, argument, assignments
+from watchbill.adapters.loading.sources import Source, argument, assignments
 
 MAX_STEPS = 8
 MAX_CHOICES = 6

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from watchbill.adapters.init.shell import now
 from watchbill.adapters.loading.importing import LoadError
+from watchbill.adapters.scanning.shell import now
 from watchbill.core.config import Config
 from watchbill.core.config.problems import Problem
 from watchbill.core.config.validation import validate

@@ -6,30 +6,31 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from watchbill.adapters.init.draft import Found, Supervisor, unsized
-from watchbill.adapters.init.options import Options
-from watchbill.adapters.init.probe import probe, pythonpath
-from watchbill.adapters.init.shell import Command
-from watchbill.adapters.init.sources import Source, argument, assignments, calls
-from watchbill.adapters.init.values import Values
 from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import prepare_path
+from watchbill.adapters.loading.sources import Source, argument, assignments, calls
 from watchbill.adapters.rq.django_queues import queues_by_database
 from watchbill.adapters.rq.init import own_commands, rq_command, rq_settings
+from watchbill.adapters.scanning.found import UNTRACED, Found, Supervisor, unsized
+from watchbill.adapters.scanning.options import Options
+from watchbill.adapters.scanning.probe import probe, pythonpath
+from watchbill.adapters.scanning.shell import Command
+from watchbill.adapters.scanning.values import Values
 from watchbill.core.config import Config
 from watchbill.core.redis.endpoint import Endpoint
-
-# With no default: a guess would watch another server, and find it healthy.
-UNTRACED = "${REDIS_URL}"
 
 _MAKES_A_QUEUE = ("rq.Queue", "rq.queue.Queue", "rq.decorators.job")
 _FUNCTION_POSITION = {"enqueue": 0, "enqueue_call": 0, "prepare_data": 0, "enqueue_in": 1, "enqueue_at": 1}
 
 
-def find(project: Path, files: list[Source], commands: list[Command]) -> list[Found]:
+def find(
+    project: Path, files: list[Source], commands: list[Command], app: str | None, only_commands: bool
+) -> list[Found]:
     sources = [file for file in files if file.path.suffix == ".py"]
     own = {source.path.stem: source.path for source in sources if own_commands.is_worker_command(source.path)}
     workers = [options for command in commands for options in rq_command.workers(command, own)]
+    if only_commands and not workers:
+        return []
     manage = next((source for source in sources if source.path.name == "manage.py" and source.names), None)
     roots = pythonpath(manage.names[0][0]) if manage else []
     if manage and any(b"RQ_QUEUES" in source.text for source in sources):

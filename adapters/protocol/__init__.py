@@ -1,0 +1,1 @@
+"""What a framework's adapter must implement (framework.py), and the values that it returns."""

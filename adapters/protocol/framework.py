@@ -1,0 +1,96 @@
+"""Everything that a framework's adapter must implement.
+
+Add the framework's name and config keys to core/config/frameworks.py, and a package adapters/NAME with one module for
+each protocol below. They are separate modules so that a web process, `watch` and a pool each import only their own.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from watchbill.adapters.loading.sources import Source
+from watchbill.adapters.protocol.call_context import CallContext
+from watchbill.adapters.protocol.facts import AppFacts
+from watchbill.adapters.protocol.finding import Finding
+from watchbill.adapters.scanning.found import Found
+from watchbill.adapters.scanning.shell import Command
+from watchbill.core.config import Config
+from watchbill.core.connection import Connection
+from watchbill.core.ledger import Ledger
+from watchbill.core.ledger.holds import HeldJob
+from watchbill.core.project import Project
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.supervisor.worker.runner import Runner
+
+Send = Callable[[str, Callable[..., None], tuple[float, ...]], None]  # queue, job, arguments
+
+
+class Application(Protocol):
+    """application.py. A Connection holds a Transport and a MessageFormat (core/transport), and names a Reader."""
+
+    def resolve(self, config: Config, connection: str) -> Connection:
+        """Imports no more than it must: nothing for a URL, else the application's module or Django's settings."""
+
+    def connection_at(self, endpoint: Endpoint, key_prefix: str, changed_keys: Mapping[str, str]) -> Connection:
+        """From what `Ledger.register` stored, with no config and no application."""
+
+
+class Pool(Protocol):
+    """pool.py, for `watchbill run`."""
+
+    def load_runner(self, config: Config, connection: str, supervisor: str) -> Runner:
+        """Import the application, and turn on after-commit dispatch if the connection asks for it."""
+
+
+class Install(Protocol):
+    """install.py, for `watchbill.install`. Importing it must not import the framework."""
+
+    def accepts(self, target: Any) -> bool: ...
+
+    def install(self, target: Any, after_commit: bool) -> None: ...
+
+
+class Calls(Protocol):
+    """call_context.py, for the decorators. It is imported only once the application has imported the framework."""
+
+    def context(self) -> CallContext | None:
+        """None outside this framework's jobs."""
+
+    def is_retry(self, result: object) -> bool:
+        """Whether a job that returns this asks to be tried again."""
+
+
+class Listing(Protocol):
+    """listing.py, for the dashboard. Importing it must not import the framework."""
+
+    def group_size(self, ledger: Ledger, group: str) -> int | None:
+        """How many jobs a group has, if the framework has left that on the ledger's Redis."""
+
+    def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
+        """Jobs that the framework itself keeps for later, soonest first. `offset` counts the ledger's holds first."""
+
+
+class Doctor(Protocol):
+    """doctor.py."""
+
+    def gather(self, project: Project, connection: str, filled: list[str]) -> AppFacts:
+        """`filled` are the queues that have waiting jobs."""
+
+    def own_findings(self) -> list[Finding]:
+        """What only this framework checks. Called once every application is loaded."""
+
+
+class Init(Protocol):
+    """init/connections.py. It must work where the framework is not installed."""
+
+    def find(
+        self, project: Path, files: list[Source], commands: list[Command], app: str | None, only_commands: bool
+    ) -> list[Found]:
+        """`app` is init's --app. With `only_commands`, a connection that none of them serves is not wanted."""
+
+
+class Sender(Protocol):
+    """sender.py, for `watchbill load`."""
+
+    def sender(self, project: Project, connection: str) -> AbstractContextManager[Send]: ...
