@@ -1,4 +1,4 @@
-"""The `watchbill` command. Each module of cli/commands adds its commands in `register(app)`."""
+"""The `watchbill` command. Each module of cli/commands adds its commands as it is imported."""
 
 import importlib
 import pkgutil
@@ -10,7 +10,8 @@ import typer
 from redis import RedisError
 
 from watchbill.cli import commands
-from watchbill.cli.common import ConfigOption, EnvOption, Exit, errors, leading, printable
+from watchbill.cli.options import ConfigOption, EnvOption, Exit, chosen
+from watchbill.cli.output import warn
 from watchbill.core.errors import WatchbillError
 
 
@@ -20,30 +21,28 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+@commands.app.callback()
 def _options(
     config: ConfigOption = None,
     env: EnvOption = None,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
 ) -> None:
     """Supervisors, wait-time alerts and job policies for Celery and RQ."""
-    leading.config, leading.env = config, env
+    chosen.config, chosen.env = config, env
 
 
 def build() -> typer.Typer:
-    # Typer's own tracebacks can show local variables, which hold passwords and job arguments.
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback()(_options)
     for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
-    return app
+        importlib.import_module(f"{commands.__name__}.{module.name}")
+    return commands.app
 
 
 def run(app: typer.Typer) -> None:
     try:
         app(prog_name="watchbill")
     except WatchbillError as error:
-        errors.print(printable(f"watchbill: {error}"))
+        warn(f"watchbill: {error}")
         sys.exit(Exit.UNUSABLE)
     except RedisError as error:
-        errors.print(printable(f"watchbill: Redis: {error}"))
+        warn(f"watchbill: Redis: {error}")
         sys.exit(Exit.UNUSABLE)

@@ -5,10 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from watchbill.core.config import Config
-from watchbill.core.config.problems import choices
 from watchbill.core.config.values import parse_duration, parse_rate
-from watchbill.core.errors import WatchbillError
 
 LARGEST = 1e9
 
@@ -54,13 +51,3 @@ Factor = Annotated[float, option(number, "How many times the usual work an incid
 Spread = Annotated[float, option(number, "The runtime's variance over its squared mean: 0 is even, 1 exponential.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same traffic.")]
 Connection = Annotated[str | None, typer.Option(help="Needed if the queue's name does not tell.")]
-
-
-def check_connection(config: Config, connection: str | None) -> None:
-    if connection is not None and connection not in config.connections:
-        raise WatchbillError(f'There is no connection "{connection}". {choices(connection, config.connections)}')
-
-
-def check_supervisor(config: Config, name: str | None) -> None:
-    if name is not None and name not in config.supervisors:
-        raise WatchbillError(f'There is no supervisor "{name}". {choices(name, config.supervisors)}')

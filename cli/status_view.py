@@ -11,7 +11,7 @@ from rich.text import Text
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.overview import Overview, overview
-from watchbill.cli.common import console, printable
+from watchbill.cli.output import console, printable
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.operations.ordering import Scaled

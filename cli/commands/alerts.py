@@ -5,20 +5,10 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    EnvOption,
-    Exit,
-    JsonOption,
-    connect,
-    errors,
-    locate,
-    log_activity,
-    pick,
-    print_json,
-    printable,
-    read_config,
-)
+from watchbill.cli.commands import app, command
+from watchbill.cli.options import Exit, JsonOption, pick
+from watchbill.cli.output import print_json, printable, warn
+from watchbill.cli.project import connect, locate, log_activity, read_config
 from watchbill.core.config.alerts import Kind
 from watchbill.core.config.values import parse_duration
 from watchbill.core.errors import ConfigError, WatchbillError
@@ -33,13 +23,17 @@ RuleOption = Annotated[str | None, typer.Option("--rule", help="Only the alerts 
 SupervisorOption = Annotated[str | None, typer.Option("--supervisor", help="Only the alerts about this supervisor.")]
 HostOption = Annotated[str | None, typer.Option("--host", help="Only the alerts about supervisors on this host.")]
 
+group = typer.Typer(no_args_is_help=True, help="Test, mute and list alerts.")
+app.add_typer(group, name="alerts")
 
-def test(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+
+@command(group=group)
+def test(as_json: JsonOption = False) -> None:
     """Send a trial message to every destination. Exits 1 if one does not take it."""
     from watchbill.alerts.checker.once import send_trial
     from watchbill.alerts.incidents.routes import Routes
 
-    project = locate(read_config(config, env))
+    project = locate(read_config())
     if not (destinations := Routes(project.config.alerts).destinations):
         raise ConfigError("Alerts have nowhere to go. Set webhook_url, or token and channel, in [alerts.slack].")
     results = {name: send_trial(project, destination) for name, destination in destinations.items()}
@@ -47,12 +41,13 @@ def test(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption
         print_json([{"destination": name, "sent": not error, "error": error} for name, error in results.items()])
     for name, error in results.items():
         if error:
-            errors.print(printable(f"Could not send to {name}: {error}"))
+            warn(f"Could not send to {name}: {error}")
         elif not as_json:
             print(printable(f"Sent a test message to {name}."))
     raise typer.Exit(Exit.UNHEALTHY if any(results.values()) else Exit.OK)
 
 
+@command(group=group)
 def mute(
     queue: Annotated[str | None, typer.Argument(help="A queue or a glob. Without it, every alert.")] = None,
     duration: Annotated[str, typer.Option("--for", help="How long, such as 90s, 30m or 1d.")] = "1h",
@@ -62,8 +57,6 @@ def mute(
     supervisor: SupervisorOption = None,
     host: HostOption = None,
     reason: Annotated[str, typer.Option(help="Why, for whoever lists the mutes.")] = "",
-    config: ConfigOption = None,
-    env: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Send no messages about some alerts, for a while."""
@@ -81,12 +74,11 @@ def mute(
         raise WatchbillError("--rule cannot go with --supervisor, --host or another --kind: no alert is both.")
     if queue is not None and (supervisor or host):
         raise WatchbillError("An alert about a supervisor names no queue. Leave the queue out.")
-    project = connect(config, env, alerts=rule is not None, senders=False)
+    project = connect(alerts=rule is not None, senders=False)
     status = read_status(project)
     pick(rule, {each.name for each in project.config.alerts.rules}, "rule")
     pick(supervisor, {*project.config.supervisors, *(state.name for state in status.supervisors)}, "supervisor")
-    if connection not in (None, *project.connections):
-        raise WatchbillError(f"No connection is named {connection!r}. The config has {', '.join(project.connections)}.")
+    pick(connection, project.config.connections, "connection")
     names = {row.queue for row in status.queues}
     # A queue's own name is no glob, even with brackets in it.
     pattern = glob.escape(queue) if queue and queue in names else queue
@@ -96,15 +88,16 @@ def mute(
     )
     log_activity(project, "mute", f"{made.scope} for {in_words(seconds)}")
     if pattern is not None and not any(matches([pattern], each) for each in names):
-        errors.print(printable(f"No queue matches {queue!r} so far. `watchbill status` lists them."))
+        warn(f"No queue matches {queue!r} so far. `watchbill status` lists them.")
     if host is not None and all(state.host != host for state in status.supervisors):
-        errors.print(printable(f"No supervisor has reported from {host!r} so far. `watchbill status` lists them."))
+        warn(f"No supervisor has reported from {host!r} so far. `watchbill status` lists them.")
     if as_json:
         print_json(made.model_dump())
     else:
         print(f"Muted {_describe(made)}")
 
 
+@command(group=group)
 def unmute(
     which: Annotated[str | None, typer.Argument(help="A mute's id, or its queue. Without it, every mute.")] = None,
     connection: ConnectionOption = None,
@@ -112,14 +105,12 @@ def unmute(
     rule: RuleOption = None,
     supervisor: SupervisorOption = None,
     host: HostOption = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """End mutes early. What still fires is announced at once, or by the next `check`."""
     from watchbill.alerts.incidents.mutes import Mutes
 
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     mutes = Mutes(project.store)
     ended = [
         found
@@ -138,19 +129,20 @@ def unmute(
         log_activity(project, "unmute", found.scope)
     for other in mutes.list():
         if any(other.covers(found) for found in ended):
-            errors.print(printable(f"Still muted: {_describe(other)}"))
+            warn(f"Still muted: {_describe(other)}")
     if as_json:
         print_json([found.model_dump() for found in ended])
     else:
         print("\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing was muted.")
 
 
-def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+@command("list", group=group)
+def list_(as_json: JsonOption = False) -> None:
     """Show the alerts that fire and the mutes in force."""
     from watchbill.alerts.incidents.mutes import Mutes
     from watchbill.alerts.overview import overview
 
-    project = connect(config, env, senders=False)
+    project = connect(senders=False)
     found = overview(project)
     alerts, mutes = found.alerts, Mutes(project.store).list()
     if as_json:
@@ -158,7 +150,7 @@ def list_(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
         return
     print("\n".join(alert.line for alert in alerts) or "No alert fires.")
     for warning in found.warnings:
-        errors.print(printable(warning))
+        warn(warning)
     for each in mutes:
         print(f"Muted {_describe(each)}")
 
@@ -168,12 +160,3 @@ def _describe(mute: "Mute") -> str:
 
     reason = f": {one_line(mute.reason)}" if mute.reason else "."
     return f"{mute.scope} until {moment(mute.until)} (id {mute.id}){reason}"
-
-
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Try, mute and list alerts.")
-    group.command()(test)
-    group.command()(mute)
-    group.command()(unmute)
-    group.command("list")(list_)
-    app.add_typer(group, name="alerts")

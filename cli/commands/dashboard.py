@@ -8,7 +8,9 @@ import typer
 from redis import RedisError
 
 from watchbill.adapters.projects.opening import open_project
-from watchbill.cli.common import ConfigOption, EnvOption, errors, leading, printable
+from watchbill.cli.commands import command
+from watchbill.cli.options import chosen
+from watchbill.cli.output import warn
 from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError, UnreachableError
 from watchbill.core.process import log_buffer
@@ -16,12 +18,11 @@ from watchbill.core.process import log_buffer
 PASSWORD_VARIABLE = "WATCHBILL_DASHBOARD_PASSWORD"
 
 
+@command()
 def dashboard(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8377,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a password.")] = "127.0.0.1",
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every change.")] = False,
-    config: ConfigOption = None,
-    env: EnvOption = None,
 ) -> None:
     """Serve the web pages, /api/status, /metrics and /healthz."""
     from watchbill.dashboard.http.missing_extra import require_extra
@@ -34,7 +35,7 @@ def dashboard(
     from watchbill.dashboard.http.sign_in import SignIn, is_loopback
 
     log_buffer.start(json=False)
-    settings = load_config(config or leading.config, env or leading.env, senders=False, export=True)
+    settings = load_config(chosen.config, chosen.env, senders=False, export=True)
     password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
     if not is_loopback(host) and not password:
         raise ConfigError(
@@ -47,7 +48,7 @@ def dashboard(
         pages.project.check()
     except (UnreachableError, RedisError) as error:
         # During an outage, the page that says so is the one that is wanted.
-        errors.print(printable(f"watchbill: {error}"))
+        warn(f"watchbill: {error}")
 
     def handle(request: Request) -> Response:
         return pages.handle(request, Access(user=sign_in.admit(request), read_only=read_only))
@@ -57,7 +58,3 @@ def dashboard(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"The dashboard is at {server.url}/", flush=True)
     server.run()
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(dashboard)

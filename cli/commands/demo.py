@@ -7,13 +7,16 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from watchbill.cli.common import Exit, console, errors, printable
+from watchbill.cli.commands import app
+from watchbill.cli.options import Exit
+from watchbill.cli.output import console, warn
 from watchbill.core.config.alerts import SlackSettings
 from watchbill.core.errors import WatchbillError
 
 INTERRUPTED = 130
 
 
+@app.command()
 def demo(
     keep: Annotated[bool, typer.Option("--keep", help="Keep the shop and the dashboard up, until Ctrl-C.")] = False,
     webhook: Annotated[str | None, typer.Option(help="Send the alerts to this Slack webhook too.")] = None,
@@ -34,16 +37,18 @@ def demo(
 
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
-    chosen = _dashboard_port(port)
+    dashboard_port = _dashboard_port(port)
     try:
         console.print("Starting Redis and a small shop under `watchbill run`...")
-        with start_services(chosen) as services:
-            Scenario(services, webhook).run(f"http://127.0.0.1:{chosen}/" if chosen else None, keep=keep)
+        with start_services(dashboard_port) as services:
+            Scenario(services, webhook).run(
+                f"http://127.0.0.1:{dashboard_port}/" if dashboard_port else None, keep=keep
+            )
     except ScenarioError as error:
-        errors.print(printable(f"watchbill: the demo failed: {error}"))
+        warn(f"watchbill: the demo failed: {error}")
         raise typer.Exit(Exit.UNHEALTHY) from None
     except KeyboardInterrupt:
-        errors.print("Interrupted. Everything has stopped.")
+        warn("Interrupted. Everything has stopped.")
         raise typer.Exit(INTERRUPTED) from None
     console.print("Everything has stopped." + ("" if keep else " Pass --keep to look round the dashboard afterwards."))
 
@@ -55,10 +60,6 @@ def _dashboard_port(asked: int) -> int | None:
     try:
         require_extra("The dashboard")
     except WatchbillError as error:
-        errors.print(f"{error} Going on without it.")
+        warn(f"{error} Going on without it.")
         return None
     return asked or free_port()
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

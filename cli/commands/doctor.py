@@ -8,27 +8,21 @@ from rich.padding import Padding
 from rich.text import Text
 
 from watchbill.adapters.projects.opening import open_project
-from watchbill.cli.common import (
-    ConfigOption,
-    EnvOption,
-    Exit,
-    JsonOption,
-    console,
-    leading,
-    print_json,
-    printable,
-    say_brokers,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import Exit, JsonOption, chosen
+from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.project import say_brokers
 from watchbill.core.config import load_config
 
 _STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 
 
-def doctor(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+@command()
+def doctor(as_json: JsonOption = False) -> None:
     """Look for trouble in the config, the application and Redis. Exits 1 if it finds an error."""
     from watchbill.adapters.doctor import examine
 
-    project = open_project(load_config(config or leading.config, env or leading.env, allow_inert=True, export=True))
+    project = open_project(load_config(chosen.config, chosen.env, allow_inert=True, export=True))
     say_brokers(project, as_json)
     project.check()
     with contextlib.redirect_stdout(sys.stderr):  # job modules may print as they are imported
@@ -42,7 +36,3 @@ def doctor(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOpti
         console.print(Padding(Text(printable(f"{finding.message}\nFix: {finding.fix}")), (0, 0, 1, 2), expand=False))
     if any(finding.severity == "error" for finding in findings):
         raise typer.Exit(Exit.UNHEALTHY)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from watchbill.cli import quantities
-from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, print_json, printable
+from watchbill.cli.commands import command
+from watchbill.cli.options import JsonOption, pick
+from watchbill.cli.output import console, print_json, say
+from watchbill.cli.project import connect
 from watchbill.core.config.problems import choices
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.figures import count, seconds
@@ -19,20 +22,19 @@ if TYPE_CHECKING:
 DECISIONS = 5
 
 
+@command()
 def explain(
     queue: Annotated[str, typer.Argument(help="The queue's name.")],
     connection: quantities.Connection = None,
     last: Annotated[float, quantities.option(quantities.span, "How much history to plot.")] = 900,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Say why a queue's jobs wait and what to change, and plot its rates, runtime and wait."""
     from watchbill.core.diagnosis import diagnose_queue, gather
     from watchbill.core.waits import read_status
 
-    project = connect(config, env, alerts=False)
-    quantities.check_connection(project.config, connection)
+    project = connect(alerts=False)
+    pick(connection, project.config.connections, "connection")
     status = read_status(project)
     found = _find(status, queue, connection)
     diagnosis, case = diagnose_queue(project, found, status), gather(project, found, status, last)
@@ -63,9 +65,6 @@ def _find(status: Status, queue: str, connection: str | None) -> QueueStatus:
 def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: float) -> None:
     from watchbill.cli.plots import plots
 
-    def say(text: str, style: str = "") -> None:
-        console.print(printable(text), style=style, soft_wrap=True)
-
     queue = case.queue
     oldest = f", the oldest for {seconds(queue.wait_s)}" if queue.wait_s else ""
     pool = "" if queue.processes is None else f"; {count(queue.processes, 'process')}"
@@ -82,7 +81,3 @@ def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: 
         say("\nThe balancer's latest decisions", "bold")
     for made in decisions:
         say(f"{seconds(max(0, now - made.at))} ago on {made.host}: {made.before} to {made.after}. {made.reason}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(explain)

@@ -1,7 +1,6 @@
 """`watchbill failed list`, `show`, `retry` and `forget`."""
 
 import json as json_text
-from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import islice
@@ -10,19 +9,10 @@ from typing import Annotated, get_args
 import typer
 
 from watchbill.adapters.loading.signatures import masker_for
-from watchbill.cli.common import (
-    ConfigOption,
-    ConnectionOption,
-    EnvOption,
-    JsonOption,
-    connect,
-    console,
-    errors,
-    log_activity,
-    pick,
-    print_json,
-    printable,
-)
+from watchbill.cli.commands import app, command
+from watchbill.cli.options import ConnectionOption, JsonOption, pick
+from watchbill.cli.output import console, errors, print_json, printable, say, warn
+from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count
 from watchbill.core.job import FailReason
@@ -41,10 +31,13 @@ Reveal = Annotated[bool, typer.Option("--reveal", help="Do not mask what looks l
 
 TABLE_ROWS = 50
 
+group = typer.Typer(no_args_is_help=True, help="List, show, retry and forget failed jobs.")
+app.add_typer(group, name="failed")
 
-def _open(config: ConfigOption, env: EnvOption, connection: str | None, reason: str | None = None) -> Project:
+
+def _open(connection: str | None, reason: str | None = None) -> Project:
     pick(reason, get_args(FailReason), "reason")
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     pick(connection, project.config.connections, "connection")
     return project
 
@@ -53,6 +46,7 @@ def _when(job: FailedJob) -> str:
     return f"{datetime.fromtimestamp(job.failed_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+@command("list", group=group)
 def list_failed(
     queue: Queue = None,
     job: Job = None,
@@ -62,12 +56,10 @@ def list_failed(
     limit: Annotated[int | None, typer.Option(min=1, help=f"At most this many; {TABLE_ROWS} in a table.")] = None,
     reveal: Reveal = False,
     connection: ConnectionOption = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """List failed jobs, newest first."""
-    project = _open(config, env, connection, reason)
+    project = _open(connection, reason)
     found = failures.matching(project, Filter(queue, job, reason, None, tag, text), connection)
     jobs = list(islice(found, limit or (None if json else TABLE_ROWS)))
     if not reveal:
@@ -92,26 +84,25 @@ def _find(project: Project, id: str, connection: str | None) -> FailedJob:
     raise WatchbillError(f'No failed job has the id "{id}". `watchbill failed list` shows them.')
 
 
+@command(group=group)
 def show(
     id: str,
     full: Annotated[bool, typer.Option("--full", help="All of a large payload, unmasked.")] = False,
     reveal: Reveal = False,
     connection: ConnectionOption = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Show one failed job, with its traceback and its arguments."""
-    project = _open(config, env, connection)
+    project = _open(connection)
     job = _find(project, id, connection)
     traceback, payload = project.failed(job.connection).details(job.id, whole=full) or ("", {})
     if payload.get("truncated") and not full:
-        errors.print("The payload is large, so this is only its start. --full shows all of it.")
+        warn("The payload is large, so this is only its start. --full shows all of it.")
     if not (reveal or full):
         masker = masker_for(project.config)
         fit = failures.masked(project, masker, job), masker.text(traceback), masker.payload(job.job, payload)
         if fit != (job, traceback, payload):
-            errors.print("What may be a secret is masked, and long values are cut. --reveal shows them.")
+            warn("What may be a secret is masked, and long values are cut. --reveal shows them.")
         job, traceback, payload = fit
     if json:
         print_json({**asdict(job), "traceback": traceback, "payload": payload})
@@ -123,10 +114,10 @@ def show(
         "payload": json_text.dumps(payload, ensure_ascii=False),
     }
     lines = [f"{name:10}  {value}" for name, value in shown.items() if value]
-    console.print(printable("\n".join([*lines, "", traceback]).rstrip()), soft_wrap=True)
+    say("\n".join([*lines, "", traceback]).rstrip())
 
 
-def _decider(action: str, done: str, summary: str) -> Callable[..., None]:
+def _add_decision(action: str, done: str, summary: str) -> None:
     def decide(
         ids: Ids = None,
         every: All = False,
@@ -136,14 +127,12 @@ def _decider(action: str, done: str, summary: str) -> Callable[..., None]:
         tag: Tag = None,
         text: Text = None,
         connection: ConnectionOption = None,
-        config: ConfigOption = None,
-        env: EnvOption = None,
         json: JsonOption = False,
     ) -> None:
         where = Filter(queue, job, reason, None, tag, text)
         if bool(ids) == (every or any(where)):
             raise WatchbillError("Give job ids, or else --all or filters.")
-        project = _open(config, env, connection, reason)
+        project = _open(connection, reason)
         jobs = (
             [_find(project, id, connection) for id in dict.fromkeys(ids)]
             if ids
@@ -151,28 +140,23 @@ def _decider(action: str, done: str, summary: str) -> Callable[..., None]:
         )
         # Deciding about a charge that may have gone through is never a side effect of a sweep.
         doubted = [] if ids or reason else [each for each in jobs if each.reason == "in_doubt"]
-        chosen = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
-        changed = (failures.retry if action == "retry" else failures.forget)(project, chosen)
-        log_activity(project, action, chosen[0].id if len(chosen) == 1 else count(changed, "failed job"))
+        selected = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
+        changed = (failures.retry if action == "retry" else failures.forget)(project, selected)
+        log_activity(project, action, selected[0].id if len(selected) == 1 else count(changed, "failed job"))
         if doubted:
-            errors.print(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
-        if changed < len(chosen):
-            errors.print(f"{count(len(chosen) - changed, 'job')} had already left the failed list.")
+            warn(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
+        if changed < len(selected):
+            warn(f"{count(len(selected) - changed, 'job')} had already left the failed list.")
         if json:
             print_json({done: changed, "left_in_doubt": len(doubted)})
         else:
             console.print(f"{done.capitalize()}: {count(changed, 'job')}.")
 
     decide.__doc__ = summary
-    return decide
+    command(action, group)(decide)
 
 
-def register(app: typer.Typer) -> None:
-    failed = typer.Typer(no_args_is_help=True, help="List, show, retry and forget failed jobs.")
-    failed.command("list")(list_failed)
-    failed.command()(show)
-    failed.command("retry")(
-        _decider("retry", "retried", "Queue failed jobs again, with their attempts counted from zero.")
-    )
-    failed.command("forget")(_decider("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done."))
-    app.add_typer(failed, name="failed")
+_add_decision("retry", "retried", "Queue failed jobs again, with their attempts counted from zero.")
+
+
+_add_decision("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done.")

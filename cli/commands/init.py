@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 
 from watchbill.adapters.loading.versions import unsupported
-from watchbill.cli.common import JsonOption, console, errors, leading, print_json, printable
+from watchbill.cli import commands
+from watchbill.cli.options import JsonOption, chosen
+from watchbill.cli.output import console, print_json, say, warn
 from watchbill.core.config.files import FILE_NAME, config_in
 from watchbill.core.errors import WatchbillError
 
 
+@commands.app.command()
 def init(
     app: Annotated[str | None, typer.Option(help="The Celery app, as module:attribute.", show_default=False)] = None,
     lines: Annotated[
@@ -24,7 +27,7 @@ def init(
     """Write a config for the project in this folder."""
     from watchbill.adapters.init import inspect_project
 
-    named = config or leading.config or os.environ.get("WATCHBILL_CONFIG")
+    named = config or chosen.config or os.environ.get("WATCHBILL_CONFIG")
     file = Path(named or FILE_NAME).absolute()
     if file.name == "pyproject.toml":
         raise WatchbillError("init writes a whole file. Write watchbill.toml, and move its tables to [tool.watchbill].")
@@ -57,14 +60,10 @@ def init(
         said.append(f"The broker of {name} is {found.endpoint or 'not known here'}.")
         places = dict.fromkeys(each.command.where for each in found.supervisors if each.command)
         said += [f"Carried over the worker commands in {', '.join(places)}."] if places else []
-        console.print(printable("\n".join(said)), soft_wrap=True)
+        say("\n".join(said))
     for note in notes:
-        errors.print(printable(note))
-    console.print(printable(f"Wrote {file}."), soft_wrap=True)
+        warn(note)
+    say(f"Wrote {file}.")
     old = any(unsupported(found.table["adapter"]) for found in draft.connections.values())
     start = "`watchbill watch` beside your own workers" if old else "`watchbill run`"
     console.print(f"Next: set SLACK_WEBHOOK_URL, try `watchbill alerts test`, and start {start}.", soft_wrap=True)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(init)

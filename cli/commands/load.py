@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 
 from watchbill.cli import quantities
-from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, errors, print_json, printable
+from watchbill.cli.commands import command
+from watchbill.cli.options import JsonOption, pick
+from watchbill.cli.output import console, errors, print_json, warn
+from watchbill.cli.project import connect
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, seconds
@@ -18,6 +21,7 @@ from watchbill.core.scaling.capacity.traffic import Arrival, Recipe, Shape, synt
 LATE_S = 2
 
 
+@command()
 def load(
     shape: Annotated[Shape, typer.Argument(help="The shape of the traffic.")],
     queue: Annotated[list[str], typer.Option("--queue", "-q", help="A queue to send to. May be repeated.")],
@@ -28,8 +32,6 @@ def load(
     cv2: quantities.Spread = 0,
     seed: quantities.Seed = 0,
     connection: quantities.Connection = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Send synthetic jobs, which only sleep, to the queues given. Real jobs there will wait behind them."""
@@ -37,11 +39,11 @@ def load(
     if not all(0 < len(name) <= 256 for name in queues):
         raise WatchbillError("A queue's name is 1 to 256 characters.")
     traffic = synthetic(Recipe(shape, rate, runtime, duration, factor, cv2, seed), queues)
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     connection = _connection(project.config, queues, connection)
     for name in queues:
         if not project.config.supervisors_of(connection, name):
-            errors.print(printable(f"No supervisor serves {name}: its jobs need a worker with Watchbill installed."))
+            warn(f"No supervisor serves {name}: its jobs need a worker with Watchbill installed.")
     began = time.monotonic()
     sent, late_s = _send(project, connection, queues, traffic)
     took = time.monotonic() - began
@@ -56,7 +58,7 @@ def load(
 
 
 def _connection(config: Config, queues: Sequence[str], named: str | None) -> str:
-    quantities.check_connection(config, named)
+    pick(named, config.connections, "connection")
     serving = [name for name in config.connections if any(config.supervisors_of(name, queue) for queue in queues)]
     candidates = [named] if named else serving or list(config.connections)
     if len(candidates) > 1:
@@ -91,7 +93,3 @@ def _state(project: Project, connection: str, queues: Sequence[str]) -> str:
     summaries = project.ledger(connection).summaries(queues).values()
     waiting = sum(summary.listed + summary.due + summary.lane for summary in summaries)
     return f"{waiting:,} waiting, {sum(summary.running for summary in summaries):,} running; sent"
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(load)

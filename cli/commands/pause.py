@@ -4,19 +4,10 @@ from typing import Annotated
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    ConnectionOption,
-    EnvOption,
-    JsonOption,
-    connect,
-    console,
-    errors,
-    pick,
-    print_json,
-    printable,
-    who,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import ConnectionOption, JsonOption, pick
+from watchbill.cli.output import print_json, say, warn
+from watchbill.cli.project import connect, who
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.operations import ordering, pausing
@@ -54,56 +45,54 @@ def _report(project: Project, done: str, json: bool, named: list[Pause], **more:
     """`named` are the pauses that `done` has told of."""
     agreed, pauses = ordering.wait_for_pauses(project), Controls(project.store).pauses()
     if not agreed:
-        errors.print("Some supervisors have not acknowledged this yet.")
+        warn("Some supervisors have not acknowledged this yet.")
     if json:
         print_json({"paused": [pause._asdict() for pause in pauses], **more})
         return
     others = [pause for pause in pauses if pause not in named]
     rest = f"Still paused: {pausing.in_words(others)}." if others else "Nothing else is paused."
-    console.print(printable(f"{done} {rest}"), soft_wrap=True)
+    say(f"{done} {rest}")
 
 
+@command()
 def pause(
     name: Target = None,
     supervisor: SupervisorOption = None,
     queue: QueueOption = None,
     connection: ConnectionOption = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Start no more jobs, on any host, until `continue`. Running jobs finish."""
     from watchbill.core.waits import read_status
 
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
     # First, since a reading can take a while.
     Controls(project.store).pause(what)
     ignored = pausing.record_pause(project, what, who(), read_status(project))
     if going_on := ignored.queues:
-        errors.print(printable(ignored.words))
+        warn(ignored.words)
     if not ordering.live(project):
-        errors.print("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
+        warn("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
     done = f"Paused {what.scope}{', but only for `watchbill run`' if going_on else ''}."
     _report(project, done, json, [what], not_obeyed=going_on)
 
 
+@command("continue")
 def resume(
     name: Target = None,
     supervisor: SupervisorOption = None,
     queue: QueueOption = None,
     connection: ConnectionOption = None,
     narrower: Annotated[bool, typer.Option("--all", help="Also lift the pauses of what is inside it.")] = False,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Lift a pause. A queue's own pause stays when the fleet's is lifted; if the fleet has none, the queue's goes."""
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
     found = pausing.resume(project, what, who(), narrower=narrower)
     if found.narrower:
-        errors.print("The pauses inside it stay. Name one to lift it, or add --all.")
+        warn("The pauses inside it stay. Name one to lift it, or add --all.")
     if not found.lifted:
         done = f"Nothing changed: there is no pause of {what.scope}."
     elif found.wider:
@@ -111,8 +100,3 @@ def resume(
     else:
         done = f"Continued {pausing.in_words(found.lifted)}."
     _report(project, done, json, [], lifted=[pause._asdict() for pause in found.lifted])
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(pause)
-    app.command("continue")(resume)

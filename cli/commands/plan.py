@@ -7,7 +7,10 @@ import typer
 from rich.table import Table
 
 from watchbill.cli import quantities
-from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, connect, console, print_json, printable
+from watchbill.cli.commands import command
+from watchbill.cli.options import JsonOption, pick
+from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.project import connect
 from watchbill.cli.quantities import option
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, figure, seconds
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from watchbill.core.scaling.capacity.planning import QueuePlan
 
 
+@command()
 def plan(
     rate: Annotated[float | None, option(quantities.rate, 'Jobs a second, or text such as "300/m".')] = None,
     runtime: Annotated[float | None, option(quantities.duration, "A job's mean runtime.")] = None,
@@ -25,13 +29,11 @@ def plan(
     cv2: quantities.Spread = 1,
     last: Annotated[float, option(quantities.span, "Without --rate: how much history to plan from.")] = 86400,
     supervisor: Annotated[str | None, typer.Option(help="Without --rate: plan only this one.")] = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """The fewest processes that hold a wait target: for --rate and --runtime, or else from live metrics."""
     if rate is None and runtime is None:
-        return _from_metrics(connect(config, env, alerts=False), supervisor, wait, last, json)
+        return _from_metrics(connect(alerts=False), supervisor, wait, last, json)
     if rate is None or runtime is None:
         raise WatchbillError("Give both --rate and --runtime, or neither to plan from live metrics.")
     wait = DEFAULT_WAIT_S if wait is None else wait
@@ -49,7 +51,7 @@ def plan(
 def _from_metrics(project: Project, only: str | None, wait: float | None, span: float, json: bool) -> None:
     from watchbill.core.scaling.capacity.planning import as_toml, plan_project
 
-    quantities.check_supervisor(project.config, only)
+    pick(only, project.config.supervisors, "supervisor")
     queues, supervisors = plan_project(project, span, wait, only)
     if all(queue.processes is None for queue in queues):
         raise WatchbillError(
@@ -78,7 +80,3 @@ def _table(queues: "list[QueuePlan]") -> Table:
             known += (str(queue.peak_processes), "-" if queue.processes_needed is None else str(queue.processes_needed))
         table.add_row(printable(queue.queue), *known)
     return table
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(plan)

@@ -4,36 +4,19 @@ from typing import Annotated
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    ConnectionOption,
-    EnvOption,
-    JsonOption,
-    YesOption,
-    confirm,
-    connect,
-    console,
-    errors,
-    log_activity,
-    pick,
-    print_json,
-    printable,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import ConnectionOption, JsonOption, YesOption, pick
+from watchbill.cli.output import confirm, console, print_json, printable, warn
+from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count
 from watchbill.core.ledger import Holds
 
 
-def clear(
-    queue: str,
-    yes: YesOption = False,
-    connection: ConnectionOption = None,
-    config: ConfigOption = None,
-    env: EnvOption = None,
-    json: JsonOption = False,
-) -> None:
+@command()
+def clear(queue: str, yes: YesOption = False, connection: ConnectionOption = None, json: JsonOption = False) -> None:
     """Delete a queue's waiting and held jobs, after asking. Running and failed ones stay."""
-    project = connect(config, env, alerts=False)
+    project = connect(alerts=False)
     pick(connection, project.config.connections, "connection")
     sizes = {
         name: Holds(project.ledger(name)).size(queue) for name in ([connection] if connection else project.connections)
@@ -54,14 +37,13 @@ def clear(
         console.print(printable(f"Deleted {count(cleared, 'job')} from {queue}."))
 
 
+@command()
 def release(
     address: Annotated[
         str | None, typer.Argument(metavar="[URL]", help="The broker's Redis; then no config is needed.")
     ] = None,
     url: Annotated[str | None, typer.Option(help="The same as URL.")] = None,
     namespace: Annotated[str, typer.Option(help="With a URL: [store] namespace, if it was set.")] = "watchbill",
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Hand every held job back to the framework, with its due time, for stock workers."""
@@ -70,11 +52,11 @@ def release(
     from watchbill.core.operations.hand_back import Released, release
 
     url = url or address
-    project = project_at(url, namespace) if url else connect(config, env, alerts=False)
+    project = project_at(url, namespace) if url else connect(alerts=False)
     each = [release(Services(project, name)) for name in project.connections] if project else []
     total = Released(*map(sum, zip(Released(0, 0, 0, 0), *each, strict=True)))
     if total.live:
-        errors.print(
+        warn(
             f"{count(total.live, 'supervisor')} ran until a moment ago, or still run and will hold jobs again. "
             "Stop them, wait for one lease, and release once more."
         )
@@ -84,8 +66,3 @@ def release(
     console.print(f"Released {count(total.held + total.recovered, 'job')}.")
     if total.failed:
         console.print(f"{count(total.failed, 'job')} had been cut off: see `watchbill failed list --reason crashed`.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(clear)
-    app.command()(release)

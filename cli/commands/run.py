@@ -10,18 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    EnvOption,
-    Exit,
-    JsonOption,
-    brokers_in_words,
-    config_file,
-    console,
-    print_json,
-    printable,
-    read_config,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import Exit, JsonOption
+from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.project import brokers_in_words, config_file, read_config
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Order
@@ -33,14 +25,13 @@ if TYPE_CHECKING:
     from watchbill.core.supervisor.master.master import Master
 
 
+@command()
 def run(
     supervisor: Annotated[list[str] | None, typer.Option(help="Run only this one. May be repeated.")] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Reload when files change, for development.")] = False,
     metrics_port: Annotated[int | None, typer.Option(help="Serve /metrics and /healthz on this port.")] = None,
     metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
     json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
-    config: ConfigOption = None,
-    env: EnvOption = None,
 ) -> None:
     """Run the supervisors and the checker, in the foreground."""
     from watchbill.adapters.loading.importing import prepare_path
@@ -53,7 +44,7 @@ def run(
         raise WatchbillError("--reload needs watchfiles. Run `pip install watchfiles`.")
 
     def read(path: Path) -> Config:
-        found = read_config(path, env)
+        found = read_config(path)
         prepare_path(found)
         return found
 
@@ -76,7 +67,7 @@ def run(
                 stack.callback(serve(project, metrics_host, metrics_port).stop)
             yield
 
-    path = config_file(config)
+    path = config_file()
     log_buffer.start(json_logs)
     logs.setup(json_logs)
     master = Master(
@@ -105,9 +96,10 @@ def _reloading(master: "Master", config: Path) -> Iterator[None]:
         thread.join()
 
 
-def alive(config: ConfigOption = None, env: EnvOption = None, json: JsonOption = False) -> None:
+@command()
+def alive(json: JsonOption = False) -> None:
     """Exit 0 if this host's supervisors can run jobs, else 1. Needs neither Redis nor the application."""
-    runs = ask_local(config_file(config), None, 5)
+    runs = ask_local(config_file(), None, 5)
     problems = [] if runs else ["Watchbill is not running on this host with this config."]
     for run in runs:
         if run.quiet_s is None or run.quiet_s > STALE:
@@ -122,8 +114,3 @@ def alive(config: ConfigOption = None, env: EnvOption = None, json: JsonOption =
         if dropped:
             console.print(f"{dropped} log lines were dropped, because the log's reader did not keep up.")
     raise typer.Exit(Exit.UNHEALTHY if problems else Exit.OK)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)
-    app.command()(alive)

@@ -9,8 +9,11 @@ import typer
 from pydantic import ValidationError
 from rich.table import Table
 
-from watchbill.cli import common, quantities
-from watchbill.cli.common import ConfigOption, EnvOption, JsonOption, console, print_json, printable
+from watchbill.cli import quantities
+from watchbill.cli.commands import command
+from watchbill.cli.options import JsonOption, chosen, pick
+from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.project import connect, read_config
 from watchbill.cli.quantities import option
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.config.problems import choices
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from watchbill.core.scaling.capacity.comparison import Outcome
 
 
+@command()
 def simulate(
     shape: Annotated[traffic.Shape | None, typer.Argument(help="Synthetic traffic. The default is burst.")] = None,
     last: Annotated[float | None, option(quantities.span, "Replay this much recorded traffic instead.")] = None,
@@ -38,8 +42,6 @@ def simulate(
     cv2: quantities.Spread = 0,
     seed: quantities.Seed = 0,
     overhead: Annotated[float, option(quantities.duration, "What the framework adds to each job.")] = 0,
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json: JsonOption = False,
 ) -> None:
     """Compare waits and process-seconds under this config, another, and Horizon's rule. Runs no jobs."""
@@ -48,18 +50,18 @@ def simulate(
     if sum(source is not None for source in (shape, last, trace)) > 1:
         raise WatchbillError("Give only one of a shape, --last and --trace.")
     jobs = traffic.read_trace(trace) if trace else []
-    if last or supervisor or find_config(config or common.leading.config):
-        name, settings = _supervisor(common.read_config(config, env, alerts=False), supervisor)
+    if last or supervisor or find_config(chosen.config):
+        name, settings = _supervisor(read_config(alerts=False), supervisor)
     else:
         name, settings = "", _default_supervisor(jobs)
     configs = {"current": settings}
     if against:
-        other = load_config(against, env or common.leading.env, alerts=False)
+        other = load_config(against, chosen.env, alerts=False)
         _, configs["proposed"] = _supervisor(other, name or None)
     if changes:
         configs["proposed"] = _changed(configs.get("proposed", settings), changes)
     if last:
-        jobs = _recorded(common.connect(config, env, alerts=False), name, last, seed)
+        jobs = _recorded(connect(alerts=False), name, last, seed)
     elif not trace:
         recipe = traffic.Recipe(shape or traffic.Shape.BURST, rate, runtime, duration, factor, cv2, seed)
         jobs = traffic.synthetic(recipe, settings.queues)
@@ -79,7 +81,7 @@ def simulate(
 
 
 def _supervisor(config: Config, name: str | None) -> tuple[str, SupervisorSettings]:
-    quantities.check_supervisor(config, name)
+    pick(name, config.supervisors, "supervisor")
     if not config.supervisors:
         raise WatchbillError(f"{config.path} has no [supervisors] table to simulate.")
     if name is None and len(config.supervisors) > 1:
@@ -143,7 +145,3 @@ def _table(outcomes: "Sequence[Outcome]") -> Table:
             times = (waits.wait_p50_s, waits.wait_p95_s, waits.wait_max_s)
             table.add_row(label, *(f"{time or 0:,.2f} s" for time in times), *rest)
     return table
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(simulate)

@@ -5,23 +5,15 @@ from typing import Annotated
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    EnvOption,
-    Exit,
-    JsonOption,
-    console,
-    locate,
-    print_json,
-    read_config,
-    say_brokers,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import Exit, JsonOption
+from watchbill.cli.output import console, print_json
+from watchbill.cli.project import locate, read_config, say_brokers
 from watchbill.core.errors import UnreachableError
 
 
+@command()
 def status(
-    config: ConfigOption = None,
-    env: EnvOption = None,
     as_json: JsonOption = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Refresh every second, until Ctrl-C.")] = False,
 ) -> None:
@@ -29,7 +21,7 @@ def status(
     from watchbill.alerts.overview import overview
     from watchbill.cli.status_view import keep_showing, render
 
-    project = locate(read_config(config, env, senders=False))
+    project = locate(read_config(senders=False))
     if not (watch and as_json):  # That stream often goes to a log together with standard error.
         say_brokers(project, as_json)
     try:
@@ -52,7 +44,3 @@ def status(
         console.print(render(found))
     if found.unreachable:
         raise typer.Exit(Exit.UNUSABLE)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(status)

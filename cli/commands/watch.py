@@ -7,28 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from watchbill.cli.common import (
-    ConfigOption,
-    EnvOption,
-    Exit,
-    JsonOption,
-    brokers_in_words,
-    connect,
-    errors,
-    locate,
-    print_json,
-    printable,
-    read_config,
-)
+from watchbill.cli.commands import command
+from watchbill.cli.options import Exit, JsonOption
+from watchbill.cli.output import print_json, printable, warn
+from watchbill.cli.project import brokers_in_words, connect, locate, read_config
 from watchbill.core.errors import UnreachableError
 
 if TYPE_CHECKING:
     from watchbill.alerts.overview import Overview
 
 
+@command()
 def watch(
-    config: ConfigOption = None,
-    env: EnvOption = None,
     json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
     metrics_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /metrics on this port.")] = None,
     metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
@@ -43,7 +33,7 @@ def watch(
         try:
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, signal.default_int_handler)
-            project = connect(config, env)
+            project = connect()
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
             if metrics_port is not None:
@@ -65,11 +55,12 @@ def watch(
     log.info("Stopped.")
 
 
-def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOption = False) -> None:
+@command()
+def check(as_json: JsonOption = False) -> None:
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
     from watchbill.alerts.checker.once import check_once
 
-    project = locate(read_config(config, env))
+    project = locate(read_config())
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
     with suppress(UnreachableError):
         project.check()
@@ -79,7 +70,7 @@ def check(config: ConfigOption = None, env: EnvOption = None, as_json: JsonOptio
     else:
         _report(found)
     for name, error in found.unreachable.items():
-        errors.print(printable(f"watchbill: could not check, as Redis is unreachable ({name}): {error}"))
+        warn(f"watchbill: could not check, as Redis is unreachable ({name}): {error}")
     if found.unreachable:
         raise typer.Exit(Exit.UNUSABLE)
     if any(not alert.muted for alert in found.alerts):
@@ -96,11 +87,6 @@ def _report(found: "Overview") -> None:
     elif not found.alerts:
         print(f"OK: no alert fires. Queues checked: {len(found.queues)}.")
     for warning in found.warnings:
-        errors.print(printable(warning))
+        warn(warning)
     for backlog in found.undelivered:
-        errors.print(printable(f"Not yet delivered to {backlog.destination} ({backlog.waiting}): {backlog.error}"))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(watch)
-    app.command()(check)
+        warn(f"Not yet delivered to {backlog.destination} ({backlog.waiting}): {backlog.error}")

@@ -10,10 +10,10 @@ from rich.text import Text
 from slack_sdk import WebhookClient
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
-from watchbill.cli.common import console, printable
 from watchbill.cli.demo.customers import INVOICES, OFFERS, Customers
 from watchbill.cli.demo.fake_slack import Post
 from watchbill.cli.demo.setup import THRESHOLD, DemoServices
+from watchbill.cli.output import console, printable
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits import read_status
 

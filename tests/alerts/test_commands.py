@@ -10,6 +10,7 @@ from support.waiting import until
 from watchbill.alerts.overview import overview
 from watchbill.cli.commands.watch import check
 from watchbill.cli.demo.fake_slack import Reply
+from watchbill.cli.options import chosen
 from watchbill.core.status import Status
 
 
@@ -90,10 +91,11 @@ def test_a_key_of_the_wrong_type_is_named_and_the_other_queue_is_still_checked(s
 
 
 def test_check_exits_2_on_a_wait_that_is_unknown(site, monkeypatch):
+    monkeypatch.setattr(chosen, "config", site.folder / "watchbill.toml")
     site.configure()
     monkeypatch.setattr(
         "watchbill.alerts.checker.once.read_status", lambda _: Status(at=time.time(), queues=[queue(wait=None)])
     )
     with pytest.raises(typer.Exit) as ended:
-        check(site.folder / "watchbill.toml")
+        check()
     assert ended.value.exit_code == 2

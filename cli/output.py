@@ -1,0 +1,35 @@
+"""Printing to the terminal, and asking."""
+
+import json
+from typing import Any
+
+import typer
+from rich.console import Console
+
+from watchbill.cli.options import Exit
+
+# Names come from users and their producers, so nothing printed is read as markup or emoji codes.
+console = Console(markup=False, emoji=False, highlight=False)
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+def say(text: str, style: str | None = None) -> None:
+    console.print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    errors.print(printable(text))
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes and not typer.confirm(printable(question), err=True):
+        raise typer.Exit(Exit.UNHEALTHY)
