@@ -1,16 +1,10 @@
 """Figures and users' text, put into words that are safe to show anywhere."""
 
-from datetime import UTC, datetime
-
 from redis import RedisError
 
 from watchbill.core.masking.redaction import redact
 from watchbill.core.redis.outage import cause
 from watchbill.core.status import QueueStatus
-
-
-def moment(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def number(value: object) -> str:

@@ -25,7 +25,9 @@ def _print_version(asked: bool) -> None:
 def _options(
     config: ConfigOption = None,
     env: EnvOption = None,
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Supervisors, wait-time alerts and job policies for Celery and RQ."""
     chosen.config, chosen.env = config, env

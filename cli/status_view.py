@@ -41,6 +41,7 @@ def render(found: Overview, alert_lines: int | None = None) -> RenderableType:
     parts += ["", _queues(found.queues) if found.queues else "No queues found yet."]
     if any(not row.wait_exact for row in found.queues):
         parts.append(_line("≥ at least: these jobs carry no time that can be trusted.", "dim"))
+        parts.append(_line("  With Celery, watchbill.install(app) in the producer adds one.", "dim"))
     for state in found.supervisors:
         parts += ["", *_supervisor(state, found.at)]
     return Group(*parts)
@@ -100,7 +101,7 @@ def _alert(alert: Alert, now: float) -> list[RenderableType]:
     title = f"{alert.severity}: {alert.kind}, {alert.subject} (for {_duration(max(0, now - alert.since))}{muted})"
     lines = [alert.message]
     if alert.diagnosis:
-        lines.append(f"Cause: {alert.diagnosis}. {alert.evidence or ''}")
+        lines.append(f"Diagnosis: {alert.diagnosis}. {alert.evidence or ''}")
     if alert.fix:
         lines.append(f"Fix: {alert.fix}")
     return [_line(title, _colour(alert)), *map(_indented, lines)]

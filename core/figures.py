@@ -1,5 +1,7 @@
 """Numbers as they are written in reasons, evidence and advice."""
 
+from datetime import UTC, datetime
+
 _UNITS = (("GB", 2**30), ("MB", 2**20), ("kB", 2**10))  # as in Redis's own settings
 
 
@@ -32,3 +34,8 @@ def size(amount: float) -> str:
         if amount >= each:
             return f"{round(amount / each, 1):g} {unit}"
     return f"{amount:.0f} bytes"
+
+
+def stamp(at: float) -> str:
+    # Producers write these times, and the calendar ends with the year 9999.
+    return datetime.fromtimestamp(min(max(at, 0), 2.5e11), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

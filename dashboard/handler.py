@@ -30,7 +30,7 @@ class Dashboard:
         self.masker = masker_for(project.config)
 
     def handle(self, request: Request, access: Access) -> Response:
-        """Answer a visitor who has been let in."""
+        """Answer a user who has been authorized."""
         if self.settings.read_only:
             access = replace(access, read_only=True)
         access = replace(access, user=access.user or request.client or "anonymous")
@@ -74,7 +74,7 @@ class Dashboard:
         if is_cross_site(request, self.settings.url):
             raise Refusal(HTTPStatus.FORBIDDEN, "The request came from another site, so nothing was changed.")
         if access.read_only:
-            raise Refusal(HTTPStatus.FORBIDDEN, "You may look, but not change anything.")
+            raise Refusal(HTTPStatus.FORBIDDEN, "Your access is read-only, so nothing was changed.")
 
     def _counts(self) -> dict[str, int]:
         """The figures in the menu. One broker that is down must not take away the pages about the others."""

@@ -17,11 +17,11 @@ log = logging.getLogger("watchbill.dashboard")
 
 
 class Mount:
-    """Opens the project at the first context: while URLs are being set up, the application is only half imported."""
+    """Opens the project at the first request: while URLs are being set up, the application is only half imported."""
 
     def __init__(self, authorize: object, config: str | Path | None, env: str | None) -> None:
         if not callable(authorize):
-            raise TypeError("authorize must be a function that takes the request and says who may come in")
+            raise TypeError("authorize must be a function that takes the request and says whether it is allowed")
         self._config, self._env = Path(config) if config else None, env
         self._lock = threading.Lock()
         self._dashboard: Dashboard | None = None

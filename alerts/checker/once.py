@@ -63,8 +63,8 @@ def _drain(dispatcher: Dispatcher, outboxes: list[Outbox], patience: float) -> N
         time.sleep(rest)
 
 
-def send_trial(project: Project, destination: Destination) -> str | None:
-    """Send a trial message directly, without Redis. Returns why it did not arrive, or None."""
+def send_test_message(project: Project, destination: Destination) -> str | None:
+    """Send a test message directly, without Redis. Returns why it did not arrive, or None."""
     now, sender = time.time(), sender_for(destination, project)
     alert = Alert(kind="test", severity="info", since=now, message="Watchbill's alerts reach this channel.")
     notification = Notification(

@@ -84,7 +84,7 @@ class Loop:
         try:
             return self._step()
         except Exception:
-            log.exception("Fault in %s; it carries on.", self._job.name)
+            log.exception("Unexpected error in %s. It will run again.", self._job.name)
             return _REST_AFTER_FAULT
 
     def _run_in(self, seconds: float) -> None:

@@ -90,7 +90,7 @@ class Dispatcher:
                 self._arrived[notification.id] = None
                 outbox.update(partial(_remind_early, notification))
             except RefusedNotificationError as error:
-                log.error("Gave up a message to %s, so that later ones can go: %s", self.name, error)
+                log.error("Dropped a message that %s refused, so that later ones can be sent: %s", self.name, error)
                 self._arrived[notification.id] = None
             except DeliveryError as error:
                 return self._postpone(notification, outbox, error)
@@ -113,7 +113,7 @@ class Dispatcher:
             level = logging.ERROR if dead else logging.WARNING
             log.log(level, "Could not deliver an alert to %s: %s. It is kept, to be tried again.", self.name, error)
         self.error, self._failures = error, self._failures + 1
-        # Only what Slack asks for binds the fleet, so that a restart with a mended config sends at once.
+        # Only what Slack asks for binds the fleet, so that a restart with a corrected config sends at once.
         pause = max(error.retry_after, SPACING)
         self._not_before = time.monotonic() + pause
         outbox.settle(notification, pause, str(error))

@@ -19,7 +19,7 @@ class UnansweredError(DeliveryError):
 
 
 class DeadDestinationError(DeliveryError):
-    """Nothing will arrive until someone mends the webhook, token or channel."""
+    """Nothing will arrive until someone fixes the webhook, token or channel."""
 
 
 class RefusedNotificationError(DeliveryError):

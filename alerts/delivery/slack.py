@@ -166,4 +166,4 @@ def _refusal(status: int, body: str, headers: Mapping[str, Any]) -> DeliveryErro
         return DeliveryError(said, min(float(asked), MAX_RETRY_AFTER) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)
     if _BAD_NOTIFICATION.fullmatch(code) or (status in (400, 413) and code not in _DEAD):
         return RefusedNotificationError(f"Slack refused the message ({said})")
-    return DeadDestinationError(f"Slack refuses this webhook, token or channel ({said}); mend it in the config")
+    return DeadDestinationError(f"Slack refuses this webhook, token or channel ({said}); correct it in the config")

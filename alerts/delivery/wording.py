@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.incidents.state import Notification
-from watchbill.alerts.words import moment, one_line
-from watchbill.core.figures import seconds
+from watchbill.alerts.words import one_line
+from watchbill.core.figures import seconds, stamp
 
 MAX_DETAILED = 5  # with more alerts than this, each gets one line
 MAX_BRIEF = 800
@@ -41,7 +41,7 @@ def paragraphs(notification: Notification, now: float) -> list[Paragraph]:
     else:
         found = [Paragraph(_detailed(alert), alert.url) for alert in notification.alerts]
     if now - notification.at > LATE:
-        found.append(Paragraph(f"This message was delayed; it dates from {moment(notification.at)}."))
+        found.append(Paragraph(f"This message was delayed; it dates from {stamp(notification.at)}."))
     return found
 
 
@@ -57,7 +57,7 @@ def _brief(alert: Alert) -> str:
 
 def _detailed(alert: Alert) -> str:
     lines = [
-        f"{alert.subject}: {alert.title} ({alert.severity}, since {moment(alert.since)})",
+        f"{alert.subject}: {alert.title} ({alert.severity}, since {stamp(alert.since)})",
         alert.message,
         alert.figures and f"Now: {alert.figures}.",
         alert.diagnosis and f"Diagnosis: {alert.diagnosis}. {alert.evidence or ''}".rstrip(),

@@ -50,7 +50,7 @@ def budget_spent(project: Project, findings: Findings) -> None:
             failed = sum(job.failed_at > lately for job in refused.get(queue.queue, ()))
             if held or failed:
                 message = f"The retry budget is spent: {count(held, 'job')} held, and {failed} failed for it."
-                fix = "Mend what the jobs fail on; more retries would only add to its load."
+                fix = "Fix the service that the jobs fail on. More retries would only add to its load."
                 findings.add(findings.alert("budget_spent", message, queue, fix=fix))
 
 

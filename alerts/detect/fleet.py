@@ -71,6 +71,6 @@ def failing(_: Project, findings: Findings) -> None:
     for state in findings.status.supervisors:
         if state.state == "failing" and not state.silent:
             message = f"The supervisor's workers fail as they start: {error_line(state.error or 'no reason given')}"
-            fix = "Read the host's log, mend the application, then run `watchbill reload`."
+            fix = "Read the host's log, fix the application, then run `watchbill reload`."
             where = {"connection": state.connection, "name": state.name, "host": state.host}
             findings.add(findings.alert("supervisor_failing", message, None, fix=fix, **where))

@@ -30,7 +30,7 @@ def unknown(_: Project, findings: Findings) -> None:
             findings.unknown.update((kind, queue.connection, short_name(queue.queue)) for kind in kinds)
         if queue.error:
             message = f"The queue cannot be read: {error_line(queue.error)}"
-            fix = "Delete or rename that key, or give the queue another name. The other queues go on."
+            fix = "Delete or rename that key, or give the queue another name. The other queues are not affected."
             findings.add(findings.alert("wait_unknown", message, queue, fix=fix, severity="critical"))
         elif queue.wait_s is None and queue.threshold_s:
             message = "The oldest job's wait cannot be measured, so it may be past its threshold."
@@ -62,7 +62,7 @@ def overdue(_: Project, findings: Findings) -> None:
         late = queue.overdue_s or 0
         if 0 < limit < late and queue.threshold_s and not breached(queue):
             message = f"A held or scheduled job was due {seconds(late)} ago, and nothing has released it."
-            fix = "Start a worker that releases holds, or RQ's scheduler. `watchbill release` hands holds back."
+            fix = "Start a worker that releases held jobs, or RQ's scheduler. `watchbill release` hands them back."
             findings.add(findings.alert("overdue", message, queue, fix=fix, since=findings.status.at - late + limit))
 
 

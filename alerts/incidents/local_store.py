@@ -128,7 +128,9 @@ class LocalIncidentStore:
             self._do_without_file(error)
 
     def _do_without_file(self, error: OSError) -> None:
-        log.warning("An alert about Redis will not outlast this process, as no file can hold it: %s", error)
+        log.warning(
+            "An alert about Redis will be lost if this process stops, as it cannot be saved to a file: %s", error
+        )
         self._path = None
 
 

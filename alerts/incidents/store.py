@@ -84,14 +84,9 @@ class IncidentStore:
         )
 
     def settle(self, notification: Notification, pause: float, error: str | None = None) -> None:
-        ending = round(pause * 1000) + 1, self._errors, notification.destination, error or "", RETENTION
-        _SETTLE(
-            self.store.redis,
-            self._outbox(notification.destination),
-            self._sender,
-            notification.model_dump_json(),
-            *ending,
-        )
+        name, text = notification.destination, notification.model_dump_json()
+        ending = round(pause * 1000) + 1, self._errors, name, error or "", RETENTION
+        _SETTLE(self.store.redis, self._outbox(name), self._sender, text, *ending)
 
     def thread(self, notification_id: str) -> Thread | None:
         text = self.store.redis.getex(self.store.key("alerts", "thread", notification_id), ex=RETENTION)
@@ -99,11 +94,8 @@ class IncidentStore:
 
     def keep_thread(self, thread: Thread) -> None:
         """The oldest make room. What follows one of those goes to the channel."""
-        redis, index, text = (
-            self.store.redis,
-            self.store.key("alerts", "threads"),
-            thread.model_dump_json(by_alias=True).encode(),
-        )
+        redis, index = self.store.redis, self.store.key("alerts", "threads")
+        text = thread.model_dump_json(by_alias=True).encode()
         with redis.pipeline() as pipe:
             pipe.set(self.store.key("alerts", "thread", thread.notification.id), text, ex=RETENTION)
             pipe.lpush(index, f"{len(text)} {thread.notification.id}").expire(index, RETENTION)

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from watchbill.cli.commands import app, command
-from watchbill.cli.options import Exit, JsonOption, pick
+from watchbill.cli.options import ConnectionOption, Exit, JsonOption, pick
 from watchbill.cli.output import print_json, printable, warn
 from watchbill.cli.project import connect, locate, log_activity, read_config
 from watchbill.core.config.alerts import Kind
 from watchbill.core.config.values import parse_duration
 from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.figures import seconds as in_words
+from watchbill.core.figures import stamp
 
 if TYPE_CHECKING:
     from watchbill.alerts.incidents.mutes import Mute
 
-ConnectionOption = Annotated[str | None, typer.Option("--connection", help="Only on this connection.")]
 KindOption = Annotated[str | None, typer.Option("--kind", help="Only this kind of alert, such as long_wait.")]
 RuleOption = Annotated[str | None, typer.Option("--rule", help="Only the alerts of this rule.")]
 SupervisorOption = Annotated[str | None, typer.Option("--supervisor", help="Only the alerts about this supervisor.")]
@@ -29,14 +29,14 @@ app.add_typer(group, name="alerts")
 
 @command(group=group)
 def test(as_json: JsonOption = False) -> None:
-    """Send a trial message to every destination. Exits 1 if one does not take it."""
-    from watchbill.alerts.checker.once import send_trial
+    """Send a test message to every destination. Exits 1 if one does not take it."""
+    from watchbill.alerts.checker.once import send_test_message
     from watchbill.alerts.incidents.routes import Routes
 
     project = locate(read_config())
     if not (destinations := Routes(project.config.alerts).destinations):
-        raise ConfigError("Alerts have nowhere to go. Set webhook_url, or token and channel, in [alerts.slack].")
-    results = {name: send_trial(project, destination) for name, destination in destinations.items()}
+        raise ConfigError("Alerts have no destination. Set webhook_url, or token and channel, in [alerts.slack].")
+    results = {name: send_test_message(project, destination) for name, destination in destinations.items()}
     if as_json:
         print_json([{"destination": name, "sent": not error, "error": error} for name, error in results.items()])
     for name, error in results.items():
@@ -156,7 +156,7 @@ def list_(as_json: JsonOption = False) -> None:
 
 
 def _describe(mute: "Mute") -> str:
-    from watchbill.alerts.words import moment, one_line
+    from watchbill.alerts.words import one_line
 
     reason = f": {one_line(mute.reason)}" if mute.reason else "."
-    return f"{mute.scope} until {moment(mute.until)} (id {mute.id}){reason}"
+    return f"{mute.scope} until {stamp(mute.until)} (id {mute.id}){reason}"

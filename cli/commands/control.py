@@ -71,7 +71,7 @@ def scale(
     everywhere: AllOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Fix a supervisor's process count until `watchbill run` restarts."""
+    """Set a supervisor's process count until `watchbill run` restarts."""
     if processes != "auto" and not (processes.isdecimal() and len(processes) < 9 and int(processes) <= MAX_PROCESSES):
         raise WatchbillError(f'The process count is a number from 0 to {MAX_PROCESSES}, or "auto"; not "{processes}".')
     order = Order(action="scale", supervisor=supervisor, processes=None if processes == "auto" else int(processes))

@@ -50,7 +50,7 @@ def demo(
     except KeyboardInterrupt:
         warn("Interrupted. Everything has stopped.")
         raise typer.Exit(INTERRUPTED) from None
-    console.print("Everything has stopped." + ("" if keep else " Pass --keep to look round the dashboard afterwards."))
+    console.print("Everything has stopped." + ("" if keep else " Pass --keep to explore the dashboard afterwards."))
 
 
 def _dashboard_port(asked: int) -> int | None:

@@ -19,7 +19,7 @@ _STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 
 @command()
 def doctor(as_json: JsonOption = False) -> None:
-    """Look for trouble in the config, the application and Redis. Exits 1 if it finds an error."""
+    """Look for problems in the config, the application and Redis. Exits 1 if it finds an error."""
     from watchbill.adapters.doctor import examine
 
     project = open_project(load_config(chosen.config, chosen.env, allow_inert=True, export=True))

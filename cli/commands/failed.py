@@ -2,7 +2,6 @@
 
 import json as json_text
 from dataclasses import asdict
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated, get_args
 
@@ -14,7 +13,7 @@ from watchbill.cli.options import ConnectionOption, JsonOption, pick
 from watchbill.cli.output import console, errors, print_json, printable, say, warn
 from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
-from watchbill.core.figures import count
+from watchbill.core.figures import count, stamp
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.operations import failures
@@ -42,10 +41,6 @@ def _open(connection: str | None, reason: str | None = None) -> Project:
     return project
 
 
-def _when(job: FailedJob) -> str:
-    return f"{datetime.fromtimestamp(job.failed_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 @command("list", group=group)
 def list_failed(
     queue: Queue = None,
@@ -71,7 +66,7 @@ def list_failed(
         print_json([asdict(each) for each in jobs])
         return
     for each in jobs:
-        console.print(printable(f"{each.id}  {each.reason}  {_when(each)}"), style="bold", soft_wrap=True)
+        say(f"{each.id}  {each.reason}  {stamp(each.failed_at)}", "bold")
         error = f"{each.exception}: {each.error}".partition("\n")[0]
         console.print(printable(f"  {each.job} on {each.queue}: {error}"), no_wrap=True, overflow="ellipsis")
     if not jobs or next(found, None):
@@ -109,7 +104,7 @@ def show(
         return
     shown = {
         **asdict(job),
-        "failed_at": _when(job),
+        "failed_at": stamp(job.failed_at),
         "tags": ", ".join(job.tags),
         "payload": json_text.dumps(payload, ensure_ascii=False),
     }
@@ -157,6 +152,4 @@ def _add_decision(action: str, done: str, summary: str) -> None:
 
 
 _add_decision("retry", "retried", "Queue failed jobs again, with their attempts counted from zero.")
-
-
 _add_decision("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done.")

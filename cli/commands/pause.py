@@ -73,7 +73,7 @@ def pause(
     if going_on := ignored.queues:
         warn(ignored.words)
     if not ordering.live(project):
-        warn("No supervisor is running. The pause is kept for `watchbill run`; other workers go on.")
+        warn("No supervisor is running. The pause is kept for `watchbill run`; other workers still take jobs.")
     done = f"Paused {what.scope}{', but only for `watchbill run`' if going_on else ''}."
     _report(project, done, json, [what], not_obeyed=going_on)
 
@@ -84,7 +84,7 @@ def resume(
     supervisor: SupervisorOption = None,
     queue: QueueOption = None,
     connection: ConnectionOption = None,
-    narrower: Annotated[bool, typer.Option("--all", help="Also lift the pauses of what is inside it.")] = False,
+    narrower: Annotated[bool, typer.Option("--all", help="Also lift the narrower pauses that it covers.")] = False,
     json: JsonOption = False,
 ) -> None:
     """Lift a pause. A queue's own pause stays when the fleet's is lifted; if the fleet has none, the queue's goes."""
@@ -92,7 +92,7 @@ def resume(
     what = _scope(project, name, supervisor, queue, connection)
     found = pausing.resume(project, what, who(), narrower=narrower)
     if found.narrower:
-        warn("The pauses inside it stay. Name one to lift it, or add --all.")
+        warn("The narrower pauses stay. Name one to lift it, or add --all.")
     if not found.lifted:
         done = f"Nothing changed: there is no pause of {what.scope}."
     elif found.wider:

@@ -103,7 +103,7 @@ def alive(json: JsonOption = False) -> None:
     problems = [] if runs else ["Watchbill is not running on this host with this config."]
     for run in runs:
         if run.quiet_s is None or run.quiet_s > STALE:
-            problems.append(f"The supervisors of process {run.pid} are not looping.")
+            problems.append(f"The supervisors of process {run.pid} have stopped responding.")
         problems += [f"The supervisor {name} cannot run jobs: {reason}" for name, reason in run.stuck.items()]
     dropped = sum(run.dropped_log_lines for run in runs)
     if json:

@@ -75,7 +75,7 @@ def simulate(
         return print_json({"supervisor": name or None, "jobs": len(jobs), "results": results, "notes": notes})
     console.print(printable(f"{count(len(jobs), 'job')} on {name or 'a supervisor with the default settings'}"))
     notes += [
-        f"{o.rule}: {count(o.never_started, 'job')} had not started an hour on." for o in outcomes if o.never_started
+        f"{o.rule}: {count(o.never_started, 'job')} had not started after an hour." for o in outcomes if o.never_started
     ]
     return console.print(_table(outcomes), *notes, sep="\n")
 

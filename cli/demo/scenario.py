@@ -65,7 +65,7 @@ class Scenario:
         _say(f"A sale begins: {OFFERS} emails and {INVOICES} invoices. An email may wait {THRESHOLD} s.")
         self._customers.flood()
         self._until("the pools did not grow", lambda: all(self._peak[name] > calm[name] for name in QUEUES[1:]))
-        _say("The pools grow to meet it, but they have a ceiling.")
+        _say("The pools grow, but only up to max_processes.")
         self._until("no alert came", lambda: self._posts(resolved=False))
         self._show(self._posts(resolved=False)[0], "red")
         self._until("no all-clear came", lambda: self._posts(resolved=True))

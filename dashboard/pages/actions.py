@@ -1,4 +1,4 @@
-"""Everything that a visitor can change. The handler has checked the method, the origin and the user's rights."""
+"""Everything that a user can change. The handler has checked the method, the origin and the user's rights."""
 
 import glob
 import re
@@ -36,7 +36,7 @@ _NOTICES = {
     "not-obeyed": "The pause is not obeyed on {n} queue{s}: workers other than Watchbill's still take jobs there.",
     "maybe-not-obeyed": "The pause may not be obeyed on {n} queue{s}: other workers are on the same broker.",
     "continued": "Continued.",
-    "continued-partly": "Continued, but for {n} narrower pause{s}. The overview lists every pause.",
+    "continued-partly": "Continued, except for {n} narrower pause{s}. The overview lists every pause.",
     "not-paused": "Nothing changed: there is no such pause.",
     "still-paused": "Still paused: a wider pause covers it. The overview lists every pause.",
     "scaled": "Scaled on {n} host{s}.",
@@ -166,12 +166,12 @@ def _failed_jobs(context: PageContext, action: str) -> list[FailedJob]:
                 HTTPStatus.NOT_FOUND,
                 "The job is no longer in the failed list. Someone may have retried or forgotten it already.",
             )
-        # The visitor decided about an earlier failure. This one may have charged a card.
+        # The user decided about an earlier failure. This one may have charged a card.
         if until is not None and job.failed_at > until:
-            raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was drawn. Nothing was changed.")
+            raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was loaded. Nothing was changed.")
         _log(context, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
         return [job]
-    # Only what had failed when the page was drawn, and no job in doubt unless those were asked for by name.
+    # Only what had failed when the page was loaded, and no job in doubt unless those were asked for by name.
     if until is None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
     jobs = [

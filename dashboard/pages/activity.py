@@ -5,7 +5,6 @@ from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext
 
 
 def activity(context: PageContext) -> Page:
-    entries, pager = context.window(
-        ActivityLog(context.project.store).entries(PAGE_SIZE + 1, context.fields.count("offset"))
-    )
+    log = ActivityLog(context.project.store)
+    entries, pager = context.window(log.entries(PAGE_SIZE + 1, context.fields.count("offset")))
     return Page("activity.html", {"entries": entries, "pager": pager})

@@ -59,7 +59,9 @@ def failed_job(context: PageContext) -> Page:
     listed, id = context.project.failed(context.connection()), context.fields["id"]
     job, details = listed.get(id), listed.details(id)
     if not job or not details:
-        raise Refusal(HTTPStatus.NOT_FOUND, "The job is no longer listed. It was retried, forgotten, or has expired.")
+        raise Refusal(
+            HTTPStatus.NOT_FOUND, "The job is no longer in the failed list. It was retried, forgotten, or has expired."
+        )
     return Page("failed_job.html", {"job": _masked(context, [job])[0], "traceback": details[0], "payload": details[1]})
 
 

@@ -1,11 +1,10 @@
 """Figures and names as the pages write them. What is unknown is a dash, never 0."""
 
 import re
-from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from watchbill.core.figures import size
+from watchbill.core.figures import size, stamp
 
 UNKNOWN = "\N{EN DASH}"
 
@@ -39,11 +38,6 @@ def milliseconds(value: float | None) -> str:
 
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:.0%}"
-
-
-def stamp(at: float) -> str:
-    # Producers write these times, and the calendar ends with the year 9999.
-    return datetime.fromtimestamp(min(max(at, 0), 2.5e11), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def words(code: str) -> str:

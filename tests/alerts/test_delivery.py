@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 
@@ -242,3 +243,11 @@ def test_a_turn_does_not_outlast_a_clock_that_went_back(site, slack, monkeypatch
     delivery.incidents.claim("Slack", 2)
     monkeypatch.setattr(time, "time", lambda: now - 3600)
     assert isinstance(LocalIncidentStore("test").claim("Slack", 2), Notification)
+
+
+def test_stored_threads_keep_the_field_name_that_older_versions_read(site, slack):
+    incidents = Delivery(site, settings(slack)).incidents
+    notification = Notification(destination="Slack", event="firing", at=1)
+    incidents.keep_thread(Thread(channel="c", ts="1", notification=notification))
+    stored = json.loads(site.redis.get(incidents.store.key("alerts", "thread", notification.id)))
+    assert stored["letter"]["id"] == incidents.thread(notification.id).notification.id == notification.id

@@ -22,7 +22,7 @@ def test_the_table_fits_80_columns_and_names_stay_text(watcher):
     assert shown.returncode == 0, shown.stderr
     assert max(map(len, shown.stdout.splitlines())) <= 80
     assert "\x1b" not in shown.stdout
-    for expected in ("[bold]\\x1b[2J", "long_wait, main/q", "Cause: no_workers", "Runtime"):
+    for expected in ("[bold]\\x1b[2J", "long_wait, main/q", "Diagnosis: no_workers", "Runtime"):
         assert expected in shown.stdout
 
 

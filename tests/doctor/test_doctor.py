@@ -9,6 +9,7 @@ from support.waiting import until
 
 from watchbill.adapters.doctor import examine
 from watchbill.adapters.doctor.servers import examine_server
+from watchbill.core.fleet.election import Election
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure
 from watchbill.core.metrics import Recorder
@@ -187,3 +188,16 @@ def test_a_host_whose_clock_is_off(server, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: true_time() - 3600)
     [found] = examine_server(server.client, "it")
     assert (found.code, "60 min behind" in found.message) == ("clock_skew", True)
+
+
+@rq_only
+def test_alerts_that_reach_nobody_are_found(site, monkeypatch):
+    monkeypatch.setattr("watchbill.core.fleet.election.TERM", 600)
+    site.configure('[alerts.slack]\nwebhook_url = ""')
+    assert look(site)["alerts_undeliverable"].startswith("warning: Alerts have no destination on this host")
+    site.configure('[alerts.slack]\nwebhook_url = "https://hooks.example.com/services/a"')
+    store = site.project().store
+    Election(store, "alerts", ["heartbeat"]).claim()
+    assert look(site)["alerts_undeliverable"].startswith("error: The checker on")
+    Election(store, "alerts", ["heartbeat", "Slack"]).claim()
+    assert "alerts_undeliverable" not in look(site)

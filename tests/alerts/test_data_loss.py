@@ -2,7 +2,7 @@ import pytest
 from support.alerting import checking, settings
 from support.waiting import until
 
-from watchbill.alerts.checker.data_loss import MISSED_VISITS, LossWatch
+from watchbill.alerts.checker.data_loss import MISSED_WRITES, LossWatch
 from watchbill.alerts.checker.once import check_once
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
@@ -50,7 +50,7 @@ def test_lone_checks_notice_a_wiped_broker_and_a_wiped_store_apart(site, slack, 
     assert not slack.about("resolved")
 
 
-@pytest.mark.parametrize(("behind", "lost"), [(2, False), (MISSED_VISITS + 1, True)])
+@pytest.mark.parametrize(("behind", "lost"), [(2, False), (MISSED_WRITES + 1, True)])
 def test_an_old_snapshot_is_a_loss_and_the_last_moments_writes_are_not(site, behind, lost):
     site.configure()
     watch = LossWatch(site.project())
@@ -66,7 +66,7 @@ def test_an_old_snapshot_is_a_loss_and_the_last_moments_writes_are_not(site, beh
 def test_a_full_redis_is_no_loss(site):
     site.configure()
     watch = LossWatch(site.project())
-    for limit in (1, 0, *[1] * (MISSED_VISITS + 2), 0):
+    for limit in (1, 0, *[1] * (MISSED_WRITES + 2), 0):
         site.redis.config_set("maxmemory", limit)
         watch.observe(Status(at=0))
     assert watch.losses == {}
