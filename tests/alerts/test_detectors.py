@@ -142,7 +142,7 @@ def test_a_mute_is_replaced_lapses_and_is_bounded(site, monkeypatch):
     assert mutes.list() == []
 
 
-def test_crashed_jobs_share_a_message_and_clear_when_dealt_with(site):
+def test_crashed_jobs_share_a_message_and_clear_when_retried_or_forgotten(site):
     bench = Bench(site)
     bench.fail("a", "crashed")
     assert bench.check(0) == []

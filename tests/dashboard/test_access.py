@@ -47,7 +47,7 @@ def test_it_starts_during_an_outage_and_stops_on_sigterm(site, server):
     assert site.processes[0].wait(60) == 0
 
 
-def test_a_password_guards_all_but_the_health_check_and_names_the_visitor(site):
+def test_a_password_guards_all_but_the_health_check_and_names_the_user(site):
     site.configure()
     site.env["WATCHBILL_DASHBOARD_PASSWORD"] = "s3cr:ét"
     with client(start_dashboard(site)) as web:
@@ -97,7 +97,7 @@ def test_changes_need_a_post_from_our_own_pages(site):
 
 
 @pytest.mark.parametrize("table, access", [("", {"read_only": True}), ("[dashboard]\nread_only = true", {})])
-def test_a_read_only_visitor_sees_no_controls_and_can_use_none(site, table, access):
+def test_a_read_only_user_sees_no_controls_and_can_use_none(site, table, access):
     site.configure(table, max_processes=2)
     with serving(site.project(), **access) as web:
         page = web.get("/")

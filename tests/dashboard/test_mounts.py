@@ -93,12 +93,12 @@ def answers(request, tmp_path_factory):
         return json.loads(ran.stdout)
 
 
-def test_an_unauthorised_visitor_is_refused_everywhere(answers):
+def test_an_unauthorised_user_is_refused_everywhere(answers):
     assert {answers[name]["status"] for name in REQUESTS if name.startswith("stranger")} == {403}
     assert "authorize" in answers["no callback"]
 
 
-def test_only_a_full_visitor_on_our_own_site_changes_anything(answers):
+def test_only_a_full_user_on_our_own_site_changes_anything(answers):
     statuses = [answers[name]["status"] for name in ["guest looks", "guest acts", "other site", "too large"]]
     assert statuses == [200, 403, 403, 413]
     assert answers["admin acts"]["location"] == "/ops/queues/?done=paused"

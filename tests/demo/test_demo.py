@@ -53,7 +53,7 @@ class Demo:
         return code
 
 
-def test_it_tells_the_story_and_keeps_the_dashboard_up(tmp_path, server):
+def test_it_runs_the_scenario_and_keeps_the_dashboard_up(tmp_path, server):
     with (
         FakeSlack() as slack,
         Demo(tmp_path, "--keep", "--webhook", slack.webhook_url, CELERY_BROKER_URL=server.url) as demo,
@@ -76,7 +76,7 @@ def test_a_signal_in_the_middle_leaves_nothing_running(tmp_path):
         assert demo.ends() == 130
 
 
-def test_it_fails_when_the_story_cannot_happen(tmp_path):
+def test_it_fails_when_the_scenario_cannot_happen(tmp_path):
     with Demo(tmp_path) as demo:
         demo.said("A quiet day")
         for child in psutil.Process(demo.process.pid).children():

@@ -10,7 +10,7 @@ from watchbill.core.metrics import Metrics
 WORK = "watchbill.adapters.load.jobs.work"
 
 
-def test_a_rehearsed_burst_is_explained_planned_for_and_replayed(site):
+def test_a_test_burst_is_explained_planned_for_and_replayed(site):
     site.configure(min_processes=2, max_processes=2)
     site.start()
     sent = site.ask(
