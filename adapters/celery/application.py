@@ -54,7 +54,7 @@ def transport_of(app: Any, endpoint: Endpoint | None = None) -> CeleryTransport:
         acks_otherwise=frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
         remote_control=bool(app.conf.worker_enable_remote_control),
     )
-    return _laid_out(transport, app.conf.broker_transport_options or {})
+    return _with_options(transport, app.conf.broker_transport_options or {})
 
 
 def resolve(config: Config, connection: str) -> Connection:
@@ -79,7 +79,7 @@ def resolve(config: Config, connection: str) -> Connection:
     else:
         transport = CeleryTransport(Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
     return replace(
-        _laid_out(transport, _transport_options(settings)),
+        _with_options(transport, _transport_options(settings)),
         queues=tuple(dict.fromkeys([*transport.queues, *settings.queues])),
     ).connection()
 
@@ -102,7 +102,7 @@ def _transport_options(settings: ConnectionSettings) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _laid_out(transport: CeleryTransport, options: dict[str, Any]) -> CeleryTransport:
+def _with_options(transport: CeleryTransport, options: dict[str, Any]) -> CeleryTransport:
     given = {key: options[key] for key in CELERY_LAYOUT if options.get(key) is not None}
     given["priority_steps"] = tuple(sorted(given.get("priority_steps", transport.priority_steps)))
     prefix = options.get("global_keyprefix")

@@ -19,7 +19,7 @@ from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.project import Project
 
 VISIBILITY_TIMEOUT = 3600  # kombu's default
-PATIENCE = 1.5  # for workers' answers
+REPLY_TIMEOUT = 1.5
 
 
 def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
@@ -87,10 +87,10 @@ def _workers(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]
         asker.conf.broker_transport_options = {**fanout, "global_keyprefix": transport.key_prefix, "sep": transport.sep}
         asker.conf.control_exchange = app.conf.control_exchange if app else "celery"
         point_at(asker, transport.endpoint)
-        answers = asker.control.inspect(timeout=PATIENCE).active_queues() or {}
+        answers = asker.control.inspect(timeout=REPLY_TIMEOUT).active_queues() or {}
         names = [name for name in answers if not name.startswith("watchbill")]
-        stats = (names and asker.control.inspect(names, timeout=PATIENCE).stats()) or {}
-        tasks = (names and asker.control.inspect(names, timeout=PATIENCE).registered()) or {}
+        stats = (names and asker.control.inspect(names, timeout=REPLY_TIMEOUT).stats()) or {}
+        tasks = (names and asker.control.inspect(names, timeout=REPLY_TIMEOUT).registered()) or {}
         return [_worker(name, answers[name], stats.get(name, {}), _installed(tasks.get(name), app)) for name in names]
     return []
 

@@ -21,7 +21,7 @@ from watchbill.core.job import UNKNOWN_JOB, JobInfo, clean_name
 ENQUEUED_AT = "watchbill_enqueued_at"
 DISPATCHED_AT = "watchbill_dispatched_at"
 POLLING = "watchbill_polling"  # true on a retry that follows no exception
-REVIVED = "watchbill_revived"  # true on a failed job that a person has retried
+RETRIED_BY_HAND = "watchbill_revived"  # true on a failed job that a person has retried
 
 _LONGEST_RAW = 2**16
 
@@ -85,7 +85,11 @@ def payload(item: bytes) -> dict[str, Any]:
 def reset_attempts(item: bytes) -> bytes:
     try:
         envelope = json.loads(item)
-        headers = envelope["headers"] = {**(envelope.get("headers") or {}), ENQUEUED_AT: time.time(), REVIVED: True}
+        headers = envelope["headers"] = {
+            **(envelope.get("headers") or {}),
+            ENQUEUED_AT: time.time(),
+            RETRIED_BY_HAND: True,
+        }
         reset = {"retries": 0, "eta": None, "expires": None}
         if "task" in headers:
             headers.update(reset)

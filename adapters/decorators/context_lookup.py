@@ -15,7 +15,7 @@ from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.redis.store import Store
 
-DIRECT_PATIENCE = 5  # a web request cannot wait for Redis as a job can
+DIRECT_WAIT_LIMIT = 5  # a web request cannot wait for Redis as a job can
 
 
 class Rules(NamedTuple):
@@ -44,8 +44,8 @@ def find_context() -> CallContext:
     return next(filter(None, found), None) or CallContext()
 
 
-def patience(context: CallContext) -> float | None:
-    return None if context.on_worker else DIRECT_PATIENCE
+def redis_wait_limit(context: CallContext) -> float | None:
+    return None if context.on_worker else DIRECT_WAIT_LIMIT
 
 
 def find_rules(context: CallContext) -> Rules:

@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any
 
 from watchbill.adapters import registry
-from watchbill.adapters.decorators.context_lookup import Rules, find_context, find_rules, patience
+from watchbill.adapters.decorators.context_lookup import Rules, find_context, find_rules, redis_wait_limit
 from watchbill.adapters.workers import results
 from watchbill.core.masking.arguments import Job
 from watchbill.core.policies.current import current
@@ -98,7 +98,7 @@ class Guarded:
             (around.call.id, around.call.dispatched_at) if around else (context.id, context.dispatched_at)
         )
         call = Call("", "", id, name, self._policy, func, args, kwargs, dispatched_at, retries=1)
-        return InPlace(rules.guards, call, patience(context))
+        return InPlace(rules.guards, call, redis_wait_limit(context))
 
     def _applicable(self, policy: Policy, rules: Rules) -> Policy:
         if not self._is_job:

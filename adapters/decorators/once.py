@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from types import TracebackType
 from typing import Literal
 
-from watchbill.adapters.decorators.context_lookup import find_context, find_rules, patience
+from watchbill.adapters.decorators.context_lookup import find_context, find_rules, redis_wait_limit
 from watchbill.adapters.decorators.decorators import checked
 from watchbill.core.errors import ConfigError
 from watchbill.core.policies.current import current_call
@@ -34,7 +34,7 @@ class once:
         context, job = find_context(), current_call()
         id, name = (job.id, job.name) if job else (context.id, context.name or "a step")
         call = Call("", "", id, name, self._policy, lambda: None, (), {}, retries=1)
-        guard = InPlace(find_rules(context).guards, call, patience(context))
+        guard = InPlace(find_rules(context).guards, call, redis_wait_limit(context))
         guard.wait()
         self.skipped = guard.duplicate is not None
         if not self.skipped:

@@ -50,7 +50,7 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
     runs = {queue: metrics.jobs(connection, queue, SPAN) for queue in deepest}
     framework = registry.module(project.connections[connection].adapter, "doctor").gather(project, connection, filled)
     if not framework.complete:
-        # Jobs that have run, and the patterns of the config, stand in for those that cannot be listed.
+        # The framework cannot name every job, so add those that have run, and the patterns of the config.
         known = {job.name for job in framework.jobs}
         seen = {job for jobs in runs.values() for job in jobs} - known - {OTHER_JOBS}
         framework.jobs += [Job(name) for name in sorted(seen)]

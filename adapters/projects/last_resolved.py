@@ -37,7 +37,7 @@ class _Source(NamedTuple):
 
 
 def open_or_recall(config: Config, warn: Callable[[str], None]) -> Project:
-    """Like `open_project`. If the application does not load, a run on this host or an earlier command stands in."""
+    """Like `open_project`. If the app does not load, use what a run or an earlier command on this host resolved."""
     try:
         project = open_project(config)
     except ConfigError as error:

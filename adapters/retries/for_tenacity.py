@@ -7,7 +7,10 @@ from watchbill.core.policies.current import may_retry
 
 
 class stop_on_budget(stop_base):
-    """Stops when the budget has no room. Put it last, as in `stop_after_attempt(3) | stop_on_budget()`: asking pays."""
+    """Stops when the budget has no room.
+
+    Put it last, as in `stop_after_attempt(3) | stop_on_budget()`: each call spends a retry from the budget.
+    """
 
     def __call__(self, retry_state: RetryCallState) -> bool:
         return not may_retry()

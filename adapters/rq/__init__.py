@@ -12,7 +12,7 @@ def __getattr__(name: str) -> Any:
     try:
         check_version("rq")
     except ConfigError as error:
-        raise SystemExit(f"watchbill: {error}") from None  # `rq worker -w` would bury it in a traceback
+        raise SystemExit(f"watchbill: {error}") from None  # `rq worker -w` would print a traceback
     from watchbill.adapters.rq.own_worker import workers
 
     return getattr(workers, name)

@@ -44,10 +44,10 @@ class Found:
             return
         self.notes += [note for note in options.notes() if note not in self.notes]
         counts = ("min_processes", "max_processes")
-        for twin in self.supervisors:
-            alike = {**twin.table, **dict.fromkeys(counts)} == {**table, **dict.fromkeys(counts)}
-            if alike and all(type(each.get(key)) is int for each in (twin.table, table) for key in counts):
-                twin.table |= {key: options.capped(twin.table[key] + table[key]) for key in counts}
+        for other in self.supervisors:
+            alike = {**other.table, **dict.fromkeys(counts)} == {**table, **dict.fromkeys(counts)}
+            if alike and all(type(each.get(key)) is int for each in (other.table, table) for key in counts):
+                other.table |= {key: options.capped(other.table[key] + table[key]) for key in counts}
                 return
         self.supervisors.append(Supervisor(table, command))
 

@@ -1,4 +1,4 @@
-"""Trying a connection's table in a process of its own, so that one guess's imports cannot spoil the next."""
+"""Trying a connection's table in a process of its own, so that one guess's imports cannot affect the next."""
 
 import multiprocessing
 import os
@@ -15,7 +15,7 @@ from watchbill.core.config.validation import validate
 from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 
-PATIENCE = 60
+IMPORT_TIMEOUT = 60
 
 T = TypeVar("T")
 
@@ -31,19 +31,21 @@ def probe(read: Callable[[Config], T], project: Path, table: dict[str, Any], env
         raise LoadError(f"{unset[0].text}.") if unset else ConfigError(faults[0].problem().text)
     config = config.model_copy(update={"path": project / "watchbill.toml"})
     try:
-        return _apart(read, config, {})
+        return _in_subprocess(read, config, {})
     except ConfigError:
         if not env:
             raise
-    return _apart(read, config, {name: now(value) or "" for name, value in env.items() if name not in os.environ})
+    return _in_subprocess(
+        read, config, {name: now(value) or "" for name, value in env.items() if name not in os.environ}
+    )
 
 
-def _apart(read: Callable[[Config], T], config: Config, env: dict[str, str]) -> T:
+def _in_subprocess(read: Callable[[Config], T], config: Config, env: dict[str, str]) -> T:
     with multiprocessing.get_context("fork").Pool(1, _prepare, [env]) as pool:
         try:
-            return pool.apply_async(read, [config]).get(PATIENCE)
+            return pool.apply_async(read, [config]).get(IMPORT_TIMEOUT)
         except multiprocessing.TimeoutError:
-            raise LoadError(f"Importing the application did not end within {PATIENCE} s.") from None
+            raise LoadError(f"Importing the application did not end within {IMPORT_TIMEOUT} s.") from None
 
 
 def pythonpath(root: str) -> list[str]:

@@ -14,7 +14,7 @@ from redis import RedisError, ResponseError
 
 from watchbill.core.config.jobs import FailedSettings
 from watchbill.core.job import FailReason, JobInfo
-from watchbill.core.ledger.ledger import Ledger, pairs
+from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.preview import preview
 
 log = logging.getLogger("watchbill.failed")
@@ -107,7 +107,7 @@ class FailedJobs:
         tags: tuple[str, ...] = (),
         claim: tuple[str, str] = ("", ""),
     ) -> bool:
-        """List a job, and end its `claim` (lease, token) in the same step. False if another host has taken it."""
+        """Add a job, and end its `claim` (lease, token) in the same step. False if another host has taken it."""
         exception, tags = _storable(failure.exception[:256]), tuple(map(_storable, tags))
         named = {"queue": queue, "job": info.name, "reason": failure.reason, "exception": exception}
         error = _storable(failure.error[:MAX_ERROR])
@@ -132,11 +132,11 @@ class FailedJobs:
         return bool(answer != b"taken")
 
     def usage(self) -> Usage:
-        max_bytes, awaiting, flat = self.ledger.run("failed_usage", self._max_bytes)
-        totals = {name.decode(): float(value) for name, value in pairs(flat).items()}
+        reply = self.ledger.ask("failed_usage", self._max_bytes)
+        totals = {name: float(value) for name, value in reply["totals"].items()}
         used, kept, missing = (max(0, int(totals.get(name, 0))) for name in ("bytes", "awaiting_bytes", "missing"))
         evicted = {limit: int(totals.get(limit, 0)) for limit in LIMITS}
-        return Usage(used, max_bytes, awaiting, kept, evicted, totals.get("evicted_at"), missing)
+        return Usage(used, int(reply["max_bytes"]), reply["awaiting"], kept, evicted, totals.get("evicted_at"), missing)
 
     def awaiting(self, limit: int = 3) -> list[FailedJob]:
         """The newest of the jobs that await a person."""
@@ -184,17 +184,16 @@ class FailedJobs:
 
     def details(self, id: str, *, whole: bool = False) -> tuple[str, dict[str, Any]] | None:
         """The traceback and the payload. A large payload is cut to its start unless `whole`, and has `truncated`."""
-        found = self.ledger.run("failed_read", id, 0 if whole else LARGE)
-        if not found:
+        reply = self.ledger.ask("failed_read", id, 0 if whole else LARGE)
+        if not reply:
             return None
-        if found[1]:
-            return found[0].decode(), json.loads(found[1])
-        traceback, _, item, data, cut = found
-        payload = self.ledger.messages.payload(item, pairs(data))
-        return traceback.decode(), preview(payload) if cut else payload
+        if "preview" in reply:
+            return reply["traceback"], json.loads(reply["preview"])
+        payload = self.ledger.messages.payload(*reply.job(reply))
+        return reply["traceback"], preview(payload) if reply["cut"] else payload
 
     def retry(self, id: str) -> bool:
-        """Queue the job again with all its attempts. False if it is not listed, or was requeued some other way."""
+        """Queue the job again, with its attempts counted from zero. False if it is gone, or was queued again already."""
         item = self._redis.hget(f"{self._prefix}job:{id}", "item")
         return item is not None and bool(self.ledger.run("failed_retry", id, self.ledger.messages.reset_attempts(item)))
 
@@ -207,13 +206,13 @@ class FailedJobs:
 
     def maintain(self) -> bool:
         """One short step of checking the list and keeping it within its limits. True if more is due at once."""
-        amiss, missing = self.ledger.run("failed_audit")
-        if missing:
+        reply = self.ledger.ask("failed_audit")
+        if reply["gone"]:
             log.warning(
                 "%d failed jobs of %s are gone from Redis: evicted by its maxmemory-policy, or deleted.",
-                *(missing, self.connection),
+                *(reply["gone"], self.connection),
             )
-        return self._trim_some() or bool(amiss)
+        return self._trim_some() or bool(reply["mismatch"])
 
     def _trim_some(self) -> bool:
         return bool(self.ledger.run("failed_trim", *self._limits))

@@ -1,4 +1,4 @@
-"""One connection's ledger: its keys, its scripts, and reading it. lua/shared.lua lists the keys."""
+"""One connection's ledger: its keys, its scripts, and reading it. The files in lua/shared list the keys."""
 
 import json
 import logging
@@ -12,13 +12,11 @@ from redis import Redis
 
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger.address import LedgerAddress
-from watchbill.core.ledger.reply import Reply, pairs
+from watchbill.core.ledger.reply import Reply
 from watchbill.core.redis.direct_connection import DirectConnection
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import FORMAT
 from watchbill.core.transport.protocols import MessageFormat, Transport
-
-__all__ = ["Ledger", "RunningJob", "Summary", "pairs"]
 
 log = logging.getLogger("watchbill.ledger")
 
@@ -59,8 +57,9 @@ class RunningJob:
 
 @cache
 def _script(dialect: str, name: str) -> Script:
-    shared = ["shared", "failed_shared"] if name.startswith(("fail", "start")) else ["shared"]
-    return Script(lua(__package__, "prelude"), dialect, *(lua(__package__, part) for part in [*shared, name]))
+    shared = ["base", "lists", "holds", "claims", *(["failed"] if name.startswith(("fail", "start")) else [])]
+    parts = (lua(__package__, f"shared/{part}") for part in shared)
+    return Script(lua(__package__, "prelude"), dialect, *parts, lua(__package__, name))
 
 
 def registered(redis: Redis, namespace: str) -> list[tuple[str, str, dict[str, str]]]:
@@ -86,7 +85,7 @@ class Ledger:
         return self.script(name)(self.redis, self.prefix, self.transport.key_prefix, *args)
 
     def run_often(self, name: str, *args: Any) -> Any:
-        """For a caller that repeats a failed call, since the line does not notice a closed connection beforehand."""
+        """For a caller that repeats a failed call: a direct connection does not notice beforehand that it is closed."""
         return self.line.run(self.script(name), self.prefix, self.transport.key_prefix, *args)
 
     def ask(self, name: str, *args: Any, often: bool = False) -> Reply:

@@ -25,7 +25,7 @@ class Transport(Protocol):
 
     @property
     def dialect(self) -> str:
-        """Lua that defines the `framework` table, which core/ledger/lua/shared.lua describes."""
+        """Lua that defines the `framework` table, which core/ledger/lua/shared/base.lua describes."""
 
     def lists(self, queue: str) -> list[str]:
         """The keys of the lists that make up a queue, highest priority first."""

@@ -10,7 +10,7 @@ from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
 from watchbill.adapters.celery.attempt.results import ResultSerializer
 from watchbill.adapters.celery.attempt.stamps import polling
-from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, REVIVED
+from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, RETRIED_BY_HAND
 from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.workers.results import codec
 from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
@@ -32,8 +32,8 @@ def _sets_itself(task: Any, setting: str) -> bool:
 class TaskRun:
     def __init__(self, services: Services, handle: JobHandle, task: Any, headers: Any, args: Any, kwargs: Any) -> None:
         nested = headers.get("headers") or {}  # where protocol 1 has them
-        dispatched_at, polls, self._revived = (
-            headers.get(name) or nested.get(name) for name in (DISPATCHED_AT, POLLING, REVIVED)
+        dispatched_at, polls, self._retried_by_hand = (
+            headers.get(name) or nested.get(name) for name in (DISPATCHED_AT, POLLING, RETRIED_BY_HAND)
         )
         self.task = task
         self.attempt = Attempt(
@@ -77,7 +77,7 @@ class TaskRun:
     def call(self, body: Callable[[], Any]) -> Any:
         self.entered = True
         request, verdict = self.task.request, self.attempt.verdict
-        if isinstance(verdict, Duplicate) and verdict.same_job and not self._revived:
+        if isinstance(verdict, Duplicate) and verdict.same_job and not self._retried_by_hand:
             # This very message has been run before, and that run sent whatever follows it.
             request.chain = request.callbacks = request.chord = None
         continues = bool(request.chain or request.callbacks or request.chord)

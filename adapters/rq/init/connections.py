@@ -73,8 +73,8 @@ def _with_workers(
         table |= {key: value for key, value in given.items() if value}
         supervisor = rq_command.supervisor(options, names)
         # Another deployment's way to start the same workers may spell their Redis differently.
-        twins = (each for each in found if each.table == table or _starts_elsewhere(each, names, options))
-        if not (connection := next(twins, None)):
+        alike = (each for each in found if each.table == table or _starts_elsewhere(each, names, options))
+        if not (connection := next(alike, None)):
             notes = [] if "url" in given else list(base.notes)
             found.append(connection := Found(table, list(base.queues), base.endpoint, notes))
         connection.add(supervisor, options)

@@ -11,7 +11,7 @@ from watchbill.adapters.rq.queues.job_names import function_name
 from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.queues.quiet import QuietQueues, Row
 from watchbill.adapters.rq.queues.transport import RQTransport
-from watchbill.core.ledger.ledger import pairs
+from watchbill.core.ledger.reply import pairs
 from watchbill.core.metrics.cells import MAX_QUEUES
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.waits.lists import Move, add_losses, follow
@@ -19,7 +19,7 @@ from watchbill.core.waits.marks import LONGEST_WAIT, Mark, Since
 from watchbill.core.waits.reader import BUDGET, CUT_FROM, ConnectionMemory, Look, Reading, Stored
 from watchbill.core.waits.scan import ListSearch
 
-_GLIMPSE = Script(BUDGET, lua(__package__, "glimpse"))
+_EXCERPT = Script(BUDGET, lua(__package__, "excerpt"))
 _QUEUES_PER_CALL = 50
 _IDS_CHECKED = 1000  # at the fronts of all the lists together, but 10 to 100 of each
 _LIMIT_PAGES = 20
@@ -86,13 +86,13 @@ class RQReader:
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         key = self._transport.lists(queue)[0]
         ids = self._redis.lrange(key, offset, offset + limit - 1) if self._redis.type(key) == b"list" else []
-        return [(id, data) for id, data in zip(ids, self._glimpses(ids), strict=True) if data]
+        return [(id, data) for id, data in zip(ids, self._excerpts(ids), strict=True) if data]
 
-    def _glimpses(self, ids: list[bytes]) -> list[dict[bytes, bytes]]:
+    def _excerpts(self, ids: list[bytes]) -> list[dict[bytes, bytes]]:
         keys = [self._keys.of_job(id) for id in ids]
         found: list[dict[bytes, bytes]] = []
         while rest := keys[len(found) : len(found) + 100]:
-            rows = _GLIMPSE(self._redis, *rest)
+            rows = _EXCERPT(self._redis, *rest)
             found += [pairs(flat) | ({CUT_FROM: b"%d" % size} if size else {}) for size, flat in rows]
         return found
 

@@ -1,4 +1,4 @@
--- List a job as failed, and end its claim if it has one.
+-- Add a job to the failed list, and end its claim if it has one.
 -- ARGV: lease, token, the record as JSON, traceback, list, item, the preview or '', its indexes as JSON,
 -- and the limits: retention, most jobs, most bytes or ''.
 -- Returns 'taken', 'ok', or 'over' if the list needs more trimming.
@@ -18,7 +18,7 @@ framework.failed(record.queue, item)
 
 local key, refers = F .. 'job:' .. id, framework.record_key and framework.record_key(item)
 local ttl = refers and call('PTTL', refers) or -1
-if ttl == -2 and not awaited and framework.let_go(record.queue, item) then return 'ok' end
+if ttl == -2 and not awaited and framework.dropped(record.queue, item) then return 'ok' end
 if not awaited then indexes[#indexes + 1] = 'expiring' end
 for _, index in ipairs(indexes) do call('ZADD', F .. index, stamp(now), id) end
 if not awaited and ttl >= 0 and ttl / 1000 < retention then

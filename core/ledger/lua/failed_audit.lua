@@ -1,15 +1,15 @@
 -- One step of comparing the indexes with the entries. An earlier release adds and removes entries without counting
 -- their bytes, and Redis or a person can delete a record at any time.
--- The fleet shares the cursors and the pace, which is slow unless something is amiss.
--- Returns 1 if the next step is due at once, and how many records have gone missing since the last report.
+-- The fleet shares the cursors and the pace, which is slow unless they differ.
+-- Replies: mismatch, if the next step is due at once, and gone, how many records went missing since the last report.
 writes()
 local state = fields(call('HGETALL', F .. 'audit'))
-local amiss = call('ZCARD', F .. 'all') ~= call('ZCARD', F .. 'sizes')
-if not amiss and math.abs(now - (state.at or 0)) < 5 then return {0, 0} end
+local mismatch = call('ZCARD', F .. 'all') ~= call('ZCARD', F .. 'sizes')
+if not mismatch and math.abs(now - (state.at or 0)) < 5 then return reply({mismatch = false, gone = 0}) end
 
 local function walk(index, visit)
   local found = call('ZSCAN', F .. index, state[index] or 0, 'COUNT', 50)
-  for i = 1, #found[2], 2 do amiss = visit(found[2][i]) or amiss end
+  for i = 1, #found[2], 2 do mismatch = visit(found[2][i]) or mismatch end
   call('HSET', F .. 'audit', index, found[1])
 end
 
@@ -33,6 +33,6 @@ if call('EXISTS', F .. 'sizes') == 0 then
 end
 
 local missing = total('missing')
-call('HSET', F .. 'audit', 'at', amiss and 0 or stamp(now), 'reported', missing)
+call('HSET', F .. 'audit', 'at', mismatch and 0 or stamp(now), 'reported', missing)
 call('EXPIRE', F .. 'audit', 90 * 86400)
-return {amiss and 1 or 0, math.max(0, missing - (state.reported or 0))}
+return reply({mismatch = mismatch, gone = math.max(0, missing - (state.reported or 0))})

@@ -3,7 +3,7 @@ local found = call('HMGET', F .. 'job:' .. ARGV[3], 'record', 'list', 'data')
 if not found[1] then return 0 end
 writes()
 local record = cjson.decode(found[1])
-local ready = framework.revive(record.queue, ARGV[4], cmsgpack.unpack(found[3]), record.attempts)
+local ready = framework.retry(record.queue, ARGV[4], cmsgpack.unpack(found[3]), record.attempts)
 if ready then call(framework.back, found[2], ARGV[4]) end
 forget(ARGV[3])
 return ready and 1 or 0

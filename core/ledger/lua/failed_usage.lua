@@ -1,3 +1,3 @@
--- What the failed list takes up. ARGV: most bytes or ''. Returns the bound, how many await a person, and the totals.
+-- What the failed list takes up. ARGV: most bytes or ''. Replies: max_bytes, awaiting (a person), and totals.
 local awaiting = call('ZCARD', F .. 'by:reason:crashed') + call('ZCARD', F .. 'by:reason:in_doubt')
-return {max_bytes(ARGV[3]), awaiting, call('HGETALL', F .. 'totals')}
+return reply({max_bytes = max_bytes(ARGV[3]), awaiting = awaiting, totals = fields(call('HGETALL', F .. 'totals'))})

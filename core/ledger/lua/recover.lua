@@ -1,7 +1,7 @@
 -- Decide about a claim whose worker is gone. ARGV: lease, token, and the cause:
 --   'crash' and 'host_lost' count against the job's crash limit, 'interrupt' does not, and 'final' forbids another run.
 -- Returns 'requeued', 'settled' (nothing left to do), 'failed', or 'unlisted' if only the framework has recorded
--- the failure. After the last two the claim stays, for the caller to list.
+-- the failure. After the last two the claim stays, for the caller to add to the failed list.
 writes()
 local claim = owned(ARGV[3], ARGV[4])
 if not claim then return 'settled' end
@@ -16,7 +16,7 @@ if claim.started then
   local limit = tonumber(call('HGET', key, 'crash_limit'))
   local own_crash = ARGV[5] == 'crash' and call('HGET', key, 'host_lost_only') == '1'
   if ARGV[5] == 'final' or limit == 0 or own_crash then
-    call('HSET', key, 'crash_limit', 0) -- so that the verdict stands if this host dies before listing it
+    call('HSET', key, 'crash_limit', 0) -- so that the verdict stands if this host dies before recording it
     return 'failed'
   end
   if ARGV[5] ~= 'interrupt' then

@@ -14,7 +14,7 @@ CUT = BUDGET + lua(__package__, "cut")
 _MESSAGES = Script(CUT, lua(__package__, "messages"))
 _NAMES_PER_CALL = 400
 
-Cut = Literal["measurable", "glimpse"]  # lua/cut.lua describes them
+Cut = Literal["measurable", "preview"]  # lua/cut.lua describes them
 
 
 class Excerpt(NamedTuple):
@@ -43,7 +43,7 @@ def from_list(redis: Redis, key: str, end: Literal["left", "right"], skip: int, 
 def next_in_list(redis: Redis, key: str, skip: int, count: int) -> list[Excerpt]:
     found: list[Excerpt] = []
     while len(found) < count and (
-        more := _read(redis, "glimpse", "right", key, skip + len(found), count - len(found), 1)
+        more := _read(redis, "preview", "right", key, skip + len(found), count - len(found), 1)
     ):
         found += more
     return found
@@ -61,6 +61,6 @@ def ends(redis: Redis, keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """The start of what is at the two ends of each list."""
     done = 0
     while done < len(keys):
-        found = [one.text for one in _read(redis, "glimpse", "ends", *keys[done : done + _NAMES_PER_CALL])]
+        found = [one.text for one in _read(redis, "preview", "ends", *keys[done : done + _NAMES_PER_CALL])]
         done += len(found) // 2
         yield from zip(found[::2], found[1::2], strict=True)

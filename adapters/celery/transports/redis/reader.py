@@ -33,7 +33,7 @@ class CeleryReader:
     def read(self, look: Look) -> dict[str, Reading]:
         moves = follow(self._redis, self._transport, "left", look)
         by_queue = self._read_taken(look.now, look.thorough)
-        unstaffed = self._no_workers()
+        no_workers = self._no_workers()
         backlogs, readings = Backlogs(self._redis, look), {}
         for queue, memory in look.memories.items():
             reading = readings[queue] = Reading(look.now, unread=None if self._unacked.whole else _UNACKED_UNREAD)
@@ -44,7 +44,7 @@ class CeleryReader:
             if queue in by_queue or memory.taken:
                 self._add_taken(reading, by_queue[queue], moves[queue], memory, look)
             # With no worker alive, these are only what a dead one left behind.
-            reading.prefetched = 0 if unstaffed else sum(one.info.due is None for one in by_queue[queue])
+            reading.prefetched = 0 if no_workers else sum(one.info.due is None for one in by_queue[queue])
             if later := self._unacked.countdowns[queue]:
                 reading.held_by["countdown"] += later
             reading.level = sum(move.length for move in lists) + len(by_queue[queue]) + later
@@ -52,7 +52,7 @@ class CeleryReader:
             left = sum(max(0, move.track.start - move.before.start) for move in lists)
             pulled = look.summaries[queue].pulled
             reading.stock_seen |= left > 0 and pulled == memory.counters.get("pulled", pulled)
-            if unstaffed and not reading.stock_seen:
+            if no_workers and not reading.stock_seen:
                 reading.stock_processes, reading.fully_counted = 0, True
             elif any(move.before.marks for move in lists):
                 reading.fully_counted = any(move.lasted for move in lists)
@@ -72,7 +72,7 @@ class CeleryReader:
             for one in self._unacked.read_within(self._redis.time()[0], Allowance(_TAKEN_LISTED))
             if one.queue == queue and not self._transport.is_acked_late(one.info.name)
         ]
-        found = self._unacked.glimpses(taken[offset : offset + limit])
+        found = self._unacked.previews(taken[offset : offset + limit])
         offset = max(0, offset - len(taken))
         for key in self._transport.lists(queue):
             if len(found) < limit and self._redis.type(key) == b"list":

@@ -73,9 +73,9 @@ class Unacked:
             self.whole = self._learn_due(now, allowance) and self._learn_new(now, allowance)
         return sorted(filter(None, self._known.values()), key=lambda taken: taken.at)
 
-    def glimpses(self, taken: list[Taken]) -> list[Stored]:
+    def previews(self, taken: list[Taken]) -> list[Stored]:
         found = []
-        for excerpt in from_hash(self._redis, self._messages, [one.tag for one in taken], "glimpse"):
+        for excerpt in from_hash(self._redis, self._messages, [one.tag for one in taken], "preview"):
             try:
                 found.append(excerpt.stored(json.dumps(json.loads(excerpt.text)[0]).encode()))
             except ValueError:

@@ -1,4 +1,4 @@
--- RQ's side of the ledger; core/ledger/lua/shared.lua describes the table.
+-- RQ's side of the ledger; core/ledger/lua/shared/base.lua describes the table.
 -- A queue is a list of ids, pushed on the right and taken from the left; each job is a hash.
 -- A running job has an execution, as RQ's own workers write it. Its id is the claim's token.
 -- `K`, from keys.py, names RQ's keys.

@@ -12,7 +12,7 @@ end
 function framework.record_key(id) return K.job(id) end
 
 -- With a failure_ttl of 0, RQ deletes the hash and still registers the id.
-function framework.let_go(queue, id) return call('ZSCORE', K.failed(queue), id) end
+function framework.dropped(queue, id) return call('ZSCORE', K.failed(queue), id) end
 
 -- As RQ itself does for a failure_ttl of -1.
 function framework.keep(queue, id)
@@ -31,7 +31,7 @@ function framework.discard(queue, id, only_if_failed)
   call('UNLINK', K.job(id), K.dependents(id), K.results(id))
 end
 
-function framework.revive(queue, id, data, attempts)
+function framework.retry(queue, id, data, attempts)
   local job = K.job(id)
   if call('EXISTS', job) == 0 then
     -- Only an entry of an earlier release has a copy.

@@ -31,7 +31,7 @@ end
 
 local function look_at(queue)
   local wait, lock = next_due(queue), K.scheduler_lock(queue)
-  -- RQ's own scheduler reads and queues in two steps, so we stand back while one has the lock. All of ours share it.
+  -- RQ's own scheduler reads and queues in two steps, so we do nothing while one has the lock. All of ours share it.
   if wait and wait <= 0 and (call('GET', lock) or 'watchbill') ~= 'watchbill' then
     wait = 1
   elseif wait and wait <= 0 and room > 0 then

@@ -14,6 +14,6 @@ local function measurable(item)
 end
 
 -- For a person, or to tell what kind of thing it is.
-local function glimpse(item)
+local function preview(item)
   return #item <= LARGE and item or without_body(item) or item:sub(1, LARGE)
 end

@@ -1,11 +1,11 @@
--- Celery's side of the ledger; core/ledger/lua/shared.lua describes the table.
+-- Celery's side of the ledger; core/ledger/lua/shared/base.lua describes the table.
 -- A queue is a list of whole messages, pushed on the left and taken from the right.
 -- A claimed message is not copied to kombu's `unacked`: what stock workers cannot see, they cannot redeliver.
 local function nothing() end
 local function yes() return true end
 local framework = {
   pop = 'RPOP', front = 'RPUSH', back = 'LPUSH',
-  started = yes, unsettled = yes, revive = yes,
+  started = yes, unsettled = yes, retry = yes,
   suspended = nothing, scheduled = nothing, renewed = nothing, closed = nothing,
   queued = nothing, held = nothing, failed = nothing, discard = nothing,
 }

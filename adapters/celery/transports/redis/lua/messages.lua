@@ -1,10 +1,10 @@
 -- Follows cut.lua. Read as many of some messages as the budget of one call allows. Reads only.
--- ARGV: 'measurable' or 'glimpse'; then one of
+-- ARGV: 'measurable' or 'preview'; then one of
 --   'left' or 'right', a list, how many to pass over at that end, how many to read, the stride
 --   'hash', a hash, its fields
 --   'ends', lists
 -- Returns, in turn, a message's size and the message; 0 and '' for one that is not there.
-local cut, source, found = ARGV[1] == 'glimpse' and glimpse or measurable, ARGV[2], {}
+local cut, source, found = ARGV[1] == 'preview' and preview or measurable, ARGV[2], {}
 
 local function add(item)
   found[#found + 1] = #item

@@ -1,4 +1,4 @@
--- Follows shared.lua in the scripts about failed jobs.
+-- The failed list. Only the scripts about failed jobs include it.
 --   failed:job:ID         hash: record (JSON), traceback, list, item, indexes, at, and
 --                           data      empty, or in an entry of an earlier release a copy of the framework's record
 --                           refers    the key of the framework's record, if that holds the payload
@@ -16,7 +16,7 @@
 -- A framework that keeps each job in a hash of its own adds to its dialect:
 --   record_key(item)      the key of that hash
 --   keep(queue, item)     stop it from expiring
---   let_go(queue, item)   whether a hash that is gone was deleted on purpose, as its job failed
+--   dropped(queue, item)  whether a hash that is gone was deleted on purpose, as its job failed
 local F = P .. 'failed:'
 
 local function awaits_person(reason) return reason == 'crashed' or reason == 'in_doubt' end

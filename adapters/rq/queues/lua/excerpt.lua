@@ -2,7 +2,7 @@
 -- Returns, for as many as the budget of one call allows, [its size if it was cut or else 0, fields and values].
 local HUGE = 2e6 -- a longer field is left out: Redis reads a value whole, at about 5 ms a megabyte
 
-local function glimpse(key)
+local function excerpt(key)
   local names, fields, size, cut = redis.pcall('HKEYS', key), {}, 0, false
   if names.err then return {0, {}} end
   for _, name in ipairs(names) do
@@ -18,7 +18,7 @@ end
 
 local found = {}
 for _, key in ipairs(ARGV) do
-  found[#found + 1] = glimpse(key)
+  found[#found + 1] = excerpt(key)
   if budget <= 0 then break end
 end
 return done(found)

@@ -1,0 +1,59 @@
+-- Leases, and opening and closing the claims that they own.
+--   leases           sorted set: lease -> the time it runs out
+--   lease_lengths    hash: lease -> seconds
+--   claims:LEASE     set of the tokens that a lease owns
+--   taken:LEASE      set of the tokens that were taken from it
+--   claim:TOKEN      hash: lease, queue, list, item, and from its start id, name, crash_limit, guarded, pid
+--   running:QUEUE    sorted set: token -> time claimed
+--   started          hash: queue -> how many jobs supervisors have started
+--   crashes:ID       how often a job has taken its process down
+
+local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', stamp(now + ttl), lease) end
+
+-- The claim, if this lease owns it; else nil and why: 'taken' by another host, or 'missing'.
+local function owned(lease, token)
+  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker')
+  if found[1] ~= lease then
+    return nil, call('SISMEMBER', P .. 'taken:' .. lease, token) == 1 and 'taken' or 'missing'
+  end
+  return {token = token, lease = lease, queue = found[2], list = found[3], started = found[4], id = found[5],
+    worker = found[6]}
+end
+
+local function item_of(claim) return call('HGET', P .. 'claim:' .. claim.token, 'item') end
+
+-- Strings as one, after their lengths: a client parses that many times faster than a list.
+local function packed(strings)
+  local lengths = {}
+  for i, text in ipairs(strings) do lengths[i] = #text end
+  return table.concat(lengths, ' ') .. ';' .. table.concat(strings)
+end
+
+-- Record the owner of a job that has left its list or hold. Returns the claim for a reply, or nil if the job is gone.
+local function open(lease, token, queue, list, item)
+  local data, cancelled = load(item)
+  if not data then
+    if not cancelled then note_missing(queue, item) end
+    return nil
+  end
+  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
+  call('SADD', P .. 'claims:' .. lease, token)
+  call('ZADD', P .. 'running:' .. queue, stamp(now), token)
+  return {token = token, queue = queue, list = list, item = blob(item), data = blob(packed(data))}
+end
+
+local function close(claim)
+  if claim.started then framework.closed(claim) end
+  call('UNLINK', P .. 'claim:' .. claim.token)
+  call('SREM', P .. 'claims:' .. claim.lease, claim.token)
+  call('ZREM', P .. 'running:' .. claim.queue, claim.token)
+end
+
+local function requeue(command, claim)
+  local item = item_of(claim)
+  if claim.started then item = framework.again(item) end
+  if not push(command, claim.queue, claim.list, item) then
+    hold(claim.queue, claim.list, item, {id = claim.id or claim.token, name = 'unknown', reason = 'backoff', due = now})
+  end
+  close(claim)
+end
