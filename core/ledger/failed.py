@@ -193,7 +193,7 @@ class FailedJobs:
         return reply["traceback"], preview(payload) if reply["cut"] else payload
 
     def retry(self, id: str) -> bool:
-        """Queue the job again, with its attempts counted from zero. False if it is gone, or was queued again already."""
+        """Queue the job again, with its attempts counted from zero. False if it is gone or already queued."""
         item = self._redis.hget(f"{self._prefix}job:{id}", "item")
         return item is not None and bool(self.ledger.run("failed_retry", id, self.ledger.messages.reset_attempts(item)))
 

@@ -27,9 +27,9 @@ class QueueWatcher:
         self._ledger = ledger
         self._listener = ledger.redis.connection_pool.make_connection()
         self._reader = ledger.redis.connection_pool.make_connection()
-        self._lines = {queue: self._keys_of(queue) for queue in queues}
+        self._keys = {queue: self._keys_of(queue) for queue in queues}
         self._due = {queue: f"{ledger.prefix}due:{queue}".encode() for queue in queues}
-        self._queue_of = {key: queue for queue in queues for key in (*self._lines[queue], self._due[queue])}
+        self._queue_of = {key: queue for queue in queues for key in (*self._keys[queue], self._due[queue])}
         self._ready_at: dict[str, float] = {}  # by the monotonic clock; no entry for a queue with nothing in it
         self._unread: set[str] = set()  # Redis will not tell us of their next change
         self._changed: set[str] = set()
@@ -65,7 +65,7 @@ class QueueWatcher:
         asked = [
             command
             for queue in queues
-            for command in [("EXISTS", *self._lines[queue]), ("ZRANGE", self._due[queue], 0, 0, "WITHSCORES")]
+            for command in [("EXISTS", *self._keys[queue]), ("ZRANGE", self._due[queue], 0, 0, "WITHSCORES")]
         ]
         *answers, (seconds, micros) = self._ask([*asked, ("TIME",)])
         now = time.monotonic()
@@ -78,7 +78,7 @@ class QueueWatcher:
 
     def check(self, now: float) -> None:
         """Client tracking can be refused, or stop without an error, so look for jobs that we have not heard of."""
-        quiet = [queue for queue in self._lines if self._ready_at.get(queue, math.inf) > now]
+        quiet = [queue for queue in self._keys if self._ready_at.get(queue, math.inf) > now]
         groups = [quiet[start : start + _GROUP] for start in range(0, len(quiet), _GROUP)]
         asked = [("EXISTS", *(key for queue in group for key in self._absent_keys(queue))) for group in groups]
         for group, found in zip(groups, self._ask(asked), strict=True):
@@ -86,8 +86,8 @@ class QueueWatcher:
                 self.expect(group)
         # Reading moves a queue to the end, so they take turns.
         self._unread.update([queue for queue in self._ready_at if queue not in self._unread][:_REREAD])
-        if not self._tracking and len(self._lines) <= _GROUP:
-            self._changed.update(self._lines)  # other hosts may have taken jobs between two checks
+        if not self._tracking and len(self._keys) <= _GROUP:
+            self._changed.update(self._keys)  # other hosts may have taken jobs between two checks
         self.check_at = now + (_CHECK_EVERY if self._tracking else _CHECK_EVERY_UNTRACKED * max(1, len(groups)))
 
     def hear(self) -> None:
@@ -95,13 +95,13 @@ class QueueWatcher:
         try:
             while self._listener.can_read(0):
                 keys = self._listener.read_response()[2]  # None after a flush
-                self.expect(self._lines if keys is None else [self._queue_of[key] for key in keys])
+                self.expect(self._keys if keys is None else [self._queue_of[key] for key in keys])
         except RedisError:
             self.reset()
 
     def reset(self) -> None:
         self.fileno, self.check_at = None, 0
-        self.expect(self._lines)
+        self.expect(self._keys)
         self._listener.disconnect()
         self._reader.disconnect()
 
@@ -110,7 +110,7 @@ class QueueWatcher:
         return [key.encode() for key in (*lists, *(f"{self._ledger.prefix}lane:{key}" for key in lists))]
 
     def _absent_keys(self, queue: str) -> list[bytes]:
-        return self._lines[queue] if queue in self._ready_at else [*self._lines[queue], self._due[queue]]
+        return self._keys[queue] if queue in self._ready_at else [*self._keys[queue], self._due[queue]]
 
     def _ask(self, commands: list[tuple[Any, ...]]) -> list[Any]:
         try:

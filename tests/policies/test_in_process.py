@@ -65,7 +65,7 @@ def test_a_direct_call_with_nowhere_to_keep_its_key_does_not_run():
 
 
 def test_a_direct_call_without_redis_does_not_run(server, monkeypatch):
-    monkeypatch.setattr(context_lookup, "DIRECT_PATIENCE", 0)
+    monkeypatch.setattr(context_lookup, "DIRECT_WAIT_LIMIT", 0)
     current.use_project(open_project(config_of(server.url)))
     server.stop()
     with pytest.raises(UnreachableError):

@@ -13,4 +13,4 @@ for _, field in ipairs(refers and call('HKEYS', refers) or {}) do
     data[#data + 1] = call('HGET', refers, field)
   end
 end
-return reply({traceback = traceback, item = blob(call('HGET', key, 'item')), data = blob(packed(data)), cut = cut})
+return reply(with_job({traceback = traceback, cut = cut}, call('HGET', key, 'item'), data))

@@ -29,11 +29,7 @@ if ARGV[8] and (not claim or call('EXISTS', ARGV[8]) == 1) then return answer('u
 if not claim then
   -- This is a repeat of a call whose reply was lost.
   local made = next_token ~= '' and owned(lease, next_token) or nil
-  if made then
-    local item = item_of(made)
-    made.item, made.data = blob(item), blob(packed(load(item) or {}))
-  end
-  return answer(why, made)
+  return answer(why, made and with_job(made, item_of(made)))
 end
 
 local at = 9

@@ -3,6 +3,6 @@ local jobs = {}
 while #jobs < tonumber(ARGV[4]) and not spent() do
   local item = element(ARGV[3], #jobs)
   if not item then break end
-  jobs[#jobs + 1] = {item = blob(item), data = blob(packed(load(item) or {}))}
+  jobs[#jobs + 1] = with_job({}, item)
 end
 return reply({jobs = jobs})

@@ -1,4 +1,4 @@
--- List this ledger, even on a full Redis, which a fleet must be able to start on.
+-- Record that this ledger exists, even on a full Redis, which a fleet must be able to start on.
 -- ARGV: the namespace, the format, and the ledger's entry.
 writes()
 call('SET', ARGV[3] .. ':format', ARGV[4], 'NX')

@@ -15,6 +15,6 @@ call('HINCRBY', P .. 'started', claim.queue, 1)
 call('HSET', P .. 'claim:' .. claim.token, 'started', stamp(now), 'id', claim.id, 'name', ARGV[7],
   'crash_limit', ARGV[8], 'guarded', ARGV[9], 'pid', ARGV[10], 'tags', ARGV[12], 'worker', ARGV[11],
   'host_lost_only', ARGV[13])
--- The framework's own tools have requeued a job that we list.
+-- The framework's own tools have requeued a job that is in the failed list.
 if framework.one_job_per_id and call('EXISTS', P .. 'failed:job:' .. claim.id) == 1 then forget(claim.id) end
 return 'ok'

@@ -29,6 +29,12 @@ local function packed(strings)
   return table.concat(lengths, ' ') .. ';' .. table.concat(strings)
 end
 
+-- For a reply: a list's element, and what the framework keeps beside it.
+local function with_job(answer, item, data)
+  answer.item, answer.data = blob(item), blob(packed(data or load(item) or {}))
+  return answer
+end
+
 -- Record the owner of a job that has left its list or hold. Returns the claim for a reply, or nil if the job is gone.
 local function open(lease, token, queue, list, item)
   local data, cancelled = load(item)
@@ -39,7 +45,7 @@ local function open(lease, token, queue, list, item)
   call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
   call('SADD', P .. 'claims:' .. lease, token)
   call('ZADD', P .. 'running:' .. queue, stamp(now), token)
-  return {token = token, queue = queue, list = list, item = blob(item), data = blob(packed(data))}
+  return with_job({token = token, queue = queue, list = list}, item, data)
 end
 
 local function close(claim)

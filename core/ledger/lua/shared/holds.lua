@@ -1,4 +1,4 @@
--- Holding a job, and ending its hold.
+-- Holding a job, and ending its hold. A "line" is any of the sorted sets below in which holds wait their turn.
 --   hold:ID          hash: queue, list, item, name, reason, since, gate
 --   due:QUEUE        sorted set: hold -> due time. Claims take from it before the lists.
 --   lane:LIST        sorted set: slow jobs that stepped aside for the fast lane, in order
