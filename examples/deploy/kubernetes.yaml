@@ -24,7 +24,7 @@ spec:
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 1Gi}
-          # `alive` asks no Redis: an outage must not restart pods whose jobs are still running.
+          # `alive` passes while the broker does not answer: an outage must not restart pods with running jobs.
           startupProbe:
             exec: {command: [watchbill, alive]}
             periodSeconds: 5
