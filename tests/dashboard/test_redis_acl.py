@@ -1,4 +1,4 @@
-"""The ACL rule in docs/production.md is enough."""
+"""The ACL rule in docs/how-to/production.md is enough."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from support.waiting import until
 from support.web import serving
 
-DOCS = Path(__file__).parents[2] / "docs" / "production.md"
+DOCS = Path(__file__).parents[2] / "docs" / "how-to" / "production.md"
 
 
 def test_the_documented_user_can_run_fail_watch_and_retry_jobs(site):

@@ -1,4 +1,4 @@
-"""The three web examples, with the commands that docs/quickstart.md gives for them."""
+"""The three web examples, with the commands that docs/getting-started.md gives for them."""
 
 import contextlib
 import shutil
