@@ -11,8 +11,7 @@ HoldReason = Literal[
 ]
 # "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
 Outcome = Literal["done", "retried", "failed", "dropped"]
-# When a job that was cut off runs again: never, only if its whole worker went away, or after any crash.
-Rerun = Literal["never", "host_lost", "any_crash"]
+SlowCalls = tuple[tuple[str, str, float], ...]  # the host, path and seconds of each
 
 
 class CrashRule(NamedTuple):
@@ -41,7 +40,7 @@ class JobInfo(NamedTuple):
 
 @dataclass(slots=True)
 class JobRun:
-    """One attempt that has ended, as the metrics repository hears of it."""
+    """One attempt that has ended, built by `end_attempt`."""
 
     connection: str
     queue: str

@@ -10,6 +10,7 @@ from watchbill.adapters.celery.attempt.results import ResultSerializer
 from watchbill.adapters.celery.messages import DISPATCHED_AT
 from watchbill.adapters.celery.transports.redis.address import endpoint_of
 from watchbill.adapters.protocol.call_context import CallContext
+from watchbill.core.execution.retry import decide_from_error
 from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.policies.policy import Policy
 
@@ -55,13 +56,12 @@ def _send_nothing_more(request: Any) -> None:
 def _retry(task: Any, policy: Policy, error: Exception) -> None:
     if isinstance(error, TaskPredicate):
         return
-    retries = task.request.retries
-    if not policy.retries_after(error) or (policy.tries and retries + 1 >= policy.tries):
-        if hasattr(task, "_orig_run"):
-            # `autoretry_for` sees the error next. This makes its `retry` raise it, and for this request only.
-            task.request.called_directly = True
-    elif policy.tries:
-        raise task.retry(exc=error, countdown=policy.delay(retries), max_retries=policy.tries - 1)
+    again, delay = decide_from_error(policy, task.request.retries + 1, error)
+    if again == "yes" and policy.tries:
+        raise task.retry(exc=error, countdown=delay, max_retries=policy.tries - 1)
+    if (again == "never" or policy.tries) and hasattr(task, "_orig_run"):
+        # `autoretry_for` sees the error next. This makes its `retry` raise it, and for this request only.
+        task.request.called_directly = True
 
 
 def is_retry(result: object) -> bool:

@@ -11,6 +11,7 @@ from rq.timeouts import JobTimeoutException
 
 from watchbill.adapters.protocol.call_context import CallContext
 from watchbill.adapters.rq.queues.address import endpoint_of
+from watchbill.core.execution.retry import decide_from_error
 from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.policies.policy import Policy
 
@@ -50,7 +51,7 @@ def _timed(job: Any, seconds: float) -> AbstractContextManager[object]:
 
 def _retry(job: Any, policy: Policy, error: Exception) -> None:
     """Give the job the Retry that its producer did not. RQ does the counting from there."""
-    if not policy.retries_after(error):
+    if decide_from_error(policy, 1, error).again == "never":
         job.retries_left = job.retries_left and 0
     elif job.retries_left is None and policy.tries and policy.tries > 1:
         job.retries_left = policy.tries - 1

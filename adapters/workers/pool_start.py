@@ -19,10 +19,10 @@ from watchbill.core.process import logs
 from watchbill.core.process.channel import Channel
 from watchbill.core.process.startup import leave
 from watchbill.core.project import Project
-from watchbill.core.redis.outage import patiently
+from watchbill.core.redis.outage import until_answered
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool.pool import Pool
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 # Short, since the pool's loop also enforces timeouts and must not hang on a Redis that does.
 REDIS_TIMEOUT = 2
@@ -69,7 +69,7 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     logs.setup(assignment.json_logs)
     master.stop_blocking()
     for step in (services.ledger.register, lambda: runner.prepare(services)):
-        patiently(step, lambda: _leave_if_unwanted(master))
+        until_answered(step, lambda: _leave_if_unwanted(master))
     setproctitle(f"watchbill: {name}: pool")
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.send(Leased(lease.id))

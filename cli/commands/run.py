@@ -19,7 +19,8 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Order
 from watchbill.core.process import log_buffer, logs
 from watchbill.core.project import Project
-from watchbill.core.supervisor.master.local_socket import STALE, ask_local
+from watchbill.core.supervisor.master.local_socket import ask_local
+from watchbill.core.supervisor.messages import STALE
 
 if TYPE_CHECKING:
     from watchbill.core.supervisor.master.master import Master

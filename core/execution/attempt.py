@@ -6,9 +6,11 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from watchbill.core.execution.attempt_end import Observed, end_attempt
 from watchbill.core.execution.job_handle import JobHandle, OwnWorkerJob
+from watchbill.core.execution.retry import End
 from watchbill.core.execution.services import Services
-from watchbill.core.job import CrashRule, JobRun, Outcome, Rerun
+from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.current import running
 from watchbill.core.policies.verdicts import (
@@ -23,7 +25,6 @@ from watchbill.core.policies.verdicts import (
     in_doubt,
 )
 
-DEFAULT_MAX_CRASHES = 3
 MAX_SLOW_CALLS = 100
 
 
@@ -81,17 +82,9 @@ class Attempt:
         self._slow_calls: list[tuple[str, str, float]] = []
 
     @property
-    def guarded(self) -> bool:
-        policy = self.policy
-        return bool(policy.idempotency_key or policy.without_overlapping or policy.uses)
-
-    def crash_rule(self, rerun: Rerun) -> CrashRule:
-        """`rerun` is what the framework's own worker would do, or "any_crash" where `tries` allows another attempt."""
-        if self.policy.max_crashes is not None:
-            return CrashRule(self.policy.max_crashes)
-        if self.policy.idempotency_key is not None and self.policy.on_doubt == "rerun":
-            rerun = "any_crash"
-        return CrashRule(0 if rerun == "never" else DEFAULT_MAX_CRASHES, rerun == "host_lost")
+    def end(self) -> End:
+        """How it ended, if it raised."""
+        return "in_doubt" if self.doubt else "timeout" if self.timed_out else "error"
 
     def waive_guards(self) -> None:
         """For a job that cannot be loaded, and so will fail without doing anything."""
@@ -100,9 +93,11 @@ class Attempt:
     def admit(self) -> bool:
         """False if the job had to be held. Without Redis it waits here: it never runs unguarded."""
         if self.verdict is None:
-            needed = self.guarded or self.services.project.config.retry_budget is not None
+            needed = self.policy.guarded or self.services.project.config.retry_budget is not None
             self._unsettled = True  # already, since a timeout may strike between the script and its reply
-            self.verdict = self.handle.patiently(lambda: self.services.guards.admit(self._call)) if needed else Run()
+            self.verdict = (
+                self.handle.until_answered(lambda: self.services.guards.admit(self._call)) if needed else Run()
+            )
             self._unsettled = isinstance(self.verdict, Run)
             if isinstance(wait := self.verdict, Wait):
                 info = self.handle.info
@@ -144,9 +139,6 @@ class Attempt:
             self._settle(ending, codec.dumps(result) if self.verdict.key and ending == "success" else None)
         return result
 
-    def may_retry(self, error: BaseException) -> bool:
-        return self.policy.retries_on(error) and not self.doubt and not (self.timed_out and self.policy.fail_on_timeout)
-
     def close(
         self, outcome: Outcome, failure: Failure | None = None, *, requeue: Callable[[], None] | None = None
     ) -> None:
@@ -160,16 +152,11 @@ class Attempt:
             requeue()
         elif failure and outcome == "failed":
             failure = self._without_secrets(failure)
-            self.handle.fail(failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure, self.tags)
-        else:
-            self.handle.finish()
-        handle, info = self.handle, self.handle.info
+            failure = failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure
+        handle = self.handle
         wait = None if handle.since is None else max(0, handle.at - handle.since)
-        run = JobRun(
-            *(self.services.connection, handle.queue, info.name, info.id, outcome, self._runtime, wait),
-            *(info.retries + 1, self.tags, self.policy.silenced, self._group),
-        )
-        handle.record(run, tuple(self._slow_calls))
+        observed = Observed(self._runtime, wait, self.policy.silenced, self._group, tuple(self._slow_calls))
+        end_attempt(self.services, handle, outcome, failure, self.tags, observed)
 
     def _without_secrets(self, failure: Failure) -> Failure:
         """An error can quote a secret argument."""
@@ -192,8 +179,8 @@ class Attempt:
             return
         first = self._ending = self._ending or (ending, kept)
         # Any job that is cut off may have been inside a `once` step.
-        if self.guarded or self._call.charged or first[0] == "cut_off":
-            self.doubt = self.handle.patiently(lambda: self.services.guards.settle(self._call, *first))
+        if self.policy.guarded or self._call.charged or first[0] == "cut_off":
+            self.doubt = self.handle.until_answered(lambda: self.services.guards.settle(self._call, *first))
         self._unsettled = False
 
     def _waiting_at(self, gate: str) -> int:

@@ -1,21 +1,17 @@
 """Wakes the jobs that are held behind gates, as soon as there is room for them."""
 
 import contextlib
-import logging
-import threading
 import time
 from collections.abc import Callable
 
-from redis import RedisError
 from redis.client import PubSub
 from redis.exceptions import NoPermissionError
 
 from watchbill.core.fleet.election import Election, Role
 from watchbill.core.ledger import Holds
 from watchbill.core.policies.guards import Guards
+from watchbill.core.process.loop import Loop
 from watchbill.core.redis.store import Store
-
-log = logging.getLogger("watchbill.policies")
 
 BEAT = 1.0
 SOON = 0.01  # a hold is written just after it is announced
@@ -25,7 +21,7 @@ BATCH = 100
 
 
 class GateOpener:
-    """Every worker runs one. One at a time keeps a ledger's gates, so a freed permit costs the same in any fleet."""
+    """Every worker runs one. One at a time opens a ledger's gates, so a freed permit costs the same in any fleet."""
 
     def __init__(self, holds: Holds, guards: Guards, on_wake: Callable[[], object] | None = None) -> None:
         self._holds, self._guards, self._on_wake = holds, guards, on_wake
@@ -35,18 +31,13 @@ class GateOpener:
             store = Store(ledger.address.endpoint, ledger.namespace)
         self._election = Election(store, f"gates {ledger.prefix}")
 
-    def run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            try:
-                if self._election.claim() == Role.LEADER:
-                    self._keep(stop)
-            except RedisError as error:
-                log.debug("The gate_opener will try again: %s", error)
-            except Exception:
-                log.exception("The gate_opener failed, and will start again.")
-            stop.wait(BEAT)
-        with contextlib.suppress(RedisError):
+    def lead(self, loop: Loop) -> float:
+        """A step of `loop`: if elected, open gates until that ends or the loop is stopped."""
+        if self._election.claim() == Role.LEADER:
+            self._open_gates(loop)
+        if loop.stopped:
             self._election.resign()
+        return BEAT
 
     def look(self, gate: str) -> float | None:
         """Wake as many as the gate has room for. Returns the seconds until the next look, if jobs wait there."""
@@ -57,7 +48,7 @@ class GateOpener:
         opening = self._guards.look(gate, waiting)
         room, times = opening.room, [SAFETY, opening.opens_in]
         if opening.max_hold is not None:
-            # Those that have waited too long are woken to be refused, and so listed.
+            # Those that have waited too long are woken to be refused, and so go to the failed list.
             overdue_in = first + opening.max_hold - opening.now
             room += self._holds.held_since(gate, opening.now - opening.max_hold) if overdue_in <= 0 else 0
             times.append(overdue_in)
@@ -66,11 +57,11 @@ class GateOpener:
             self._on_wake()
         return check_in
 
-    def _keep(self, stop: threading.Event) -> None:
-        with self._guards.store.redis.pubsub() as news:
-            news.subscribe(self._guards.channel)
+    def _open_gates(self, loop: Loop) -> None:
+        with self._guards.store.redis.pubsub() as pubsub:
+            pubsub.subscribe(self._guards.channel)
             pause, beat_at, sweep_at, any_held = SOON, 0.0, 0.0, False
-            while not stop.is_set():
+            while not loop.stopped:
                 if time.monotonic() >= beat_at:
                     if self._election.claim() != Role.LEADER:
                         return
@@ -81,18 +72,18 @@ class GateOpener:
                     due_in = self._sweep()
                     any_held, pause = due_in is not None, min(pause * 2, BEAT)
                     sweep_at = time.monotonic() + (pause if due_in is None else min(pause, due_in))
-                if gates := self._listen(news, min(beat_at, sweep_at) - time.monotonic()):
+                if gates := self._listen(pubsub, min(beat_at, sweep_at) - time.monotonic()):
                     for gate in filter(None, gates):
                         if self._holds.waiting_at(gate)[0]:
                             self.look(gate)
                     pause, sweep_at = SOON, min(sweep_at, time.monotonic() + SOON)
 
-    def _listen(self, news: PubSub, seconds: float) -> set[str]:
+    def _listen(self, pubsub: PubSub, seconds: float) -> set[str]:
         """The gates announced within `seconds`, and any more that have arrived by then."""
         gates: set[str] = set()
         with contextlib.suppress(NoPermissionError):
             for _ in range(BATCH):
-                message = news.get_message(timeout=0 if gates else max(0, seconds))
+                message = pubsub.get_message(timeout=0 if gates else max(0, seconds))
                 if message is None:
                     break
                 gates.add(message["data"].decode() if message["type"] == "message" else "")

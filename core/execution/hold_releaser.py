@@ -1,20 +1,15 @@
 """The threads that end holds, which every kind of Watchbill worker runs."""
 
-import logging
 import math
-import threading
 import time
 from collections.abc import Callable
-
-from redis import RedisError
+from functools import cached_property, partial
 
 from watchbill.core.execution.gate_opener import GateOpener
-from watchbill.core.execution.lost_own_workers import list_orphans
+from watchbill.core.execution.lost_own_workers import fail_orphans
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Holds
-from watchbill.core.redis.outage import patiently
-
-log = logging.getLogger("watchbill.holds")
+from watchbill.core.process.loop import Loop
 
 _MOST_GATES = 1000
 _IN_TURN = 5  # queues that get a look each second although nothing is known to be due there
@@ -24,58 +19,43 @@ _STEP = 0.05  # between the steps of a long piece of upkeep
 class HoldReleaser:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._woken, self._stop = threading.Event(), threading.Event()
         self._holds = Holds(services.ledger)
         self._due_at: dict[str, float] = {}  # for each queue that has holds and no pool
         self._turn = 0
+        self._gate_opened = False
+        steps = self._promote_due, self._promote_in_turn, self._fail_orphans, self._maintain_failed, self._register
+        self._holds_loop = Loop(
+            "Releasing holds", *(partial(self._on_the_primary, step) for step in steps), after_error=5
+        )
+        self._gates_loop: Loop = Loop("Opening gates", lambda: self._gate_opener.lead(self._gates_loop))
 
-    def start(self) -> None:
-        threading.Thread(target=self._keep_gates, name="watchbill-gates", daemon=True).start()
-        threading.Thread(target=self._run, name="watchbill-holds", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stop.set()
-        self._woken.set()
+    def start(self) -> list[Loop]:
+        return [self._gates_loop.start(), self._holds_loop.start()]
 
     def release_now(self) -> None:
         """For a worker that is about to leave for lack of jobs: queue the held ones that could run."""
-        gate_opener = GateOpener(self._holds, self._services.guards)
         for gate, _ in self._holds.gates(_MOST_GATES):
-            gate_opener.look(gate)
+            self._gate_opener.look(gate)
         for queue in self._holds.queues():
             self._holds.promote(queue)
 
-    def _keep_gates(self) -> None:
-        guards = patiently(lambda: self._services.guards)  # finding the store can need Redis
-        GateOpener(self._holds, guards, on_wake=self._woken.set).run(self._stop)
+    @cached_property
+    def _gate_opener(self) -> GateOpener:
+        """Made on first use, since finding the store can need Redis."""
+        return GateOpener(self._holds, self._services.guards, self._on_gate_opened)
 
-    def _run(self) -> None:
-        """Each duty returns the seconds until it is next due."""
-        duties = self._promote_due, self._promote_in_turn, self._list_orphans, self._maintain_failed, self._register
-        next_at: dict[Callable[[], float], float] = dict.fromkeys(duties, -math.inf)
-        while not self._stop.is_set():
-            if self._woken.is_set():  # jobs have passed a gate, in any queue
-                self._woken.clear()
-                self._due_at.clear()
-                next_at[self._promote_due] = -math.inf
-            for duty in duties:
-                if next_at[duty] <= time.monotonic():
-                    next_at[duty] = self._attempt(duty) + time.monotonic()
-            self._woken.wait(max(0, min(next_at.values()) - time.monotonic()))
+    def _on_gate_opened(self) -> None:
+        self._gate_opened = True
+        self._holds_loop.wake()
 
-    def _attempt(self, duty: Callable[[], float]) -> float:
-        try:
-            self._services.failover.moved()
-            return duty()
-        except RedisError as error:
-            log.debug("Cannot release holds: %s", error)
-            return 1
-        except Exception:
-            log.exception("Releasing holds failed, and will be tried again.")
-            return 5
+    def _on_the_primary(self, step: Callable[[], float]) -> float:
+        self._services.failover.moved()
+        return step()
 
     def _promote_due(self) -> float:
         """Supervisors claim due holds where they are. Other workers need them pushed to the framework's lists."""
+        if self._gate_opened:  # its jobs may be of any queue
+            self._gate_opened, self._due_at = False, {}
         self._due_at = {queue: self._due_at.get(queue, -math.inf) for queue in self._holds.unserved()}
         for queue, at in self._due_at.items():
             if at <= time.monotonic():
@@ -97,8 +77,8 @@ class HoldReleaser:
         if queue in self._due_at:
             self._due_at[queue] = math.inf if due_in is None else time.monotonic() + due_in
 
-    def _list_orphans(self) -> float:
-        return _STEP if list_orphans(self._services) else 2
+    def _fail_orphans(self) -> float:
+        return _STEP if fail_orphans(self._services) else 2
 
     def _maintain_failed(self) -> float:
         return _STEP if self._services.failed.maintain() else 2

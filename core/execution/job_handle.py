@@ -1,4 +1,4 @@
-"""Who answers for a job while it runs: a supervisor's handle, or one of the user's own workers."""
+"""Who answers for a job while it runs: a supervisor, or one of the user's own workers."""
 
 import logging
 import time
@@ -7,41 +7,37 @@ from typing import Protocol, TypeVar
 
 from redis import RedisError
 
+from watchbill.core.execution.attempt_end import EndingJob
 from watchbill.core.execution.lost_own_workers import receipt_for
 from watchbill.core.execution.services import Services
-from watchbill.core.job import JobInfo, JobRun
+from watchbill.core.job import JobInfo, JobRun, SlowCalls
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.verdicts import Receipt
-from watchbill.core.redis.outage import cause, patiently
+from watchbill.core.redis.outage import cause, until_answered
 
 log = logging.getLogger("watchbill.worker")
 T = TypeVar("T")
 
 
-class JobHandle(Protocol):
+class JobHandle(EndingJob, Protocol):
     token: str
     owner: str  # whoever keeps its keys and permits alive
-    queue: str
-    info: JobInfo
     at: float  # when a worker took it
     since: float | None  # when it began to wait
     gate: str | None
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def until_answered(self, action: Callable[[], T]) -> T:
         """Do something that is safe to repeat, waiting for Redis if need be."""
 
     def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
         """Whether the job is still ours. `last_run` forbids running it again, and `ask` also waits for Redis."""
 
-    def finish(self) -> None: ...
     def hold(self, terms: Terms) -> None: ...
-    def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None: ...
-    def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None: ...
 
 
 class OwnWorkerJob:
-    """On the user's own workers the framework owns the job, and we only hold, list and count."""
+    """On the user's own workers the framework owns the job, and we only hold it, count it and keep it if it fails."""
 
     def __init__(
         self, services: Services, owner: str, token: str, queue: str, key: str, item: Callable[[], bytes], info: JobInfo
@@ -58,8 +54,8 @@ class OwnWorkerJob:
             return None
         return receipt_for(self._services, self.queue, self._key, self._item(), self.info, tags)
 
-    def patiently(self, action: Callable[[], T]) -> T:
-        return patiently(action)
+    def until_answered(self, action: Callable[[], T]) -> T:
+        return until_answered(action)
 
     def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
         return True
@@ -68,20 +64,17 @@ class OwnWorkerJob:
         """The framework acknowledges the job itself."""
 
     def hold(self, terms: Terms) -> None:
-        patiently(lambda: Holds(self._services.ledger).add(self.queue, self._key, self._item(), terms, self.token))
+        until_answered(lambda: Holds(self._services.ledger).add(self.queue, self._key, self._item(), terms, self.token))
 
     def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:
         try:
             self._services.failed.add(self.queue, self._key, self._item(), self.info, failure, tags)
         except RedisError as error:
-            log.warning("Cannot list %s %s as failed (%s)", self.info.name, self.info.id, cause(error))
+            log.warning("Cannot add %s %s to the failed list (%s)", self.info.name, self.info.id, cause(error))
 
-    def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
+    def record(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
         try:
-            recorder = self._services.recorder
-            recorder.add(run)
-            for call in slow_calls:
-                recorder.add_slow_call(run.connection, run.queue, run.job, *call)
-            recorder.flush()
+            self._services.count(run, slow_calls)
+            self._services.recorder.flush()
         except Exception as error:
             log.warning("Cannot record the metrics of %s (%s)", run.job, type(error).__name__)

@@ -1,6 +1,6 @@
-"""Listing a keyed job whose whole worker died, on the user's own workers, where no claim records it.
+"""Failing a keyed job whose whole worker died, on the user's own workers, where no claim records it.
 
-The job leaves a receipt with its key. If its owner goes silent, any Watchbill worker lists it from that.
+The job leaves a receipt with its key. If its owner goes silent, any worker of ours builds the failed job from that.
 """
 
 import json
@@ -25,20 +25,20 @@ def receipt_for(services: Services, queue: str, key: str, item: bytes, info: Job
     return Receipt(_place(services.project, services.connection), json.dumps(head).encode() + b"\n" + item)
 
 
-def list_orphans(services: Services) -> bool:
-    """List a few. True if there may be more."""
-    listed = False
+def fail_orphans(services: Services) -> bool:
+    """Add a few to the failed list. True if there may be more."""
+    found = False
     for orphan in services.guards.orphans(_place(services.project, services.connection)):
         if not orphan.head:
             if services.guards.drop_orphan(orphan):
-                log.warning("A job's worker went silent, and its receipt is gone from Redis, so it cannot be listed.")
+                log.warning("A job's worker went silent, and its receipt is gone from Redis, so it cannot be kept.")
         elif _is_ours(services, orphan.place, head := json.loads(orphan.head)):
-            _list(services, orphan, head)
-            listed = True
-    return listed
+            _fail(services, orphan, head)
+            found = True
+    return found
 
 
-def _list(services: Services, orphan: Orphan, head: dict[str, Any]) -> None:
+def _fail(services: Services, orphan: Orphan, head: dict[str, Any]) -> None:
     if receipt := services.guards.receipt(orphan):
         info, item = JobInfo(head["id"], head["name"], retries=head["retries"]), receipt.partition(b"\n")[2]
         services.failed.add(head["queue"], head["list"], item, info, _failure(orphan.key), tuple(head["tags"]))

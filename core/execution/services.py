@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 from watchbill.core.config.jobs import RetrySettings
+from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.metrics import Recorder
 from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.policy import Policies
@@ -40,3 +41,9 @@ class Services:
     @cached_property
     def recorder(self) -> Recorder:
         return Recorder(self.project.store, self.project.config)
+
+    def count(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
+        """Add an attempt to the metrics that the recorder sends next."""
+        self.recorder.add(run)
+        for call in slow_calls:
+            self.recorder.add_slow_call(run.connection, run.queue, run.job, *call)

@@ -61,7 +61,7 @@ def signal_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator
         return
     due, armed, outer = time.monotonic() + seconds, True, signal.getsignal(_SIGNAL)
 
-    def ring(number: int, frame: FrameType | None) -> None:
+    def on_signal(number: int, frame: FrameType | None) -> None:
         nonlocal armed
         if armed and time.monotonic() >= due - 0.001:
             armed = False
@@ -70,7 +70,7 @@ def signal_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator
             outer(number, frame)
 
     signal.alarm(0)
-    signal.signal(_SIGNAL, ring)
+    signal.signal(_SIGNAL, on_signal)
     try:
         with _timer(min(seconds, _LONGEST)):
             yield

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Holds, Lease
-from watchbill.core.supervisor.pool.recovery import HOST_LOST, list_as_failed, recover
+from watchbill.core.supervisor.pool.recovery import HOST_LOST, fail_orphaned, recover
 
 
 class Released(NamedTuple):
@@ -19,7 +19,7 @@ def release(services: Services) -> Released:
     while lapsed := lease.renew([]).lapsed:
         for token in (token for other in lapsed for token in lease.adopt(other)):
             if found := recover(lease, services, token, HOST_LOST._replace(cause="interrupt")):
-                list_as_failed(lease, services, found[0], found[1].failure)
+                fail_orphaned(lease, services, found[0], found[1].failure)
             failed, recovered = failed + bool(found), recovered + (not found)
     lease.surrender()
     return Released(Holds(services.ledger).hand_back(), recovered, failed, services.ledger.leases())

@@ -10,7 +10,6 @@ from watchbill.core.config import Config
 from watchbill.core.ledger.failed import Failure
 from watchbill.core.policies.keys import KeyBuildError, Values
 from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, reason_of
-from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.verdicts import (
     Call,
     Duplicate,
@@ -26,8 +25,6 @@ from watchbill.core.policies.verdicts import (
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import Store
 
-__all__ = ["BudgetUse", "Call", "DownstreamUse", "Duplicate", "Guards", "Refused", "Run", "Wait"]
-
 log = logging.getLogger("watchbill.policies")
 
 MAX_RESULT = 1024 * 1024
@@ -39,7 +36,7 @@ _SCRIPTS = {
 
 
 class Orphan(NamedTuple):
-    """A job that a silent owner left behind, and that nobody has listed yet."""
+    """A job that a silent owner left behind, and that is not in the failed list yet."""
 
     place: str
     token: str
@@ -55,9 +52,6 @@ class Guards:
         self.limits = Limits(config)
         self.channel = store.key("guards", "gates", store.endpoint.db)  # channels are shared by all databases
         self._prefix = store.key("guards") + ":"
-
-    def needed(self, policy: Policy) -> bool:
-        return self._holds_something(policy) or bool(self.limits.budgets(policy))
 
     def admit(self, call: Call) -> Verdict:
         """Take everything that the attempt needs, or nothing."""
@@ -92,7 +86,7 @@ class Guards:
         kept = [] if result is None or len(result) > MAX_RESULT else [result]
         return self._end(call.token, ending, *kept)
 
-    def abandon(self, token: str) -> str | None:
+    def settle_lost(self, token: str) -> str | None:
         """Settle for a holder that died, and for any step that it was in. Returns the key in doubt, if any."""
         return self._end(token, "cut_off")
 
@@ -120,7 +114,7 @@ class Guards:
         return int(self.store.redis.hget(f"{self._prefix}results:totals", "evicted") or 0)
 
     def decide(self, key: str, happened: bool, id: str | None = None) -> None:
-        """A person's word on a key in doubt, given about the listed job `id`."""
+        """A person's decision on a key in doubt, made about the failed job `id`."""
         self._run("decide", key, int(happened), id or "")
 
     def spend(self, call: Call) -> bool:
@@ -148,12 +142,9 @@ class Guards:
             for budget, (left, *counts) in zip(budgets, rows, strict=True)
         ]
 
-    def _holds_something(self, policy: Policy) -> bool:
-        return policy.idempotency_key is not None or policy.without_overlapping is not None or bool(policy.uses)
-
     def _granted(self, call: Call) -> bool:
         """Whether an admission leaves a record that must be settled."""
-        return self._holds_something(call.policy) or (call.charged and bool(self.limits.budgets(call.policy)))
+        return call.policy.guarded or (call.charged and bool(self.limits.budgets(call.policy)))
 
     def _request(self, call: Call) -> dict[str, Any]:
         policy, values = call.policy, Values(call.func, call.args, call.kwargs, call.dispatched_at)

@@ -5,7 +5,6 @@ Nobody can hold such code in Redis, so it waits where it is.
 
 import contextlib
 import logging
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -26,6 +25,7 @@ from watchbill.core.policies.verdicts import (
     Wait,
     ending_of,
 )
+from watchbill.core.process.loop import Loop
 from watchbill.core.redis.outage import cause, will_pass
 
 log = logging.getLogger("watchbill.policies")
@@ -56,7 +56,9 @@ class InPlace:
             try:
                 verdict, answered_at = self._guards.admit(self._call), time.monotonic()
             except RedisError as error:
-                self._bear(error, answered_at, "The code did not run, since its idempotency key could not be taken")
+                self._wait_or_raise(
+                    error, answered_at, "The code did not run, since its idempotency key could not be taken"
+                )
             if isinstance(verdict, Refused):
                 key = f" The key is {verdict.failure.key}" if verdict.failure.key else ""
                 raise RefusedError(verdict.failure.error + key, verdict.failure)
@@ -78,9 +80,7 @@ class InPlace:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Run the code inside this, and set `result` before leaving."""
-        over = threading.Event()
-        if self._outer is None:
-            threading.Thread(target=self._keep_alive, args=(over,), name="watchbill-key", daemon=True).start()
+        renewal = None if self._outer else Loop("Renewing a key", self._keep_alive).start(delay=1)
         try:
             with running(self._guards, self._call, self._key):
                 yield
@@ -91,12 +91,12 @@ class InPlace:
             try:
                 self._settle()
             finally:
-                over.set()
+                if renewal:
+                    renewal.stop()
 
-    def _keep_alive(self, over: threading.Event) -> None:
-        while not over.wait(1):
-            with contextlib.suppress(RedisError):
-                self._guards.keep_alive(self._call.owner, LEASE)
+    def _keep_alive(self) -> float:
+        self._guards.keep_alive(self._call.owner, LEASE)
+        return 1
 
     def _settle(self) -> None:
         began = time.monotonic()
@@ -106,12 +106,14 @@ class InPlace:
                     self._guards.settle(self._call, self.ending, self.result)
                     return
                 except RedisError as error:
-                    self._bear(error, began, f"How {self._call.name} ended was not recorded, so its key is in doubt")
+                    self._wait_or_raise(
+                        error, began, f"How {self._call.name} ended was not recorded, so its key is in doubt"
+                    )
                 time.sleep(0.2)
         except UnreachableError as error:
             log.error("%s", error)  # the code has run, and its caller must learn how that went
 
-    def _bear(self, error: RedisError, since: float, consequence: str) -> None:
+    def _wait_or_raise(self, error: RedisError, since: float, consequence: str) -> None:
         if not will_pass(error) or (self._patience is not None and time.monotonic() - since > self._patience):
             raise UnreachableError(f"{consequence} ({cause(error)}).") from None
         if not self._warned:

@@ -15,7 +15,6 @@ from watchbill.core.config.jobs import Backoff, RetrySettings
 from watchbill.core.masking import Masker
 from watchbill.core.masking.arguments import Job
 from watchbill.core.policies.keys import KeySource, Values, template_fault
-from watchbill.core.policies.verdicts import RefusedError, ending_of
 
 DECLARED = "__watchbill__"
 MAX_TAGS = 20
@@ -40,6 +39,11 @@ class Policy:
     own: frozenset[str] = frozenset()  # the fields set for this job, and not by its supervisor
     masker: Masker = field(default=Masker(), compare=False, repr=False)
 
+    @property
+    def guarded(self) -> bool:
+        """Whether a running job holds a key, a lock or a permit."""
+        return self.idempotency_key is not None or self.without_overlapping is not None or bool(self.uses)
+
     def delay(self, retries_so_far: int) -> float:
         """Seconds before the next attempt. A list's last entry repeats."""
         backoff = Backoff() if self.backoff is None else self.backoff
@@ -49,22 +53,6 @@ class Policy:
         if isinstance(backoff, tuple):
             return backoff[min(retries_so_far, len(backoff) - 1)] if backoff else 0
         return backoff
-
-    def retries_on(self, exception: BaseException) -> bool:
-        """An entry of dont_retry_on, by class or by short or dotted name, covers its subclasses."""
-        if isinstance(exception, RefusedError):
-            return False
-        return not any(
-            spelling in self.dont_retry_on
-            for kind in type(exception).__mro__
-            for spelling in (kind, kind.__name__, f"{kind.__module__}.{kind.__qualname__}")
-        )
-
-    def retries_after(self, exception: BaseException) -> bool:
-        """`retries_on`, for a caller that does not itself know whether the exception is a timeout."""
-        in_doubt = self.idempotency_key is not None and self.on_doubt == "fail"
-        final = ending_of(exception) == "cut_off" and (self.fail_on_timeout or in_doubt)
-        return self.retries_on(exception) and not final
 
     def tags_for(
         self, func: Job, args: Sequence[Any], kwargs: Mapping[str, Any], dispatched_at: float | None = None

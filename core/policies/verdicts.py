@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
 from watchbill.core.ledger.failed import Failure
 from watchbill.core.masking.arguments import Job
-
-if TYPE_CHECKING:
-    from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.policy import Policy
 
 # "cut_off": the job was stopped at a point that it did not choose, as by a timeout.
 Ending = Literal["success", "error", "cut_off"]
@@ -18,6 +16,7 @@ Ending = Literal["success", "error", "cut_off"]
 
 # By name, since the core imports no framework.
 _TIMEOUTS = {"SoftTimeLimitExceeded", "TimeLimitExceeded", "BaseTimeoutException"}
+_DELIBERATE = {("celery.exceptions", "Ignore")}
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
@@ -36,7 +35,7 @@ def ending_of(error: BaseException) -> Ending:
     """A timeout or an interrupt cuts a job off, also when the job has turned it into a retry or another error."""
     if any(kind.__name__ in _TIMEOUTS for cause in _causes(error) for kind in type(cause).__mro__):
         return "cut_off"
-    if any(kind.__name__ == "Ignore" and kind.__module__ == "celery.exceptions" for kind in type(error).__mro__):
+    if any((kind.__module__, kind.__name__) in _DELIBERATE for kind in type(error).__mro__):
         return "success"  # the task ended as it meant to, perhaps by replacing itself
     return "error" if isinstance(error, Exception) else "cut_off"
 
@@ -46,9 +45,9 @@ def _nobody(gate: str) -> int:
 
 
 class Receipt(NamedTuple):
-    """Kept with a key, for a job that nothing else would list if its worker died."""
+    """Kept with a key, for a job that nothing else would put in the failed list if its worker died."""
 
-    place: str  # who can list it
+    place: str  # which workers can put it there
     data: bytes
 
 
@@ -60,7 +59,7 @@ class Call:
     owner: str  # whoever calls keep_alive for it
     id: str
     name: str
-    policy: "Policy"
+    policy: Policy
     func: Job
     args: Sequence[Any] = field(repr=False)
     kwargs: Mapping[str, Any] = field(repr=False)
@@ -85,7 +84,7 @@ class Wait:
     reason: HoldReason
     gate: str
     check_in: float = 0  # at once: the gate may open before the hold is written
-    since: float | None = None  # its place in the line, which it keeps if it has to wait again
+    since: float | None = None  # its place among those that wait, which it keeps if it has to wait again
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +113,7 @@ def in_doubt(key: str) -> Refused:
     message = (
         "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "
         "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not. "
-        "For a job that is not listed there, call watchbill.decide(key, happened=...)."
+        "For a job that is not in the failed list, call watchbill.decide(key, happened=...)."
     )
     return Refused(Failure("in_doubt", "InDoubt", message, key=key))
 

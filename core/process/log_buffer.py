@@ -24,7 +24,7 @@ from watchbill.core.process.startup import flush_output
 BUFFER = 4 << 20  # bytes kept for each stream while its reader is behind
 _CHUNK = 1 << 16
 
-_dropped = memoryview(mmap.mmap(-1, 24)).cast("Q")  # by descriptor, and shared with the relay
+_dropped = memoryview(mmap.mmap(-1, 24)).cast("Q")  # by descriptor, and shared with the buffer process
 
 
 def dropped_lines() -> int:
@@ -51,8 +51,8 @@ def start(json: bool) -> None:
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
                 signal.signal(number, signal.SIG_IGN)  # it ends when its last writer has
             os.environ.setdefault("SPT_NOENV", "1")
-            setproctitle("watchbill: log relay")
-            _relay(streams)
+            setproctitle("watchbill: log buffer")
+            _forward(streams)
         finally:
             os._exit(0)
     os.close(running)
@@ -61,9 +61,9 @@ def start(json: bool) -> None:
     for _, entrance in pipes.values():
         os.close(entrance)
 
-    def stand_in() -> None:
+    def take_over() -> None:
         os.read(ended, 1)
-        _relay(streams)  # nothing is left to do, unless the relay was killed
+        _forward(streams)  # nothing is left to do, unless the buffer process was killed
 
     def finish() -> None:
         flush_output()
@@ -71,12 +71,12 @@ def start(json: bool) -> None:
             os.dup2(original, fd)
         watcher.join(2)
 
-    watcher = threading.Thread(target=stand_in, name="log-relay", daemon=True)
+    watcher = threading.Thread(target=take_over, name="log-buffer", daemon=True)
     watcher.start()
     atexit.register(finish)
 
 
-def _relay(streams: list["_Stream"]) -> None:
+def _forward(streams: list["_Stream"]) -> None:
     readers = [threading.Thread(target=stream.read, daemon=True) for stream in streams]
     for thread in (*readers, *(threading.Thread(target=stream.write, daemon=True) for stream in streams)):
         thread.start()

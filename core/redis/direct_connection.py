@@ -51,7 +51,7 @@ class DirectConnection:
             self._connection.pid, self._user = os.getpid(), (os.getpid(), threading.get_ident())
 
     def _is_mine(self) -> bool:
-        """The first thread of a process to use the line keeps it; others go through the pool."""
+        """The first thread of a process to use the connection keeps it; others go through the pool."""
         user = os.getpid(), threading.get_ident()
         if self._direct and (self._user is None or self._user[0] != user[0]):
             self._connection, self._user = self._redis.connection_pool.make_connection(), user

@@ -33,7 +33,7 @@ def cause(error: RedisError) -> str:
     return f"{type(error).__name__}: {str(error).rpartition('caused error: ')[2]}"
 
 
-def patiently(action: Callable[[], T], on_wait: Callable[[], None] | None = None) -> T:
+def until_answered(action: Callable[[], T], on_wait: Callable[[], None] | None = None) -> T:
     """Do something that is safe to repeat, for as long as it takes Redis to come back."""
     pause = 0.0
     while True:

@@ -1,11 +1,18 @@
-"""What the master, a pool, its workers and its sidecar say to each other."""
+"""What the master, a pool, its workers and its sidecar say to each other.
 
-from typing import Literal, NamedTuple
+Some messages are plain words. ready: a worker has booted, or a pool has a worker that has. beat: the pool's loop turns.
+drain: take no more jobs. interrupt: stop the running ones too. quit: the framework's own shutdown command.
+roster: the sidecar asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
+"""
+
+from typing import NamedTuple
 
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
-from watchbill.core.job import JobRun
+from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.ledger import Claim
+
+STALE = 15  # seconds without a beat from some pool, after which a run is not alive
 
 
 class Assignment(NamedTuple):
@@ -50,18 +57,12 @@ class Stuck(NamedTuple):
     reason: str | None
 
 
-# ready: a worker has booted, or a pool has a worker that has. beat: the pool's loop turns.
-# drain: take no more jobs. interrupt: stop the running ones too. quit: the framework's own shutdown command.
-# roster: the sidecar asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
-Word = Literal["ready", "beat", "drain", "interrupt", "quit", "roster", "leaving"]
-
-
 class Ended(NamedTuple):
     """Worker to pool: the ledger has the outcome of this claim."""
 
     token: str
     run: JobRun | None
-    slow_calls: tuple[tuple[str, str, float], ...] = ()
+    slow_calls: SlowCalls = ()
     next: Claim | None = None  # the worker has claimed this one by itself, and goes on with it
 
 

@@ -12,6 +12,7 @@ from watchbill.adapters.decorators.context_lookup import Rules, rules_for_tests,
 from watchbill.adapters.decorators.guarded import asks_for_retry
 from watchbill.adapters.workers import results
 from watchbill.core.config import load_config
+from watchbill.core.execution.retry import decide_from_error
 from watchbill.core.policies.in_place import InPlace
 from watchbill.core.policies.memory import MemoryGuards
 from watchbill.core.policies.policy import Policies
@@ -44,11 +45,11 @@ def run(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     name = getattr(job, "name", None) or f"{job.__module__}.{job.__qualname__}"
     policy = rules.policies.resolve(name, func)
     call = Call("", "", "test", name, policy, func, args, kwargs, time.time())
-    for _ in range((policy.tries or 1) - 1):
+    for attempt in range(1, policy.tries or 1):
         try:
             return _attempt(rules, job, call)
         except Exception as error:
-            if not policy.retries_after(error):
+            if decide_from_error(policy, attempt, error).again != "yes":
                 raise
     return _attempt(rules, job, call)
 

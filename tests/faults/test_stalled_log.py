@@ -73,11 +73,11 @@ def test_a_job_can_print_after_the_reader_the_relay_or_the_master_has_gone(fleet
     run.stdout.close()
     site.send("noisy.talk", "no reader", 200)
     until(lambda: site.tags("end"))
-    [relay] = [each for each in processes_of(site) if title(each) == "watchbill: log relay"]
-    relay.kill()
-    until(lambda: gone(relay))
-    site.send("noisy.talk", "no relay", 200)
-    until(lambda: site.tags("end", "no relay"))
+    [buffer] = [each for each in processes_of(site) if title(each) == "watchbill: log buffer"]
+    buffer.kill()
+    until(lambda: gone(buffer))
+    site.send("noisy.talk", "no buffer", 200)
+    until(lambda: site.tags("end", "no buffer"))
     run.terminate()
     assert run.wait() == 0
 
@@ -88,7 +88,7 @@ def test_a_job_can_print_after_the_reader_the_relay_or_the_master_has_gone(fleet
     run.wait()
     site.raise_flag("go")
     until(lambda: site.tags("end", "no master"))
-    until(lambda: not processes_of(site))  # the relay too, though nobody reads what it holds
+    until(lambda: not processes_of(site))  # the buffer too, though nobody reads what it holds
     run.stdout.close()
 
 

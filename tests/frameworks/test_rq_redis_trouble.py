@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import redis
 import rq
 from support.failover import NamedRedis
 from support.looking import failed, only_rq
@@ -11,8 +12,9 @@ from support.site import Site
 from support.trouble import full
 from support.waiting import until
 
-from watchbill.adapters.rq.queues.scheduler import Scheduler
 from watchbill.adapters.rq.worker.overrides import Overrides
+from watchbill.adapters.rq.worker.scheduler import Scheduler
+from watchbill.core.redis import full_redis
 
 WORK = """
     import rq
@@ -60,6 +62,23 @@ def test_a_backlog_drains_on_a_full_redis(site, server, classes):
     assert sorted(site.tags("start")) == sorted([*once, *["bad"] * 3, *["crash"] * 2])
     assert (good.return_value(), bad.get_status(), crash.get_status()) == ("good", "failed", "failed")
     assert sorted(site.tags("hook")) == (["bad"] * 3 + ["crash"] * 2 if classes else [])
+
+
+@only_rq
+def test_a_result_is_forced_into_a_full_redis_only_within_the_margin(site, monkeypatch):
+    site.redis.set("cache", "x" * 10_000_000)
+    site.redis.config_set("maxmemory", "8mb")
+    client = full_redis.ForcingRedis(site.redis, "ours")
+
+    def store(size):
+        client.pipeline().xadd("results", {"return_value": "x" * size}).execute()
+
+    store(100_000)
+    monkeypatch.setattr(full_redis, "MARGIN", 0)
+    store(100)
+    with pytest.raises(redis.ResponseError, match="maxmemory"):
+        store(100_000)
+    assert site.redis.xlen("results") == 2
 
 
 def test_scheduled_jobs_and_commands_go_on_after_a_failover_by_name(tmp_path):

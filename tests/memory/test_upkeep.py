@@ -13,13 +13,12 @@ from support.waiting import until
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import Config
 from watchbill.core.execution.hold_releaser import HoldReleaser
-from watchbill.core.execution.lost_own_workers import list_orphans, receipt_for
+from watchbill.core.execution.lost_own_workers import fail_orphans, receipt_for
 from watchbill.core.execution.services import Services
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Filter, Holds, Terms
-from watchbill.core.policies.guards import Duplicate, Run
 from watchbill.core.policies.policy import Policy
-from watchbill.core.policies.verdicts import Receipt
+from watchbill.core.policies.verdicts import Duplicate, Receipt, Run
 
 KEYED = Policy(idempotency_key="charge:{account}")
 LIMITED = Policy(uses=("db",))
@@ -34,10 +33,10 @@ def services_on(url, name="main", **others):
 
 @contextlib.contextmanager
 def releasing(services):
-    releaser = HoldReleaser(services)
-    releaser.start()
+    loops = HoldReleaser(services).start()
     yield
-    releaser.stop()
+    for loop in loops:
+        loop.stop()
 
 
 def hold_behind_a_permit(services, id):
@@ -143,9 +142,9 @@ def orphan(server, services, id, *, as_released=False):
 def test_a_renamed_connection_lists_the_jobs_of_its_dead_workers(server, as_released):
     orphan(server, services_on(server.url, "old"), "cut", as_released=as_released)
     unrelated = Services(open_project(config_of(server.url)), "main")
-    assert not list_orphans(unrelated)
+    assert not fail_orphans(unrelated)
     renamed = services_on(server.url, "new")
-    assert [list_orphans(renamed), list_orphans(renamed)] == [True, False]
+    assert [fail_orphans(renamed), fail_orphans(renamed)] == [True, False]
     assert [(job.id, job.reason) for job in renamed.failed.matching(Filter())] == [("cut", "in_doubt")]
     assert renamed.failed.retry("cut")
     assert server.client.lrange("q", 0, -1) == [b"payload\nof cut"]
@@ -155,12 +154,12 @@ def test_connections_that_swap_names_list_their_own_jobs(server):
     second = server.url.removesuffix("0") + "1"
     orphan(server, services_on(server.url, "a", b=second), "cut")
     swapped = services_on(server.url, "b", a=second)
-    assert not list_orphans(Services(swapped.project, "a"))
-    assert list_orphans(swapped)
+    assert not fail_orphans(Services(swapped.project, "a"))
+    assert fail_orphans(swapped)
 
 
 def test_a_missing_receipt_is_reported_once(server, caplog):
     services = services_on(server.url)
     server.client.delete(f"{PREFIX}receipt:{orphan(server, services, 'cut').token}")
-    assert [list_orphans(services), list_orphans(services)] == [False, False]
+    assert [fail_orphans(services), fail_orphans(services)] == [False, False]
     assert caplog.text.count("its receipt is gone") == 1

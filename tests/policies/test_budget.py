@@ -10,8 +10,8 @@ import watchbill
 from watchbill.adapters.retries.for_tenacity import stop_on_budget
 from watchbill.adapters.retries.for_urllib3 import BudgetedRetry
 from watchbill.core.policies.current import running
-from watchbill.core.policies.guards import Run, Wait
 from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.verdicts import Run, Wait
 
 NO_FLOOR = {"ratio": 0.2, "min_per_second": 0}
 
@@ -91,7 +91,6 @@ def test_a_downstream_has_a_budget_of_its_own(server):
     policy = Policy(uses=("bank",))
     first_attempts(guards, 10, policy=policy)
     assert allowed(guards, 10, policy=policy) == 2
-    assert not guards.needed(Policy())
     [use] = guards.budgets()
     assert (use.downstream, use.first_attempts, use.retries, use.refused) == ("bank", 10, 2, 8)
 

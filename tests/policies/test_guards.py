@@ -4,9 +4,10 @@ import pytest
 from redis import RedisError
 from support.guarding import PREFIX, call, guards_on, keys_without_expiry, silence
 
-from watchbill.core.policies.guards import MAX_RESULT, Duplicate, Refused, Run, Wait
+from watchbill.core.policies.guards import MAX_RESULT
 from watchbill.core.policies.memory import MemoryGuards
 from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.verdicts import Duplicate, Refused, Run, Wait
 
 KEYED = Policy(idempotency_key="charge:{account}")
 LIMITED = Policy(uses=("db",))
@@ -76,7 +77,7 @@ def test_every_step_may_be_repeated_after_a_lost_reply(guards):
     attempt = started(guards, replace(KEYED, uses=("db", "api")))
     assert guards.admit(attempt) == Run("charge:1")
     assert [(use.running, use.started) for use in guards.downstreams()] == [(1, None), (1, 1)]
-    assert [guards.settle(attempt, "cut_off"), guards.abandon(attempt.token)] == ["charge:1"] * 2
+    assert [guards.settle(attempt, "cut_off"), guards.settle_lost(attempt.token)] == ["charge:1"] * 2
     assert isinstance(guards.admit(attempt), Refused)
 
 
@@ -110,7 +111,7 @@ def test_a_silent_owner_loses_its_permits_and_its_key_is_in_doubt(guards, server
     silence(server, "host")
     started(guards, Policy(without_overlapping="lock"), owner="other")
     assert guards.admit(call(KEYED)).failure.reason == "in_doubt"
-    assert guards.abandon(attempt.token) == "charge:1"
+    assert guards.settle_lost(attempt.token) == "charge:1"
 
 
 def test_an_outage_alone_takes_nothing_from_anyone(guards, server):
@@ -124,7 +125,7 @@ def test_an_outage_alone_takes_nothing_from_anyone(guards, server):
 @pytest.mark.parametrize("meanwhile", ["nothing", "retried", "retry fails"])
 def test_a_late_success_ends_as_done(guards, meanwhile):
     slow = started(guards, KEYED)
-    guards.abandon(slow.token)
+    guards.settle_lost(slow.token)
     if meanwhile != "nothing":
         guards.decide("charge:1", happened=False)
     second = started(guards, KEYED) if meanwhile == "retry fails" else None
@@ -147,7 +148,7 @@ def test_a_decision_never_frees_a_key_that_is_running_or_done(guards):
 
 @pytest.mark.parametrize(("forgotten", "verdict"), [("duplicate", Run), ("original", Duplicate)])
 def test_only_forgetting_the_original_is_final(guards, forgotten, verdict):
-    guards.abandon(started(guards, KEYED, id="original").token)
+    guards.settle_lost(started(guards, KEYED, id="original").token)
     guards.decide("charge:1", True, forgotten)
     assert isinstance(guards.admit(call(KEYED)), Duplicate)
     guards.decide("charge:1", False, "the other")
@@ -156,7 +157,7 @@ def test_only_forgetting_the_original_is_final(guards, forgotten, verdict):
 
 def test_a_step_is_abandoned_with_its_job(guards):
     started(guards, KEYED, parent="job-token")
-    assert guards.abandon("job-token") == "charge:1"
+    assert guards.settle_lost("job-token") == "charge:1"
 
 
 def test_a_full_redis_still_records_a_success(guards, server):

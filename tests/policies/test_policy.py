@@ -49,13 +49,6 @@ def test_backoff_grows_with_jitter_up_to_its_cap_and_a_list_repeats_its_end():
     assert Policy(backoff=0).delay(3) == 0
 
 
-@pytest.mark.parametrize("spelling", [LookupError, "LookupError", "builtins.LookupError"])
-def test_dont_retry_on_covers_subclasses(spelling):
-    policy = Policy(dont_retry_on=(spelling,))
-    assert not policy.retries_on(KeyError())
-    assert policy.retries_on(OSError())
-
-
 def test_a_tag_that_cannot_be_built_is_left_out():
     policy = Policies(None).resolve("charge", charge)
     assert policy.tags_for(charge, (7,), {}) == ("account:7",)

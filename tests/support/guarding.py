@@ -6,8 +6,9 @@ from functools import cached_property
 
 from watchbill.core.config import Config
 from watchbill.core.ledger import Filter
-from watchbill.core.policies.guards import Call, Guards
+from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.verdicts import Call
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.store import Store
 

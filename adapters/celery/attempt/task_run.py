@@ -15,9 +15,10 @@ from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.workers.results import codec
 from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.execution.job_handle import JobHandle
+from watchbill.core.execution.retry import FrameworkRules, decide, tries_of
 from watchbill.core.execution.services import Services
 from watchbill.core.execution.soft_timeout import Alarm, signal_alarm
-from watchbill.core.job import Outcome, Rerun
+from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure
 from watchbill.core.policies.verdicts import Duplicate, Ending, ending_of
 
@@ -53,26 +54,23 @@ class TaskRun:
         self._clock = contextlib.ExitStack()
 
     @property
-    def tries(self) -> int | None:
-        """The attempts that any exception gets. A task's own settings beat its supervisor's."""
-        if self.policy.tries is None or "tries" in self.policy.own:
-            return self.policy.tries
-        if getattr(self.task, "autoretry_for", None):
-            return None
-        own = self.task.max_retries if _sets_itself(self.task, "max_retries") else None
-        return self.policy.tries if own is None else int(own) + 1
+    def rules(self) -> FrameworkRules:
+        task = self.task
+        has_retry = bool(getattr(task, "autoretry_for", None))
+        # Only a policy's tries are weighed against it, and the search costs time.
+        is_set = self.policy.tries and (has_retry or _sets_itself(task, "max_retries"))
+        max_retries = (
+            int(min(float(task.max_retries), sys.maxsize)) if is_set and task.max_retries is not None else None
+        )
+        # Celery redelivers a late-acked task whose worker is gone, and fails one whose process it sees die.
+        # Its own retry comes first, and is sent when the loss is recorded.
+        requeues = task.reject_on_worker_lost and not getattr(task, "retry_on_worker_lost", False)
+        redelivers: Any = "never" if not task.acks_late else "any_crash" if requeues else "host_lost"
+        return FrameworkRules(has_retry, max_retries, redelivers=redelivers, retries_after=("crash",))
 
     @property
-    def rerun(self) -> Rerun:
-        """Celery redelivers a late-acked task whose worker is gone, and fails one whose process it sees die."""
-        task = self.task
-        if (self.tries or (self.policy.tries if task.max_retries != 0 else 1) or 1) > 1:
-            return "any_crash"
-        if not task.acks_late:
-            return "never"
-        # Celery's own retry comes first, and is sent when the loss is recorded.
-        requeues = task.reject_on_worker_lost and not getattr(task, "retry_on_worker_lost", False)
-        return "any_crash" if requeues else "host_lost"
+    def tries(self) -> int:
+        return tries_of(self.policy, self.rules) or 0
 
     def call(self, body: Callable[[], Any]) -> Any:
         self.entered = True
@@ -95,14 +93,14 @@ class TaskRun:
         except (Retry, Ignore, Reject):
             raise
         except Exception as error:
-            tries = self.tries
-            if tries and request.retries + 1 < tries and not self._gave_up and self.attempt.may_retry(error):
-                self.task.retry(exc=error, countdown=self.policy.delay(request.retries), max_retries=tries - 1)
+            again, delay = decide(self.policy, self.rules, request.retries + 1, self.attempt.end, error)
+            if again == "yes" and not self._gave_up:
+                self.task.retry(exc=error, countdown=delay, max_retries=self.tries - 1)
             self.failure = failure_of(error, timed_out=self.attempt.timed_out)
             raise
 
     def retry(self, publish: Callable[..., Any], options: dict[str, Any]) -> Any:
-        """Every retry passes here: `self.retry`, `autoretry_for` and our own."""
+        """Every retry comes through here: `self.retry`, `autoretry_for` and our own."""
         error = options.get("exc") or sys.exception()
         if error is not None:
             self._apply_policy(error, options)
@@ -113,7 +111,7 @@ class TaskRun:
             self._clock.close()
             # Once the retry is out, a crash must not bring this attempt back beside it.
             if not self.attempt.handle.confirm(last_run=True):
-                self.retried = True  # by its new owner; this Ignore must not pass for a success
+                self.retried = True  # by its new owner; this Ignore must not count as a success
                 raise Ignore
         mark, had_override = polling.set(error is None), hasattr(self.task, "override_max_retries")
         try:
@@ -126,7 +124,7 @@ class TaskRun:
             raise
         finally:
             polling.reset(mark)
-            if not had_override and "max_retries" in options and (self.tries or 0) - 1 == options["max_retries"]:
+            if not had_override and "max_retries" in options and self.tries - 1 == options["max_retries"]:
                 vars(self.task).pop("override_max_retries", None)  # or Celery keeps our limit for later jobs
         self.retried = True
         return answer
@@ -140,18 +138,18 @@ class TaskRun:
 
     def _apply_policy(self, error: BaseException, options: dict[str, Any]) -> None:
         self.attempt.timed_out |= ending_of(error) == "cut_off"
-        own = self.policy.own
-        if not self.attempt.may_retry(error):
+        task, rules = self.task, self.rules
+        limited = rules.has_retry or options.get("max_retries") is not None or _sets_itself(task, "max_retries")
+        paced = options.get("countdown") is not None or options.get("eta") or _sets_itself(task, "default_retry_delay")
+        rules = rules._replace(has_retry=limited, delay="chosen" if paced else "default")
+        again, delay = decide(self.policy, rules, task.request.retries + 1, self.attempt.end, error)
+        if again == "never":
             self._gave_up = True
             raise error
-        limits_itself = options.get("max_retries") is not None or _sets_itself(self.task, "max_retries")
-        if self.tries and ("tries" in own or not limits_itself):
-            options["max_retries"] = self.tries - 1
-        paced = (
-            options.get("countdown") is not None or options.get("eta") or _sets_itself(self.task, "default_retry_delay")
-        )
-        if self.policy.backoff is not None and ("backoff" in own or not paced):
-            options.update(countdown=self.policy.delay(self.task.request.retries), eta=None)
+        if tries := tries_of(self.policy, rules):
+            options["max_retries"] = tries - 1
+        if delay is not None:
+            options.update(countdown=delay, eta=None)
 
     def _timed(self, body: Callable[[], Any]) -> Any:
         with self._clock:

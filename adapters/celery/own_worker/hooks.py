@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 import uuid
 from bisect import bisect
 from collections.abc import Callable
@@ -23,10 +22,11 @@ from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
 from watchbill.adapters.celery.messages import enqueued_at
 from watchbill.adapters.workers.setup import own_services, report_problems
+from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.execution.job_handle import OwnWorkerJob
-from watchbill.core.execution.key_renewal import beat, start_heartbeat
-from watchbill.core.job import JobInfo, JobRun, clean_name
+from watchbill.core.execution.key_renewal import key_renewal, renew_keys
+from watchbill.core.job import JobInfo, clean_name
 from watchbill.core.ledger import Failure, Holds
 
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
@@ -47,7 +47,7 @@ class OwnHooks:
         self._id, self._main = id or uuid.uuid4().hex[:16], os.getpid()
         self._announced: int | None = None
         self._requests: WeakSet[Any] = WeakSet()
-        self._stop = threading.Event()
+        self._renewal = key_renewal(self._services, lambda: [self._owner(pid) for pid in self._pids()])
 
     def connect(self, *, forks: bool) -> None:
         tasks = {name: task for name, task in self._app.tasks.items() if not name.startswith("celery.")}
@@ -63,7 +63,7 @@ class OwnHooks:
         signals.task_received.connect(self._received, weak=False)
         signals.task_failure.connect(self._lost, weak=False)
         signals.worker_ready.connect(self._start, weak=False)
-        signals.worker_shutdown.connect(lambda **_: self._stop.set(), weak=False)
+        signals.worker_shutdown.connect(lambda **_: self._renewal.stop(), weak=False)
 
     def wrap_tasks(self) -> None:
         load_tasks.register(self._app)
@@ -73,7 +73,7 @@ class OwnHooks:
     def _start(self, **_: Any) -> None:
         HoldReleaser(self._services).start()
         # From the main process, so that a job which holds the GIL keeps its key, and one that is killed does not.
-        start_heartbeat(self._services, lambda: [self._owner(pid) for pid in self._pids()], self._stop)
+        self._renewal.start()
 
     def _pids(self) -> list[int]:
         return [self._main, *(child.pid for child in psutil.Process(self._main).children())]
@@ -122,7 +122,7 @@ class OwnHooks:
         handle.comes_back = bool(task.acks_late)
         if self._announced != os.getpid():
             self._announced = os.getpid()
-            beat(self._services, [handle.owner])
+            renew_keys(self._services, [handle.owner])
         if envelope["properties"].get(_WAS_HELD) and self._was_revoked(task):
             raise Ignore
         job = TaskRun(self._services, handle, task, request, args, kwargs)
@@ -165,7 +165,6 @@ class OwnHooks:
         timed_out = isinstance(exception, TimeLimitExceeded)
         failure = Failure("timeout" if timed_out else "crashed", type(exception).__name__, str(exception))
         with contextlib.suppress(RedisError):  # its keys and permits then lapse with the lease
-            if key := self._services.guards.abandon(handle.token):
+            if key := self._services.guards.settle_lost(handle.token):
                 failure = failure._replace(reason="in_doubt", key=key)
-        handle.fail(failure)
-        handle.record(JobRun(self._services.connection, handle.queue, request.name, task_id, "failed", None, None))
+        end_attempt(self._services, handle, "failed", failure)

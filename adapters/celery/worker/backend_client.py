@@ -71,7 +71,7 @@ class BackendClient:
                     return force()
                 raise
 
-        return handle.patiently(attempt) if handle.ending else attempt()
+        return handle.until_answered(attempt) if handle.ending else attempt()
 
     def _may_force(self, handle: SupervisedJob, commands: list[Command]) -> bool:
         """Only if the broker is full too. A backend on another server gains no room as the backlog drains."""

@@ -28,8 +28,10 @@ from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
 
-_handle: ContextVar[SupervisedJob | None] = ContextVar("watchbill_ticket", default=None)
-_number: ContextVar[int] = ContextVar("watchbill_sequel", default=0)  # of the message being sent; 0 if not a sequel
+_handle: ContextVar[SupervisedJob | None] = ContextVar("watchbill_job_handle", default=None)
+_number: ContextVar[int] = ContextVar(
+    "watchbill_follow_up", default=0
+)  # of the message being sent; 0 if not a follow-up
 
 
 def install() -> None:
@@ -69,7 +71,7 @@ def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
 
     mark = _number.set(next(handle.follow_ups))
     try:
-        return handle.patiently(attempt)
+        return handle.until_answered(attempt)
     finally:
         _number.reset(mark)
 

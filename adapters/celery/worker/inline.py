@@ -29,7 +29,7 @@ from watchbill.core.job import JobInfo, clean_name
 
 @dataclass
 class Delivery:
-    """One message, and what Celery's code decided about it. It passes for the message's channel."""
+    """One message, and what Celery's code decided about it. It acts as the message's channel."""
 
     message: Any = None
     task: Any = None
@@ -69,7 +69,7 @@ class Delivery:
 
 
 class Inline:
-    """Passes for the consumer and for the pool."""
+    """Acts as the consumer and as the pool."""
 
     connection_errors = ()
     disable_rate_limits = True  # the supervisor applies them, as holds

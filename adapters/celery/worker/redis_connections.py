@@ -15,7 +15,10 @@ def install() -> None:
     wrap(RedisBackend, "_get_pool", _follow_failovers)
     wrap(Channel, "_queue_bind", _bind)
     wrap(Channel, "_size", _size)
-    wrap(QoS, "restore_visible", _restore_visible)
+    # Both begin with a write. Refused that, the first would end the sidecar and the second log a traceback each second.
+    wrap(QoS, "restore_visible", _unless_full)
+    if hasattr(Channel, "maybe_refresh_binding_expiry"):
+        wrap(Channel, "maybe_refresh_binding_expiry", _unless_full)
 
 
 def _follow_failovers(get_pool: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -51,10 +54,9 @@ def _size(size: Any, channel: Any, args: Args, kwargs: Kwargs) -> Any:
         return sum(client.llen(channel._q_for_pri(args[0], step)) for step in channel.priority_steps)
 
 
-def _restore_visible(restore: Any, qos: Any, args: Args, kwargs: Kwargs) -> None:
-    """It begins by taking a lock. Refused that, Celery would end the sidecar, which also releases holds."""
+def _unless_full(upkeep: Any, owner: Any, args: Args, kwargs: Kwargs) -> None:
     try:
-        restore(*args, **kwargs)
+        upkeep(*args, **kwargs)
     except RedisError as error:
         if not full_redis.is_full(error):
             raise

@@ -17,7 +17,7 @@ from watchbill.adapters.celery.attempt.revoking import learn_from_neighbours, re
 from watchbill.adapters.celery.worker.inline import Inline
 from watchbill.adapters.celery.worker.scheduled import Scheduled
 from watchbill.core.ledger import Holds
-from watchbill.core.supervisor.pool.sidecar import Link
+from watchbill.core.supervisor.link import Link
 
 log = logging.getLogger("watchbill.pool")
 
@@ -61,7 +61,7 @@ class Control:
             Panel.data[name] = partial(self._answer, name, stock)
         # Outermost, so that a job which starts meanwhile is either seen running or sees its revocation.
         remember_revocations(self._holds)
-        self._node.timer.call_repeatedly(60, self._restore_abandoned)
+        self._node.timer.call_repeatedly(60, self._restore_unacknowledged)
         self._node.timer.call_repeatedly(2, self._count)
         self._node.set_process_status = lambda _: None  # or Celery renames the process
         self._node.consumer.on_listening = self._listening
@@ -89,7 +89,7 @@ class Control:
         if self._inline.event_dispatcher is not self._node.consumer.event_dispatcher:
             self._inline.event_dispatcher, known = self._node.consumer.event_dispatcher, {}
         for claim, pid in roster.jobs:
-            with contextlib.suppress(Exception):  # its worker lists a message that cannot be decoded
+            with contextlib.suppress(Exception):  # its worker fails a message that cannot be decoded
                 request = known.get(claim.token) or self._inline.request(self._inline.open(claim.item))
                 request.worker_pid, request.time_start = pid, claim.at
                 request.acknowledged = not request.task.acks_late
@@ -126,7 +126,7 @@ class Control:
         self._link.quit()
         return ok("shutting down")
 
-    def _restore_abandoned(self) -> None:
+    def _restore_unacknowledged(self) -> None:
         """Like any Celery worker, put back what dead stock workers left unacknowledged past the visibility timeout."""
         if consumer := self._node.consumer.task_consumer:
             with contextlib.suppress(RedisError):

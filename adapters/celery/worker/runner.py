@@ -38,10 +38,11 @@ from watchbill.adapters.workers.setup import report_problems
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 from watchbill.core.execution.attempt import failure_of
+from watchbill.core.execution.retry import crash_rule
 from watchbill.core.execution.services import Services
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure, Holds, Terms
-from watchbill.core.supervisor.pool.sidecar import Link
+from watchbill.core.supervisor.link import Link
 from watchbill.core.supervisor.worker.runner import CutOff, Event
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
@@ -164,7 +165,7 @@ class CeleryRunner:
         self._lifecycle.stop()
         error_trackers.flush()
 
-    def attend(self, link: Link) -> None:
+    def serve_remote_control(self, link: Link) -> None:
         self._after_fork()
         self._lifecycle.leave_to_others()
         Control(self._node, self._inline, link, self._holds, self.settings.queues).serve()
@@ -199,7 +200,7 @@ class CeleryRunner:
             log.error("%s", why)
             handle.end("failed", Failure("error", "CustomStrategy", why))
 
-    def abandon(self, handle: SupervisedJob, cut_off: CutOff) -> None:
+    def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         if cut_off.how == "stop" and not cut_off.failure.key:
             handle.end("dropped")  # the sidecar has announced its revocation
             return
@@ -227,12 +228,14 @@ class CeleryRunner:
         wrap(request.task)
         job = TaskRun(self._services, handle, request.task, request.request_dict, request.args, request.kwargs)
         attempt = job.attempt
-        if request.stamped_headers and handle.patiently(
+        if request.stamped_headers and handle.until_answered(
             lambda: revoking.has_revoked_stamp(self._holds, request.stamps)
         ):
             ownership = "revoked"
         else:
-            ownership = handle.start(crashes=attempt.crash_rule(job.rerun), guarded=attempt.guarded, tags=attempt.tags)
+            ownership = handle.start(
+                crashes=crash_rule(job.policy, job.rules), guarded=job.policy.guarded, tags=attempt.tags
+            )
         if ownership == "revoked":
             state.revoked.add(request.id)
             request.revoked()
@@ -262,7 +265,7 @@ class CeleryRunner:
             current_job.reset(mark)
 
     def _keep_unusable(self, handle: SupervisedJob, delivery: Delivery, error: Exception) -> None:
-        """Celery would drop it. Listed, it can be retried once a release that understands it is out."""
+        """Celery would drop it. From the failed list, it can be retried once a release that understands it is out."""
         if isinstance(error, NotRegistered):
             with contextlib.suppress(Exception):  # its body need not be one that this release can decode
                 _identify(handle, delivery)
@@ -272,7 +275,7 @@ class CeleryRunner:
         elif isinstance(error, InvalidTaskError | ContentDisallowed):
             signals.task_rejected.send(sender=self._inline, message=delivery.message, exc=error)
         info = handle.info
-        log.error("Cannot run %s %s (%s); it is listed as failed", info.name, info.id, type(error).__name__)
+        log.error("Cannot run %s %s (%s); it goes to the failed list", info.name, info.id, type(error).__name__)
         handle.end("failed", failure_of(error))
 
     def _announce_unknown(self, info: JobInfo, message: Any, error: Exception) -> None:

@@ -39,6 +39,6 @@ class Scheduled:
     def _requests(self, ids: Sequence[str]) -> dict[str, Any]:
         requests = {}
         for id, item in self._holds.items(ids).items():
-            with contextlib.suppress(Exception):  # a worker will list a message that cannot be decoded
+            with contextlib.suppress(Exception):  # a worker will fail a message that cannot be decoded
                 requests[id] = self._inline.request(self._inline.open(item))
         return requests

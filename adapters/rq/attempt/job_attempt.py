@@ -17,9 +17,10 @@ from watchbill.adapters.rq.queues.messages import CHARGED, DISPATCHED_AT, RETRIE
 from watchbill.adapters.workers.results import codec
 from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
 from watchbill.core.execution.job_handle import JobHandle
+from watchbill.core.execution.retry import End, FrameworkRules, decide, tries_of
 from watchbill.core.execution.services import Services
 from watchbill.core.execution.soft_timeout import signal_alarm
-from watchbill.core.job import CrashRule, Outcome
+from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure
 from watchbill.core.policies.verdicts import Ending, ending_of
 from watchbill.core.process.forking import leave
@@ -83,17 +84,16 @@ class JobAttempt:
         self._due: float | None = None
         self.outcome: Outcome = "done"
         self.failure: Failure | None = None
-        self._tries = self.policy.tries if "tries" in self.policy.own or not self._has_retry else None
+        self._tries = tries_of(self.policy, self.rules)
         if self._tries:
             job.retries_left = max(0, self._tries - 1 - self._retries)
 
     @property
-    def crash_rule(self) -> CrashRule:
-        return self.attempt.crash_rule("any_crash" if (self._tries or 1) > 1 else "never")
-
-    @property
-    def leaves_crashes_to_rq(self) -> bool:
-        return not self._tries and self.policy.max_crashes is None and not self.crash_rule.limit
+    def rules(self) -> FrameworkRules:
+        delay: Any = "none" if not self._has_retry else "chosen" if any(self.job.retry_intervals or ()) else "default"
+        return FrameworkRules(
+            self._has_retry, None, delay, retries_after=("crash", "host_lost"), crash_spends_retry=True
+        )
 
     @property
     def policy_timeout(self) -> float | None:
@@ -108,7 +108,7 @@ class JobAttempt:
     def perform(self, stock: Callable[[], Any]) -> Any:
         def timed() -> Any:
             # RQ's own try at loading it might work, and it would run unguarded or beyond its time.
-            if self._load_error and (self.attempt.guarded or isinstance(self._load_error, JobTimeoutException)):
+            if self._load_error and (self.policy.guarded or isinstance(self._load_error, JobTimeoutException)):
                 raise self._load_error
             with _timeout(self.time_limit if self.replaces_alarm else self.policy_timeout):
                 return stock()
@@ -130,20 +130,19 @@ class JobAttempt:
     def failed(self, error: BaseException) -> None:
         if self.failure is None:
             self.failure = failure_of(error, timed_out=self.attempt.timed_out)
-            if not self.attempt.may_retry(error):
-                self.forbid_retry()
+            self.ended(self.attempt.end, error)
 
-    def forbid_retry(self) -> None:
-        if self.job.retries_left:
+    def ended(self, end: End, error: BaseException | None = None, *, started: bool = True) -> None:
+        """RQ sends every retry, ours too, for as long as the job has `retries_left`."""
+        rules = self.rules if started else self.rules._replace(retries_after=())
+        if decide(self.policy, rules, self._retries + 1, end, error).again == "never" and self.job.retries_left:
             self.job.retries_left = 0
 
     def before_failure_is_saved(self, stopped: bool) -> None:
         job = self.job
         self.outcome = "retried" if job.retries_left and not stopped else "failed"
-        paced = self._has_retry and any(job.retry_intervals or ())
-        ours = "backoff" in self.policy.own or (not paced and (self.policy.backoff is not None or not self._has_retry))
-        if self.outcome == "retried" and ours:
-            delay = self.policy.delay(self._retries)
+        delay = decide(self.policy, self.rules, self._retries + 1, "error").delay
+        if self.outcome == "retried" and delay is not None:
             job.retry_intervals, self._due = [delay], time.time() + delay
         elif self.outcome == "failed" and not self._has_retry:
             job.retries_left = job.retry_intervals = None
@@ -159,7 +158,7 @@ class JobAttempt:
     def returned(self, retry: Any) -> None:
         """The job has returned a `Retry`."""
         job = self.job
-        if "tries" in self.policy.own and self._retries + 1 >= (self._tries or 1):
+        if decide(self.policy, FrameworkRules(has_retry=True), self._retries + 1, "error").again == "no":
             retry.max = job.number_of_retries = max(1, job.number_of_retries or 0)
         spent = bool(job.number_of_retries and job.number_of_retries >= retry.max)
         self.outcome = "failed" if spent else "retried"

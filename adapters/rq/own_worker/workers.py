@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import threading
 import time
 import uuid
 from functools import partial
@@ -18,14 +17,14 @@ from watchbill.adapters.rq.attempt.job_attempt import FIELDS, JobAttempt
 from watchbill.adapters.rq.attempt.known_jobs import check_policies
 from watchbill.adapters.rq.queues.address import endpoint_of
 from watchbill.adapters.rq.queues.keys import changed_keys
-from watchbill.adapters.rq.queues.scheduler import Scheduler
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker.overrides import Overrides
+from watchbill.adapters.rq.worker.scheduler import Scheduler
 from watchbill.adapters.workers.setup import own_services
 from watchbill.core.errors import WatchbillError
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.execution.job_handle import OwnWorkerJob
-from watchbill.core.execution.key_renewal import beat, start_heartbeat
+from watchbill.core.execution.key_renewal import key_renewal, renew_keys
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Failure
 
@@ -50,22 +49,19 @@ class Own(Managed):
         try:
             services = self.services
             check_policies(services)
-            beat(services, [self.key])  # it raises if the config does not say where the store is
+            renew_keys(services, [self.key])  # it raises if the config does not say where the store is
         except WatchbillError as error:
             raise SystemExit(f"watchbill: {error}") from None
-        stop, releaser = threading.Event(), HoldReleaser(services)
         # Each run is its own owner, so that whatever a lost work horse held lapses although this worker lives on.
-        start_heartbeat(services, lambda: [self._token or self.key], stop)
-        releaser.start()
+        loops = [key_renewal(services, lambda: [self._token or self.key]).start(), *HoldReleaser(services).start()]
         # Our backoff is in RQ's scheduled registry, so it must not depend on --with-scheduler.
         if not (kwargs.get("with_scheduler") or kwargs.get("burst") or any(args[:1])):
-            scheduler = Scheduler(services.ledger, self.queues, Overrides(type(self), self.queues))
-            threading.Thread(target=scheduler.run, args=[stop], daemon=True).start()
+            loops.append(Scheduler(services.ledger, self.queues, Overrides(type(self), self.queues)).start())
         try:
             return self.stock("work")(*args, **kwargs)
         finally:
-            stop.set()
-            releaser.stop()
+            for loop in loops:
+                loop.stop()
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, *args: Any, **kwargs: Any) -> Any:
         dequeue = partial(self._on_the_primary, "dequeue_job_and_maintain_ttl", timeout, *args, **kwargs)
@@ -155,9 +151,8 @@ class Own(Managed):
             else Failure("crashed", "WorkerLost", kwargs.get("exc_string", ""))
         )
         with contextlib.suppress(RedisError):
-            attempt.attempt.doubt = self.services.guards.abandon(self._token)
-        if attempt.attempt.doubt:
-            attempt.forbid_retry()
+            attempt.attempt.doubt = self.services.guards.settle_lost(self._token)
+        attempt.ended(attempt.attempt.end)  # no ledger has rerun it, so a crash counts as an error
         try:
             super().handle_job_failure(job, queue, *args, **kwargs)
         finally:

@@ -19,10 +19,7 @@ def record_loss(worker: Any, run: JobAttempt, cut_off: CutOff, *, started: bool)
     job, failure = run.job, cut_off.failure
     run.failure, run.attempt.doubt, job.ended_at = failure, failure.key, now()
     job.started_at = job.started_at and job.started_at.replace(tzinfo=UTC)  # RQ 2.0 reads times without their zone
-    # RQ spends one of a job's own retries on a crash. Where a policy decides about crashes, it has said "no more".
-    by_rq = cut_off.how == "crash" and started and run.leaves_crashes_to_rq
-    if failure.key or {"crash": not by_rq, "timeout": run.policy.fail_on_timeout, "stop": False}[cut_off.how]:
-        run.forbid_retry()
+    run.ended(cut_off.end, started=started)
     worker._stopped_job_id = job.id if cut_off.how == "stop" else None
     status = _wait_status(cut_off)
     text = "Job stopped by user, work-horse terminated." if cut_off.how == "stop" else failure.error

@@ -2,59 +2,55 @@
 
 import contextlib
 import json
-import logging
 import os
 import signal
 import sys
-import threading
 import time
 from typing import Any
 
-from redis import RedisError
-
-from watchbill.adapters.rq.queues.scheduler import Scheduler
 from watchbill.adapters.rq.worker.registration import Registration
+from watchbill.adapters.rq.worker.scheduler import Scheduler
 from watchbill.core.ledger import Ledger
-from watchbill.core.redis.outage import cause
-from watchbill.core.supervisor.pool.sidecar import Link
-
-log = logging.getLogger("watchbill.pool")
+from watchbill.core.process.loop import Loop
+from watchbill.core.supervisor.link import Link
 
 
 class RemoteControl:
     def __init__(self, worker: Any, ledger: Ledger, link: Link) -> None:
         self._worker, self._ledger, self._link = worker, ledger, link
-        self._redis = ledger.redis
         self._registration = Registration(worker, ledger.redis, link.worker_name)
 
     def serve(self) -> None:
-        stop = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        for work in (
-            Scheduler(self._ledger, self._worker.queues, self._worker.overrides).run,
-            self._listen,
-            self._maintain,
-        ):
-            threading.Thread(target=work, args=[stop], daemon=True).start()
+        worker = self._worker
+        loops = [
+            Scheduler(self._ledger, worker.queues, worker.overrides).start(),
+            Loop("Listening for RQ's commands", self._listen).start(),
+            Loop(
+                "RQ's maintenance",
+                self._maintain,
+                after_outage=10,
+                after_error=worker.maintenance_interval,
+                log_traceback=False,
+            ).start(),
+        ]
         try:
             while True:
                 self._registration.update(set(self._link.roster().workers))
                 time.sleep(1)
         finally:
-            stop.set()
+            for loop in loops:
+                loop.stop()
             self._registration.update(set(), last=True)
 
-    def _listen(self, stop: threading.Event) -> None:
+    def _listen(self) -> float:
+        """Until Redis goes away, or the sidecar exits."""
         channel = self._worker.keys("commands", self._link.worker_name(0).removesuffix("0"))
-        while not stop.is_set():
-            try:
-                with self._redis.pubsub(ignore_subscribe_messages=True) as commands:
-                    commands.psubscribe(f"{channel}*")
-                    while not stop.is_set():
-                        if message := commands.get_message(timeout=30):
-                            self._obey(message["channel"].decode().removeprefix(channel), message["data"])
-            except RedisError:
-                stop.wait(1)
+        with self._ledger.redis.pubsub(ignore_subscribe_messages=True) as commands:
+            commands.psubscribe(f"{channel}*")
+            while True:
+                if message := commands.get_message(timeout=30):
+                    self._obey(message["channel"].decode().removeprefix(channel), message["data"])
 
     def _obey(self, pid: str, text: bytes) -> None:
         try:
@@ -71,15 +67,7 @@ class RemoteControl:
             if str(worker) == pid and (stopped or order.get("command") == "kill-horse"):
                 self._link.stop_job(claim.token, signal.SIGKILL)
 
-    def _maintain(self, stop: threading.Event) -> None:
+    def _maintain(self) -> float:
         """As every RQ worker does: expire old registry entries, and deal with what dead stock workers left."""
-        while not stop.is_set():
-            try:
-                self._worker.run_maintenance_tasks()
-            except RedisError as error:
-                log.debug("RQ's maintenance waits for Redis (%s)", cause(error))
-                stop.wait(10)
-                continue
-            except Exception as error:
-                log.warning("RQ's maintenance failed (%s)", type(error).__name__)
-            stop.wait(self._worker.maintenance_interval)
+        self._worker.run_maintenance_tasks()
+        return float(self._worker.maintenance_interval)

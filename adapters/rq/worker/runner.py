@@ -20,7 +20,6 @@ from watchbill.adapters.rq.attempt.job_attempt import JobAttempt, time_to_load
 from watchbill.adapters.rq.attempt.known_jobs import check_policies, known_jobs
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker import job_log
-from watchbill.adapters.rq.worker.full_redis import ForcingRedis
 from watchbill.adapters.rq.worker.lost_jobs import record_loss
 from watchbill.adapters.rq.worker.options import FOR_THE_WORKER, completed, worker_options
 from watchbill.adapters.rq.worker.overrides import Overrides
@@ -30,10 +29,12 @@ from watchbill.adapters.workers import django_connections, error_trackers
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 from watchbill.core.execution.attempt import failure_of
+from watchbill.core.execution.retry import crash_rule
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Failure
-from watchbill.core.redis.outage import Failover, patiently
-from watchbill.core.supervisor.pool.sidecar import Link
+from watchbill.core.redis.full_redis import ForcingRedis
+from watchbill.core.redis.outage import Failover, until_answered
+from watchbill.core.supervisor.link import Link
 from watchbill.core.supervisor.worker.runner import CutOff
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
@@ -135,7 +136,7 @@ class RQRunner:
     def close(self) -> None:
         error_trackers.flush()
 
-    def attend(self, link: Link) -> None:
+    def serve_remote_control(self, link: Link) -> None:
         RemoteControl(self._worker, self._services.ledger, link).serve()
 
     def around_fork(self, handle: SupervisedJob, fork: Callable[[], None]) -> bool:
@@ -156,7 +157,7 @@ class RQRunner:
         if not self.fork_per_job:
             django_connections.close_old()
 
-    def abandon(self, handle: SupervisedJob, cut_off: CutOff) -> None:
+    def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         run = self._load(handle, *self._restore(handle))
         record_loss(self._worker, run, cut_off, started=bool(handle.at))
 
@@ -171,7 +172,7 @@ class RQRunner:
                 log.warning("%s %s is not run: its class says that there is no such job", info.name, info.id)
                 handle.end("dropped")
             else:
-                log.error("Cannot read job %s (%s); it is listed as failed", info.id, type(error).__name__)
+                log.error("Cannot read job %s (%s); it goes to the failed list", info.id, type(error).__name__)
                 handle.end("failed", failure_of(error)._replace(error="Its hash is not a job's.", traceback=""))
             return
         if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
@@ -184,7 +185,7 @@ class RQRunner:
 
     def _end_unrun(self, handle: SupervisedJob, job: Any, method: str) -> None:
         redis = self._worker.connection
-        if patiently(
+        if until_answered(
             lambda: redis.hget(job.key, "status") != b"queued" or redis.lpos(handle.claim.list, job.id) is not None
         ):
             handle.end("dropped")  # the class has seen to it
@@ -195,7 +196,9 @@ class RQRunner:
         handle, self._reached = self._worker.handle, True
         run = self._load(handle, job, queue)
         attempt = run.attempt
-        ownership = handle.start(crashes=run.crash_rule, guarded=attempt.guarded, tags=attempt.tags)
+        ownership = handle.start(
+            crashes=crash_rule(run.policy, run.rules), guarded=run.policy.guarded, tags=attempt.tags
+        )
         if ownership == "missing":
             log.warning("%s %s is not run: it was cancelled or has expired", handle.info.name, job.id)
         if ownership != "ok" or not attempt.admit():
@@ -228,6 +231,6 @@ class RQRunner:
             job = queue.job_class(handle.info.id, **parts)
             job.restore(handle.claim.data)
         else:
-            job = handle.patiently(lambda: queue.job_class.fetch(handle.info.id, **parts))
+            job = handle.until_answered(lambda: queue.job_class.fetch(handle.info.id, **parts))
         job.redis_server_version = self._version
         return job, queue

@@ -10,38 +10,49 @@ from typing import Any
 
 from redis import WatchError
 
-from watchbill.adapters.rq.worker.full_redis import ForcingPipeline, ForcingRedis
+from watchbill.core.redis.full_redis import (
+    SMALL,
+    ForcingPipeline,
+    ForcingRedis,
+    refuses_writes,
+    size_of,
+    stream_entries,
+)
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 
-class HopefulPipeline(ForcingPipeline):
+class OneCallPipeline(ForcingPipeline):
     def __init__(self, client: ForcingRedis, handle: SupervisedJob, job: Any) -> None:
         super().__init__(client)
-        self.handle, self.dependents, self.hoping = handle, job.dependents_key, True
+        self.handle, self.dependents, self.in_one_call = handle, job.dependents_key, True
 
     def immediate_execute_command(self, *args: Any, **options: Any) -> Any:
-        if self.hoping and args == ("WATCH", self.dependents):
+        if self.in_one_call and args == ("WATCH", self.dependents):
             self.watching = True
             return True
-        if self.hoping and args == ("SMEMBERS", self.dependents):
+        if self.in_one_call and args == ("SMEMBERS", self.dependents):
             return set()
-        if self.hoping:
+        if self.in_one_call:
             self._give_up()
         return super().immediate_execute_command(*args, **options)
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        if not self.hoping:
+        if not self.in_one_call:
             return super().execute(*args, **options)
         commands, self.watching = [words for words, _ in self.command_stack], False
-        if not self.handle.finish_with(commands, unless=self.dependents):
+        # The ledger writes even to a full Redis, so there a large result takes the way that bounds it.
+        too_large = size_of(stream_entries(commands)) > SMALL and refuses_writes(
+            self.handle.redis, self.handle.taken_key
+        )
+        if too_large or not self.handle.finish_with(commands, unless=self.dependents):
             self._give_up()
-        self.hoping = False
+        self.in_one_call = False
         self.reset()
         return []
 
     def _give_up(self) -> None:
         """RQ answers a WatchError by starting again, this time for real."""
-        self.hoping = self.watching = False
+        self.in_one_call = self.watching = False
         self.reset()
         raise WatchError
 

@@ -35,7 +35,11 @@ class Supervised(Managed):
                 # RQ's work horse dies of this, and its parent then records the failure.
                 log.exception("An exception handler of %s %s raised", self.handle.info.name, job.id)
                 self.fail_job(job, queue, attempt.failure.traceback)
-        if attempt.outcome == "retried" and not self.recorded and self.handle.patiently(partial(self.is_unsaved, job)):
+        if (
+            attempt.outcome == "retried"
+            and not self.recorded
+            and self.handle.until_answered(partial(self.is_unsaved, job))
+        ):
             attempt.outcome = "failed"  # the application's class has not queued the retry, so nothing else would
         attempt.close()
         return succeeded
@@ -50,7 +54,7 @@ class Supervised(Managed):
     def cleanup_execution(self: Any, job: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
         """RQ calls this on the pipeline that records how the job ended."""
         if self._attempt and isinstance(pipeline, Pipeline):
-            if not getattr(pipeline, "hoping", False):  # then the ledger checks the claim as it writes
+            if not getattr(pipeline, "in_one_call", False):  # then the ledger checks the claim as it writes
                 self._only_if_ours(pipeline)
             if job.origin != self.handle.queue:
                 pipeline.zrem(*self.started_entry(job))

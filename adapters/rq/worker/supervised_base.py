@@ -20,10 +20,10 @@ from rq.utils import now
 
 from watchbill.adapters.rq.attempt.job_attempt import JobAttempt
 from watchbill.adapters.rq.queues.keys import Keys
-from watchbill.adapters.rq.worker.full_redis import ForcingRedis
 from watchbill.adapters.rq.worker.overrides import Overrides
-from watchbill.adapters.rq.worker.success_in_one_call import HopefulPipeline, is_plain
+from watchbill.adapters.rq.worker.success_in_one_call import OneCallPipeline, is_plain
 from watchbill.core.process.forking import leave
+from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
@@ -104,7 +104,7 @@ class SupervisedBase:
     def handle_job_success(self, job: Any, *args: Any, **kwargs: Any) -> None:
         if self._attempt and self.overrides.plain_recording and is_plain(job) and self.default_result_ttl != 0:
             # The first pipeline that RQ asks for is the one that it records the success in.
-            self.forcing.next_pipeline = partial(HopefulPipeline, self.forcing, self.handle, job)
+            self.forcing.next_pipeline = partial(OneCallPipeline, self.forcing, self.handle, job)
         self._record(partial(self._rqs("handle_job_success"), job, *args, **kwargs), swallows_errors=False)
 
     def handle_job_retry(self, *args: Any, **kwargs: Any) -> None:
@@ -160,7 +160,7 @@ class SupervisedBase:
             with self._client(forcing=again or self.forcing.is_full):
                 write()
 
-        self.handle.patiently(attempt)
+        self.handle.until_answered(attempt)
 
     def _record(self, write: Callable[[], None], *, swallows_errors: bool) -> None:
         """Repeat the write of a job's end until Redis has it, and never after that."""
@@ -185,7 +185,7 @@ class SupervisedBase:
             if swallows_errors and self.is_unsaved(job):
                 raise RedisConnectionError("RQ could not record the job's failure")
 
-        handle.patiently(attempt)
+        handle.until_answered(attempt)
         self.recorded = True
 
     @contextlib.contextmanager

@@ -25,12 +25,12 @@ local waited = request.parent and {} or hash(waited_key)
 local woken_from = request.woken_from or waited.gate
 local since = math.min(request.since or now, tonumber(waited.since or now))
 
--- A job that has waited once goes ahead of every line, or one that needs two gates might never find both open.
+-- A job that has waited once goes ahead of all others, or one that needs two gates might never find both open.
 local function ahead(gate) return woken_from and 0 or request.ahead[gate] or 0 end
 
 local function answer(...)
   if not request.parent then call('DEL', waited_key) end
-  -- It has left the line, and may not be using the room that it was woken for.
+  -- It no longer waits, and may not be using the room that it was woken for.
   if woken_from and ... ~= 'run' then announce(woken_from) end
   return {...}
 end

@@ -1,4 +1,4 @@
--- A person's word on a key in doubt. ARGV: key, '1' if the work was done, and the listed job's id if known.
+-- A person's decision on a key in doubt. ARGV: key, '1' if the work was done, and the failed job's id if known.
 --
 -- Forgetting the job that was cut off is final. Forgetting a duplicate of it only presumes that the work
 -- was done, and a later retry overrules that. A key that is running, or really done, is left alone.

@@ -1,4 +1,4 @@
--- The jobs that were left behind by a silent owner, and that nobody has listed yet. ARGV: the caller's place.
+-- The jobs that were left behind by a silent owner, and that are not in the failed list yet. ARGV: the caller's place.
 -- Returns {place, token, key, the first line of the receipt} for up to ten in each place.
 writes()
 local stem, found = P .. 'orphans:', {}

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -18,7 +17,7 @@ from watchbill.core.process.forking import describe_exit
 from watchbill.core.project import Project
 from watchbill.core.supervisor.master.release_link import Interpreter
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Stuck, Trouble
-from watchbill.core.supervisor.pool.orphaned_lease import keep_lease
+from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
 
 LOAD_LIMIT = 300
 HURRIED_HOOK_LIMIT = 10
@@ -81,19 +80,18 @@ class PoolProcess:
             self.quit |= message == "quit"
         if exited:
             self.channel.close()
-            self._stand_in()
+            self._renew_its_lease()
         elif not self.resolved and time.monotonic() - self.started_at > LOAD_LIMIT:
             self.trouble = f"The application did not finish importing within {LOAD_LIMIT} s."
             self.process.kill()
         elif self.in_shutdown_hooks and time.monotonic() > self._hooks_end_at:
             self.process.kill()
 
-    def _stand_in(self) -> None:
+    def _renew_its_lease(self) -> None:
         id, self._lease = self._lease, ""
         if id and self.process.returncode:
             services = Services(Project(self._config, self._connections, 1), self.connection)
-            arguments = Lease(services.ledger, services.lease, id), services, self.process.pid
-            threading.Thread(target=keep_lease, args=arguments, name="keeper", daemon=True).start()
+            orphaned_lease(Lease(services.ledger, services.lease, id), services, self.process.pid).start()
 
     @property
     def gone(self) -> bool:

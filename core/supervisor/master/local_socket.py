@@ -20,7 +20,6 @@ from watchbill.core.fleet.roster import this_host
 
 log = logging.getLogger("watchbill.master")
 
-STALE = 15  # seconds without a turn of some pool's loop, after which a run is not alive
 _MAX_LINE = 1 << 16
 _CONNECTIONS = b"connections"  # earlier releases use another word, so neither side is sent the other's pickle
 
@@ -110,11 +109,11 @@ def local_connections(config: Path) -> dict[str, Connection]:
     # A run of another release may name modules and classes that this one does not have.
     unreadable = OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError, TypeError
     for path in _sockets(config):
-        with socket.socket(socket.AF_UNIX) as line, contextlib.suppress(*unreadable):
-            line.settimeout(5)
-            line.connect(str(path))
-            line.sendall(_CONNECTIONS + b"\n")
-            if found := pickle.loads(line.makefile("rb").read()):  # only this user can write to the folder
+        with socket.socket(socket.AF_UNIX) as server, contextlib.suppress(*unreadable):
+            server.settimeout(5)
+            server.connect(str(path))
+            server.sendall(_CONNECTIONS + b"\n")
+            if found := pickle.loads(server.makefile("rb").read()):  # only this user can write to the folder
                 return dict(found)
     return {}
 
@@ -130,12 +129,12 @@ def _sockets(config: Path) -> list[Path]:
 
 
 def _ask(path: Path, order: Order | None, timeout: float) -> Reply | None:
-    with socket.socket(socket.AF_UNIX) as line:
-        line.settimeout(timeout)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.settimeout(timeout)
         try:
-            line.connect(str(path))
-            line.sendall(f"{order.model_dump_json() if order else ''}\n".encode())
-            return Reply.model_validate_json(line.makefile("rb").read(_MAX_LINE))
+            server.connect(str(path))
+            server.sendall(f"{order.model_dump_json() if order else ''}\n".encode())
+            return Reply.model_validate_json(server.makefile("rb").read(_MAX_LINE))
         except (ConnectionRefusedError, FileNotFoundError):
             return None  # left by a run that was killed
         except (OSError, ValueError):

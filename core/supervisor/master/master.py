@@ -27,7 +27,7 @@ from watchbill.core.process.signal_wait import SignalWait
 from watchbill.core.project import Project
 from watchbill.core.supervisor.master.generation import Generation, Launcher, PoolProcess
 from watchbill.core.supervisor.master.local_socket import LocalServer, Reply
-from watchbill.core.supervisor.master.order_listener import OrderListener, Outcome
+from watchbill.core.supervisor.master.order_listener import Outcome, order_listener
 from watchbill.core.supervisor.master.release_link import ReleaseLink
 from watchbill.core.supervisor.master.restarts import Restarts
 from watchbill.core.supervisor.messages import Scale
@@ -201,9 +201,7 @@ class Master:
         self._pools, self._starting = generation.pools, None
         self._restarts = Restarts(generation.launcher, project)
         self._running.callback(self._restarts.close)
-        listener = OrderListener(project.store, self._launcher.master, self.order)
-        listener.start()
-        self._running.callback(listener.stopped.set)
+        self._running.callback(order_listener(project.store, self._launcher.master, self.order).start().stop)
         self._running.enter_context(generation.beside)
         self._looped_at = time.monotonic()
         with contextlib.suppress(RedisError):

@@ -6,23 +6,24 @@ from collections import Counter
 
 from watchbill.core.job import HoldReason, JobInfo
 from watchbill.core.ledger import Claim, Holds, Offer, Terms
+from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.supervisor.pool.offers import Occupancy
 from watchbill.core.supervisor.pool.rate_limits import RateLimits
 from watchbill.core.supervisor.pool.scaling import Scaling
-from watchbill.core.supervisor.pool.workers import Running, Worker, Workers
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.pool.workers import Worker, Workers
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 
 class Intake:
-    def __init__(self, context: PoolContext, workers: Workers, scaling: Scaling) -> None:
+    def __init__(self, context: PoolContext, workers: Workers, scaling: Scaling, watcher: QueueWatcher) -> None:
         self._lease, self._workers, self._scaling, self._settings = context.lease, workers, scaling, context.settings
-        self._holds = Holds(context.lease.ledger)
+        self._holds = Holds(context.services.ledger)
         self._rate_limits = RateLimits(self._holds, context.runner.rate_limit, set(context.settings.queues))
         self._sweeps: dict[tuple[str, str], tuple[int, float]] = {}  # (queue, list) to batch size and Redis time
         self._turn = 0
         self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
-        self._lines_at = 0.0
-        self._watcher = scaling.watcher
+        self._find_held_at = 0.0
+        self._ledger, self._watcher = context.services.ledger, watcher
         self.totals: Counter[str] = Counter()
 
     @property
@@ -50,9 +51,9 @@ class Intake:
             self._watcher.check(now)
             self._watcher.read(self._scaling.paused)
             self.claim_soon()
-        if now >= self._lines_at:
-            self._rate_limits.find_lines()
-            self._lines_at = now + 1
+        if now >= self._find_held_at:
+            self._rate_limits.find_held()
+            self._find_held_at = now + 1
         if now >= self._rate_limits.due_at(self._scaling.paused):
             self._watcher.expect(self._rate_limits.give_turns(now, self._scaling.paused))
             self.claim_soon()
@@ -96,7 +97,7 @@ class Intake:
         for claim in claims:
             terms = self._terms(claim.queue, claim.info, claim.at, claim.since, occupancy, claim.held_for)
             if not terms and not self._rate_limits.admits(claim, now):
-                terms = self._in_line("rate_limit", claim.queue, claim.info, claim.at, claim.since, claim.held_for)
+                terms = self._in_order("rate_limit", claim.queue, claim.info, claim.at, claim.since, claim.held_for)
             if terms:
                 held.append((claim, terms))
             else:
@@ -107,10 +108,9 @@ class Intake:
             self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
 
     def _hand_over(self, claim: Claim, worker: Worker, occupancy: Occupancy, now: float) -> None:
-        worker.jobs[claim.token] = Running(claim, now)
-        worker.channel.send(claim)
+        worker.give(claim, now)
         occupancy.running[claim.queue] += 1
-        occupancy.slow[claim.queue] += self._scaling.lane.is_slow(claim.info.name)
+        occupancy.slow[claim.queue] += self._scaling.is_slow(claim.info.name)
         self.count(claim)
 
     def count(self, claim: Claim) -> None:
@@ -128,13 +128,13 @@ class Intake:
     ) -> Terms | None:
         if not held_for and info.due and info.due > clock:
             return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
-        if held_for != "rate_limit" and self._rate_limits.has_line(queue, info.name):
-            return self._in_line("rate_limit", queue, info, clock, since, held_for)
-        if occupancy.slow_room(queue) == 0 and self._scaling.lane.is_slow(info.name):
-            return self._in_line("fast_lane", queue, info, clock, since, None)
+        if held_for != "rate_limit" and self._rate_limits.has_held(queue, info.name):
+            return self._in_order("rate_limit", queue, info, clock, since, held_for)
+        if occupancy.slow_room(queue) == 0 and self._scaling.is_slow(info.name):
+            return self._in_order("fast_lane", queue, info, clock, since, None)
         return None
 
-    def _in_line(
+    def _in_order(
         self, reason: HoldReason, queue: str, info: JobInfo, clock: float, since: float | None, held_for: str | None
     ) -> Terms:
         """A job that was let through too soon keeps its place."""
@@ -147,7 +147,7 @@ class Intake:
         for (queue, key), (size, offset) in list(self._sweeps.items()):
             del self._sweeps[queue, key]
             batch = []
-            seen = self._lease.ledger.peek(key, size)
+            seen = self._ledger.peek(key, size)
             for item, info in seen:
                 if not (terms := self._terms(queue, info, now + offset, info.waits_since, occupancy)):
                     break

@@ -1,4 +1,4 @@
-"""Ownership in for a pool that was killed. Its sidecar and its master both do, since either may have died with it."""
+"""Renewing the lease of a pool that was killed. Its sidecar and its master both do, as either may be dead too."""
 
 import contextlib
 import os
@@ -6,30 +6,38 @@ import signal
 import time
 
 import psutil
-from redis import RedisError
 
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease
 from watchbill.core.process.descendants import signal_tree
 from watchbill.core.process.forking import is_alive
+from watchbill.core.process.loop import Loop
 
 
-def keep_lease(lease: Lease, services: Services, pool: int) -> None:
-    """Keep each claim for as long as its job runs, and no longer. `pool` is the pid, which names its session."""
+def orphaned_lease(lease: Lease, services: Services, pool: int) -> Loop:
+    """Keeps each claim for as long as its job runs, and no longer. `pool` is the pid, which names its session."""
     running: dict[str, int] = {}
-    heard_at = time.monotonic()
-    while time.monotonic() - heard_at < 60 or _has_workers(pool):
-        with contextlib.suppress(RedisError):
-            services.failover.moved()
-            renewal = lease.renew([])
-            for token in renewal.taken & running.keys():
-                _stop(running.pop(token), pool)
-            if not renewal.owned:
-                lease.surrender()
-                return
-            running, heard_at = _still_running(lease, renewal.owned), time.monotonic()
+    renewed_at, pause = time.monotonic(), min(0.5, lease.seconds / 4)
+
+    def step() -> float:
+        nonlocal running, renewed_at
+        if time.monotonic() - renewed_at >= 60 and not _has_workers(pool):
+            loop.stop()
+            return 0
+        services.failover.moved()
+        renewal = lease.renew([])
+        for token in renewal.taken & running.keys():
+            _stop(running.pop(token), pool)
+        if renewal.owned:
+            running, renewed_at = _still_running(lease, renewal.owned), time.monotonic()
             services.guards.keep_alive(lease.id, lease.seconds)
-        time.sleep(min(0.5, lease.seconds / 4))
+        else:
+            lease.surrender()
+            loop.stop()
+        return pause
+
+    loop = Loop("Renewing a dead pool's lease", step, after_outage=pause)
+    return loop
 
 
 def _still_running(lease: Lease, tokens: set[str]) -> dict[str, int]:

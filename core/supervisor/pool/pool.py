@@ -1,26 +1,26 @@
-"""One supervisor's process. It has one thread and one loop, which brings what is into line with what should be."""
+"""One supervisor's process. It has one thread and one loop, which steps each of its parts when that is due."""
 
 import gc
 import logging
 import signal
 import time
 
+from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.process import forking
 from watchbill.core.process.channel import Channel
 from watchbill.core.process.descendants import Adopted
 from watchbill.core.process.signal_wait import SignalWait
 from watchbill.core.redis.outage import Contact
-from watchbill.core.supervisor.master.local_socket import STALE
-from watchbill.core.supervisor.messages import Ended, Lost, Note, Roster, Scale, Stop, Stuck, Trouble
+from watchbill.core.supervisor.messages import STALE, Ended, Lost, Note, Roster, Scale, Stop, Stuck, Trouble
 from watchbill.core.supervisor.pool.intake import Intake
 from watchbill.core.supervisor.pool.recovery import Loss, Recovery, loss_of
 from watchbill.core.supervisor.pool.recycling import Recycling
 from watchbill.core.supervisor.pool.reporter import Reporter
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.sidecar import Sidecar
-from watchbill.core.supervisor.pool.workers import EXIT_LIMIT, Running, Worker, Workers
+from watchbill.core.supervisor.pool.workers import EXIT_LIMIT, Worker, Workers
 from watchbill.core.supervisor.worker.next_claim import can_claim_next
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 log = logging.getLogger("watchbill.pool")
 
@@ -37,11 +37,12 @@ class Pool:
         self._contact = Contact(f"Redis at {self._ledger.address.endpoint}", longest_pause=context.lease.seconds / 4)
         self._workers = Workers(context, self._detach)
         self._sidecar = Sidecar(context, self._detach)
-        self._scaling = Scaling(context, settings, self._workers)
-        self._intake = Intake(context, self._workers, self._scaling)
+        watcher = QueueWatcher(self._ledger, settings.queues)
+        self._scaling = Scaling(context, self._workers, watcher)
+        self._intake = Intake(context, self._workers, self._scaling, watcher)
         self._recovery = Recovery(context.lease, context.services, self._workers, self._contact)
-        self._reporter = Reporter(context, settings, self._workers, self._scaling, master_id)
-        self._recycling = Recycling(context, settings)
+        self._reporter = Reporter(context, self._workers, self._scaling, master_id)
+        self._recycling = Recycling(context)
         self._adopted = Adopted()
         self._tick_at, self._able_at = 0.0, time.monotonic()
         self._stuck: str | None = None
@@ -70,7 +71,8 @@ class Pool:
         if now >= self._tick_at:
             self._tick(now)
         if now >= self._interrupt_at:
-            self._interrupt()
+            self._interrupt_at = float("inf")
+            self._workers.interrupt()
         if now >= self._reporter.due_at:
             self._reporter.step(now, self._draining)
         forking_on = self._workers.resize(0 if self._draining else self._scaling.processes)
@@ -116,9 +118,7 @@ class Pool:
             self._master.send(Stuck(stuck))
         self._sidecar.keep_running(now)
         self._workers.end_waits(now, self._stopping)
-        for worker in self._workers.serving():
-            if worker.permit.handed_in or (not worker.jobs and self._recycling.too_old(worker, now)):
-                self._workers.retire(worker)
+        self._workers.retire_unwanted(lambda worker: self._recycling.too_old(worker, now))
 
     def _why_stuck(self, now: float) -> str | None:
         """A Redis that does not answer at all is no reason: a restart cannot help, and would cut jobs off."""
@@ -143,7 +143,7 @@ class Pool:
         sidecar, queues = self._sidecar.channel, self._intake.fileno
         ours, workers = [self._master, *filter(None, [sidecar])], [worker.channel for worker in self._workers.all]
         if self._workers_claim_next and self._intake.due_at:
-            # Workers that feed themselves need no answer, so their news is read in batches.
+            # Workers that claim their own jobs need no answer, so their messages are read in batches.
             self._signal_wait.wait(min(seconds, BATCH), ours, queues)
             seconds = 0
         self._workers_claim_next = False
@@ -166,15 +166,13 @@ class Pool:
 
     def _hear_worker(self, worker: Worker) -> None:
         now = time.monotonic()
-        for message in worker.channel.arrived():
+        for message in worker.messages():
             if not (isinstance(message, Ended) and message.next):
                 self._intake.claim_soon()
             if isinstance(message, Ended):
                 self._ended(worker, message, now)
             elif isinstance(message, Lost):
                 self._lost(worker, message)
-            elif isinstance(message, Trouble):
-                worker.trouble = message.message
             elif message == "leaving":
                 self._workers.allow_shutdown_hooks(worker)
             else:
@@ -183,25 +181,20 @@ class Pool:
                 self._reporter.soon()
 
     def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
-        job = worker.jobs.pop(ended.token)
-        worker.finished += 1
+        job = worker.ended(ended, now)
         self._reporter.add(ended)
         if ended.run:
             self._scaling.finished(ended.run, now)
             if ended.run.outcome in ("done", "dropped"):
                 self._recovery.succeeded(ended.token)
-            else:
-                worker.cut_short.append((job.since, now))
         if ended.next:
-            worker.jobs[ended.next.token], self._workers_claim_next = Running(ended.next, now), True
+            self._workers_claim_next = True
             self._intake.count(ended.next)
-        else:
-            worker.has_note = False
-        if not worker.cut_off and (worker.leaving or job.ended_by or self._recycling.worn_out(worker, now)):
+        if not worker.cut_off and (worker.leaving or job.ended_by or self._recycling.used_up(worker, now)):
             self._workers.retire(worker)
 
     def _lost(self, worker: Worker, lost: Lost) -> None:
-        if job := worker.jobs.pop(lost.token, None):
+        if job := worker.lost(lost.token):
             self._recovery.add(lost.token, loss_of(job.ended_by, job.limit, f"lost its thread to {lost.exception}"))
         if worker.leaving:
             self._workers.retire(worker)
@@ -247,9 +240,7 @@ class Pool:
                 self._workers.stop_job(token, number, self._settings.timeout_grace)
             case Note(content):
                 self._context.runner.apply(content)
-                for worker in self._workers.serving():
-                    worker.channel.send(message)
-                    worker.has_note = bool(worker.jobs)
+                self._workers.pass_on(message)
 
     def _drain(self) -> None:
         if self._draining:
@@ -263,15 +254,11 @@ class Pool:
         if self._settings.shutdown_grace is not None:
             self._interrupt_at = time.monotonic() + self._settings.shutdown_grace
 
-    def _interrupt(self) -> None:
-        self._interrupt_at = float("inf")
-        self._workers.interrupt()
-
     def _close(self) -> None:
         self._sidecar.stop(1.5 if self._contact.lost else EXIT_LIMIT)
         if not self._contact.lost:
             with self._contact.attempt():
-                self._context.lease.surrender()
+                self._recovery.surrender()
                 self._intake.close()
         if not self._contact.lost:
             self._reporter.leave()
@@ -281,7 +268,7 @@ class Pool:
     def _detach(self) -> None:
         """In a forked child. A channel that it kept open would hide this process's death from the other end."""
         self._signal_wait.close()
-        for channel in (self._master, self._sidecar.channel, *(worker.channel for worker in self._workers.all)):
+        for channel in (self._master, self._sidecar.channel):
             if channel:
                 channel.close()
-        self._workers.all.clear()
+        self._workers.forget()

@@ -1,7 +1,7 @@
 """A framework's own rate limits, which count for one pool.
 
-A job that comes too soon waits in a line in Redis. No turn is booked ahead: the pool lets the first job of a line
-through when the limit that is in force then allows it.
+A job that comes too soon is held in Redis, in order with others of its name. No turn is booked ahead: the pool lets
+the first through when the limit that is in force then allows it.
 """
 
 import math
@@ -21,7 +21,7 @@ class RateLimits:
         self._last_turn: dict[str, float] = {}  # by job name
         self._lines: dict[PacedLine, float] = {}  # to when each may next be offered a turn
 
-    def has_line(self, queue: str, job: str) -> bool:
+    def has_held(self, queue: str, job: str) -> bool:
         return (queue, job) in self._lines and bool(self._rate_limit(job))
 
     def admits(self, claim: Claim, now: float) -> bool:
@@ -38,8 +38,8 @@ class RateLimits:
             self._lines[line] = 0
         return True
 
-    def find_lines(self) -> None:
-        """Other pools make lines too, and may be gone."""
+    def find_held(self) -> None:
+        """Other pools hold jobs too, and may be gone."""
         found = (line for line in self._holds.paced_lines() if line.queue in self._queues)
         self._lines = {line: self._lines.get(line, 0) for line in found}
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from redis import RedisError
 
+from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
-from watchbill.core.job import JobRun
-from watchbill.core.ledger import Failure, Lease
+from watchbill.core.job import JobRun, SlowCalls
+from watchbill.core.ledger import Claim, Failure, Lease
 from watchbill.core.ledger.lease import Cause, OrphanedClaim
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.pool.workers import Workers
@@ -25,10 +26,6 @@ class Loss(NamedTuple):
     tell_framework: bool = True
 
 
-def crashed(detail: str) -> Loss:
-    return Loss("crash", CutOff("crash", Failure("crashed", "WorkerLost", f"Its process {detail}.")))
-
-
 def loss_of(ended_by: str | None, limit: float | None, detail: str) -> Loss:
     if ended_by == "timeout":
         message = f"It ran past its timeout of {limit:g} s and was killed."
@@ -41,7 +38,7 @@ def loss_of(ended_by: str | None, limit: float | None, detail: str) -> Loss:
     if ended_by == "wait":
         message = "It was waiting for Redis when its worker was stopped, and may have finished."
         return Loss("interrupt", CutOff("crash", Failure("crashed", "Interrupted", message)))
-    return crashed(detail)
+    return Loss("crash", CutOff("crash", Failure("crashed", "WorkerLost", f"Its process {detail}.")))
 
 
 HOST_LOST = Loss(
@@ -56,7 +53,7 @@ def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[O
         return None
     cause, cut_off = loss.cause, loss.cut_off._replace(tags=orphaned.tags)
     try:
-        key = services.guards.abandon(token) if orphaned.started else None
+        key = services.guards.settle_lost(token) if orphaned.started else None
     except RedisError:
         if orphaned.guarded:
             raise
@@ -68,18 +65,32 @@ def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[O
     if verdict == "requeued" and orphaned.started:
         log.warning("%s %s goes back to its queue. %s", info.name, info.id, cut_off.failure.error)
     if verdict == "unlisted":
-        list_as_failed(lease, services, orphaned, cut_off.failure)
+        fail_orphaned(lease, services, orphaned, cut_off.failure)
     return (orphaned, cut_off) if verdict == "failed" else None
 
 
-def list_as_failed(lease: Lease, services: Services, orphaned: OrphanedClaim, failure: Failure) -> None:
-    claim = orphaned.claim
-    services.failed.add(
-        claim.queue, claim.list, claim.item, claim.info, failure, orphaned.tags, (lease.id, claim.token)
-    )
-    services.recorder.add(
-        JobRun(services.connection, claim.queue, claim.info.name, claim.info.id, "failed", None, None)
-    )
+def fail_orphaned(lease: Lease, services: Services, orphaned: OrphanedClaim, failure: Failure) -> None:
+    end_attempt(services, _OrphanedJob(lease, services, orphaned.claim), "failed", failure, orphaned.tags)
+
+
+class _OrphanedJob:
+    """Unlike a worker's job it never waits for Redis, which would stall the pool."""
+
+    def __init__(self, lease: Lease, services: Services, claim: Claim) -> None:
+        self._lease, self._services, self._claim = lease, services, claim
+        self.queue, self.info = claim.queue, claim.info
+
+    def finish(self) -> None:
+        self._lease.finish(self._claim.token)
+
+    def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:
+        claim = self._claim
+        self._services.failed.add(
+            claim.queue, claim.list, claim.item, claim.info, failure, tags, (self._lease.id, claim.token)
+        )
+
+    def record(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
+        self._services.count(run, slow_calls)
 
 
 class Recovery:
@@ -103,6 +114,9 @@ class Recovery:
 
     def renew_soon(self) -> None:
         self._renew_at = 0
+
+    def surrender(self) -> None:
+        self._lease.surrender()
 
     def succeeded(self, token: str) -> None:
         self._succeeded[token] = None
@@ -164,7 +178,7 @@ class Recovery:
             log.warning("%s %s was cut off. %s", info.name, info.id, cut_off.failure.error)
             try:
                 # Failure callbacks are the user's code, which never runs in the pool's own process.
-                return self._workers.fork_to_abandon(orphaned.claim, cut_off)
+                return self._workers.fork_to_record_loss(orphaned.claim, cut_off)
             except OSError as error:
                 log.error("Cannot fork to run the failure callbacks of %s %s: %s", info.name, info.id, error)
-        return list_as_failed(self._lease, self._services, orphaned, cut_off.failure)
+        return fail_orphaned(self._lease, self._services, orphaned, cut_off.failure)

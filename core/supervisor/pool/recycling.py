@@ -6,9 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.supervisor.pool.workers import Worker
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 log = logging.getLogger("watchbill.pool")
 
@@ -16,7 +15,8 @@ MB = 2**20
 
 
 class Recycling:
-    def __init__(self, context: PoolContext, settings: SupervisorSettings) -> None:
+    def __init__(self, context: PoolContext) -> None:
+        settings = context.settings
         self._max_jobs = settings.max_jobs or context.runner.max_jobs
         self._max_age = settings.max_age and max(settings.max_age, 1)
         self._limit = self._max_bytes = (settings.max_memory_mb or context.runner.max_memory_mb or 0) * MB
@@ -41,7 +41,7 @@ class Recycling:
     def too_old(self, worker: Worker, now: float) -> bool:
         return bool(self._max_age and now - worker.born >= self._max_age)
 
-    def worn_out(self, worker: Worker, now: float) -> bool:
+    def used_up(self, worker: Worker, now: float) -> bool:
         """Asked after each job."""
         if self.too_old(worker, now) or (self._max_jobs and worker.finished >= self._max_jobs):
             return True

@@ -4,7 +4,6 @@ import os
 import time
 from collections import Counter
 
-from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.fleet.roster import Decision, Fleet, QueueShare, SupervisorState, this_host
 from watchbill.core.metrics import Metrics
@@ -13,20 +12,13 @@ from watchbill.core.supervisor.messages import Ended
 from watchbill.core.supervisor.pool.fast_lane import RECENT
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.workers import Workers
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 
 class Reporter:
-    def __init__(
-        self, context: PoolContext, settings: SupervisorSettings, workers: Workers, scaling: Scaling, master: str
-    ) -> None:
-        self._context, self._settings, self._workers, self._scaling, self._master = (
-            context,
-            settings,
-            workers,
-            scaling,
-            master,
-        )
+    def __init__(self, context: PoolContext, workers: Workers, scaling: Scaling, master: str) -> None:
+        self._context, self._workers, self._scaling, self._master = context, workers, scaling, master
+        self._settings, self._services = context.settings, context.services
         store = context.services.project.store
         self._fleet, self._controls, self._failover = Fleet(store), Controls(store), Failover(store.redis)
         self._contact = Contact(f"the store at {store.endpoint}", pause=1)
@@ -36,11 +28,8 @@ class Reporter:
         self.due_at = 0.0
 
     def add(self, ended: Ended) -> None:
-        recorder, run = self._context.services.recorder, ended.run
-        if run:
-            recorder.add(run)
-            for call in ended.slow_calls:
-                recorder.add_slow_call(run.connection, run.queue, run.job, *call)
+        if ended.run:
+            self._services.count(ended.run, ended.slow_calls)
         self.soon()
 
     def soon(self) -> None:
@@ -53,19 +42,19 @@ class Reporter:
         context, scaling = self._context, self._scaling
         with self._contact.attempt():
             self._failover.moved()
-            context.services.guards.keep_alive(context.lease.id, context.lease.seconds)
-            pauses, connection = self._controls.pauses(), context.services.connection
+            self._services.guards.keep_alive(context.lease.id, context.lease.seconds)
+            pauses, connection = self._controls.pauses(), self._services.connection
             paused = {
                 queue
                 for queue in self._settings.queues
                 if any(pause.covers(context.supervisor, connection, queue) for pause in pauses)
             }
-            scaling.follow_fleet(paused, scaling.peers)
-            context.services.recorder.flush()
+            scaling.set_paused(paused)
+            self._services.recorder.flush()
             peers = self._fleet.report(self._state(draining))
             # During a reload, our own run's other pool is about to hand over; it is not another host.
-            scaling.follow_fleet(paused, [peer for peer in peers if peer.master != self._master])
-            self._record_decisions()
+            scaling.set_peers([peer for peer in peers if peer.master != self._master])
+            scaling.report_changes(self._record_decisions)
             if self._settings.fast_lane and now - self._recalled_at > 60:
                 self._recall(now)
         self._reported_at, self.due_at = now, max(now + self._every, self._contact.retry_at)
@@ -73,24 +62,22 @@ class Reporter:
     def leave(self) -> None:
         with self._contact.attempt():
             self._fleet.leave(self._context.supervisor, self._context.lease.id)
-            self._context.services.recorder.flush()
+            self._services.recorder.flush()
 
-    def _record_decisions(self) -> None:
-        if changes := self._scaling.changes:
-            who = {"at": self._fleet.store.now(), "supervisor": self._context.supervisor, "host": this_host()}
-            fields = ("queue", "before", "after", "reason")
-            decisions = [Decision.model_validate(who | dict(zip(fields, change, strict=True))) for change in changes]
-            self._fleet.record(self._context.services.connection, decisions)
-            changes.clear()
+    def _record_decisions(self, changes: list[tuple[str, int, int, str]]) -> None:
+        who = {"at": self._fleet.store.now(), "supervisor": self._context.supervisor, "host": this_host()}
+        fields = ("queue", "before", "after", "reason")
+        decisions = [Decision.model_validate(who | dict(zip(fields, change, strict=True))) for change in changes]
+        self._fleet.record(self._services.connection, decisions)
 
     def _recall(self, now: float) -> None:
         """So that the fast lane works from the first job after a deploy."""
         self._recalled_at = now
-        metrics = Metrics(self._context.services.project)
+        metrics = Metrics(self._services.project)
         for queue in self._settings.queues:
-            for job, point in metrics.jobs(self._context.services.connection, queue, span=RECENT).items():
+            for job, point in metrics.jobs(self._services.connection, queue, span=RECENT).items():
                 if point.runtime_ms is not None:
-                    self._scaling.lane.recall(queue, job, point.runtime_ms / 1000, now)
+                    self._scaling.recall(queue, job, point.runtime_ms / 1000, now)
 
     def _state(self, draining: bool) -> SupervisorState:
         settings, scaling = self._settings, self._scaling
@@ -114,7 +101,7 @@ class Reporter:
             host=this_host(),
             pid=os.getpid(),
             master=self._master,
-            connection=self._context.services.connection,
+            connection=self._services.connection,
             state="draining" if draining else "failing" if error else "paused" if paused else "running",
             processes=processes,
             running=running.total(),

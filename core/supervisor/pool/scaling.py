@@ -4,9 +4,9 @@ import logging
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
-from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.job import JobRun
 from watchbill.core.ledger.queue_watcher import QueueWatcher
@@ -16,7 +16,7 @@ from watchbill.core.supervisor.pool.fast_lane import FastLane
 from watchbill.core.supervisor.pool.offers import Occupancy
 from watchbill.core.supervisor.pool.recycling import processes_that_fit
 from watchbill.core.supervisor.pool.workers import Workers
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 log = logging.getLogger("watchbill.pool")
 
@@ -33,17 +33,17 @@ class Scaled(NamedTuple):
 
 
 class Scaling:
-    def __init__(self, context: PoolContext, settings: SupervisorSettings, workers: Workers) -> None:
-        self._context, self._settings, self._workers = context, settings, workers
+    def __init__(self, context: PoolContext, workers: Workers, watcher: QueueWatcher) -> None:
+        self._context, self._workers, self._watcher = context, workers, watcher
+        self._settings = settings = context.settings
         self._meters = {queue: Meter() for queue in settings.queues}
         self._plan = Plan(dict.fromkeys(settings.queues, 0), 0, {}, Memory())
         self._oldest: dict[str, float] = {}
         self._were_active: set[str] = set()
         self._errors: dict[str, str | None] = {}
-        self.watcher = QueueWatcher(context.lease.ledger, settings.queues)
         self._looked_at = self._measured_at = -math.inf
         self._fit: int | None = None
-        self.lane = FastLane(settings.wait_target)
+        self._lane = FastLane(settings.wait_target)
         self.shares = dict(self._plan.shares)
         self.reasons: dict[str, str] = {}
         self.processes = 0
@@ -54,7 +54,7 @@ class Scaling:
         self.peers: list[SupervisorState] = []
         self._fixed: int | None = None
         self.scaled: Scaled | None = None
-        self.changes: list[tuple[str, int, int, str]] = []  # queue, before, after, reason
+        self._changes: list[tuple[str, int, int, str]] = []  # queue, before, after, reason
 
     @property
     def has_looked(self) -> bool:
@@ -64,10 +64,24 @@ class Scaling:
         """As `watchbill scale` asks. None returns to the config."""
         self._fixed, self.due_at = processes, 0
 
-    def follow_fleet(self, paused: set[str], peers: list[SupervisorState]) -> None:
+    def set_paused(self, paused: set[str]) -> None:
         if paused != self.paused:
-            self.due_at = 0
-        self.paused, self.peers = paused, peers
+            self.paused, self.due_at = paused, 0
+
+    def set_peers(self, peers: list[SupervisorState]) -> None:
+        self.peers = peers
+
+    def report_changes(self, report: Callable[[list[tuple[str, int, int, str]]], None]) -> None:
+        """They are kept if `report` raises."""
+        if self._changes:
+            report(self._changes)
+            self._changes = []
+
+    def is_slow(self, job: str) -> bool:
+        return self._lane.is_slow(job)
+
+    def recall(self, queue: str, job: str, mean: float, now: float) -> None:
+        self._lane.recall(queue, job, mean, now)
 
     def open_queues(self) -> list[str]:
         return [queue for queue in self._settings.queues if queue not in self.paused]
@@ -83,16 +97,16 @@ class Scaling:
         if run.runtime_s is not None and run.queue in self._meters:
             self._meters[run.queue].finished(now, run.runtime_s)
             if self._settings.fast_lane:
-                self.lane.finished(run.queue, run.job, run.runtime_s, now)
+                self._lane.finished(run.queue, run.job, run.runtime_s, now)
 
     def occupancy(self, now: float) -> Occupancy:
         jobs = [job for _, job in self._workers.running()]
         lanes, slow = set(), Counter[str]()
         if self._settings.fast_lane:
             for job in jobs:
-                self.lane.running(job.claim.info.name, now - job.since)
-            lanes = {queue for queue in self.shares if self.lane.is_open(queue, now)}
-            slow.update(job.claim.queue for job in jobs if self.lane.is_slow(job.claim.info.name))
+                self._lane.running(job.claim.info.name, now - job.since)
+            lanes = {queue for queue in self.shares if self._lane.is_open(queue, now)}
+            slow.update(job.claim.queue for job in jobs if self._lane.is_slow(job.claim.info.name))
         shares = {queue: share for queue, share in self.shares.items() if queue not in self.paused}
         running = Counter(job.claim.queue for job in jobs)
         return Occupancy(self._settings, shares, lanes, running, slow, self._plan.capped)
@@ -110,19 +124,15 @@ class Scaling:
         host = self._host(now)
         self._plan = balance(self._settings, readings, self._plan.memory, now, host)
         self.scaled = None if self._fixed is None else Scaled(self._fixed, *ceiling_of(self._settings, host))
-        before = self.shares
-        self.shares, self.processes, self.reasons = (
-            dict(self._plan.shares),
-            self._plan.processes,
-            {**self._plan.limits},
-        )
+        before, self.processes = self.shares, self._plan.processes
+        self.shares, self.reasons = dict(self._plan.shares), dict(self._plan.limits)
         if self._settings.fast_lane:
             self._keep_lanes_free(now)
         for queue, share in self.shares.items():
             if share != before[queue]:
                 reason = self._plan.reasons[queue] if share == self._plan.shares[queue] else self.reasons[queue]
                 log.info("%s: %s goes from %d to %d: %s", self._context.supervisor, queue, before[queue], share, reason)
-                self.changes = [*self.changes[-200:], (queue, before[queue], share, reason)]
+                self._changes = [*self._changes[-200:], (queue, before[queue], share, reason)]
         self._looked_at, self.due_at = now, now + IDLE
         if self._waiting or any(reading.running for reading in readings.values()):
             self.look_soon(self._waiting)
@@ -132,9 +142,9 @@ class Scaling:
         for _, job in self._workers.running():
             ages[job.claim.queue].append(now - job.since)
         # The others are empty, and have been since they were last read.
-        self.watcher.read(self.paused)
-        active = self.watcher.take_changed() | self.watcher.ready(time.monotonic())
-        for queue, summary in self._context.lease.ledger.summaries(list(active | self._were_active)).items():
+        self._watcher.read(self.paused)
+        active = self._watcher.take_changed() | self._watcher.ready(time.monotonic())
+        for queue, summary in self._context.services.ledger.summaries(list(active | self._were_active)).items():
             # Jobs behind a gate are left out: another process would not help them.
             self._meters[queue].observe(now, summary.listed + summary.due + summary.lane, summary.started)
             if summary.error and summary.error != self._errors.get(queue):

@@ -11,38 +11,11 @@ from collections.abc import Callable
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.process import forking
 from watchbill.core.process.channel import Channel
-from watchbill.core.supervisor.messages import Note, Roster, Stop
-from watchbill.core.supervisor.pool.orphaned_lease import keep_lease
-from watchbill.core.supervisor.worker.process import PoolContext
+from watchbill.core.supervisor.link import Link
+from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
+from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 log = logging.getLogger("watchbill.pool")
-
-
-class Link:
-    """What the adapter's side of the sidecar can ask of the pool."""
-
-    def __init__(self, context: PoolContext, channel: Channel) -> None:
-        self.worker_name = context.worker_name
-        self._channel = channel
-        self._lock = threading.Lock()
-
-    def roster(self) -> Roster:
-        with self._lock:
-            self._channel.send("roster")
-            return self._channel.receive() or Roster([], [], {})
-
-    def stop_job(self, token: str, number: int) -> None:
-        self._tell(Stop(token, number))
-
-    def pass_on(self, note: object) -> None:
-        self._tell(Note(note))
-
-    def quit(self) -> None:
-        self._tell("quit")
-
-    def _tell(self, message: object) -> None:
-        with self._lock:
-            self._channel.send(message)
 
 
 def run_sidecar(context: PoolContext, channel: Channel) -> None:
@@ -52,7 +25,7 @@ def run_sidecar(context: PoolContext, channel: Channel) -> None:
     watch.start()
     HoldReleaser(context.services).start()
     try:
-        context.runner.attend(Link(context, channel))
+        context.runner.serve_remote_control(Link(channel, context.worker_name))
     finally:
         if os.getppid() != pool:
             watch.join()
@@ -63,7 +36,7 @@ def _outlive(context: PoolContext, pool: int) -> None:
     while os.getppid() == pool:
         time.sleep(min(1, context.lease.seconds / 4))
     log.warning("%s: the pool is gone; its workers will finish their jobs and exit", context.supervisor)
-    keep_lease(context.lease, context.services, pool)
+    orphaned_lease(context.lease, context.services, pool).run()
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(1.5)
     forking.leave(0)

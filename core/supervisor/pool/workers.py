@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from watchbill.core.ledger import Claim
 from watchbill.core.process import descendants, forking
 from watchbill.core.process.channel import Channel
-from watchbill.core.supervisor.messages import Stop
-from watchbill.core.supervisor.worker.process import TERMINATE_JOB, PoolContext, WorkerProcess
+from watchbill.core.supervisor.messages import Ended, Note, Stop, Trouble
+from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.supervisor.worker.process import TERMINATE_JOB, WorkerProcess
 from watchbill.core.supervisor.worker.runner import CutOff
-from watchbill.core.supervisor.worker.shared_state import ClaimPermit, Deadline, SharedState, Waits
+from watchbill.core.supervisor.worker.shared_state import SharedState
 from watchbill.core.supervisor.worker.supervised_job import STOP_PATIENCE
 
 log = logging.getLogger("watchbill.pool")
@@ -23,7 +24,7 @@ log = logging.getLogger("watchbill.pool")
 BOOT_LIMIT = 60
 EXIT_LIMIT = 10
 SHUTDOWN_HOOK_LIMIT = 600
-ABANDON_LIMIT = 90  # RQ gives a failure callback 60 s
+RECORD_LOSS_LIMIT = 90  # RQ gives a failure callback 60 s
 
 
 @dataclass(slots=True)
@@ -40,9 +41,7 @@ class Worker:
     pid: int
     index: int
     channel: Channel
-    deadline: Deadline
-    waits: Waits
-    permit: ClaimPermit
+    shared: SharedState
     born: float
     jobs: dict[str, Running] = field(default_factory=dict)
     ready: bool = False
@@ -55,6 +54,31 @@ class Worker:
     in_shutdown_hooks: bool = False
     told_to_stop: float = float("inf")  # when; being retired is not that
     cut_short: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=100))  # spans of failed jobs
+
+    def give(self, claim: Claim, now: float) -> None:
+        self.jobs[claim.token] = Running(claim, now)
+        self.channel.send(claim)
+
+    def ended(self, ended: Ended, now: float) -> Running:
+        job = self.jobs.pop(ended.token)
+        self.finished += 1
+        if ended.run and ended.run.outcome not in ("done", "dropped"):
+            self.cut_short.append((job.since, now))
+        if ended.next:
+            self.jobs[ended.next.token] = Running(ended.next, now)
+        else:
+            self.has_note = False
+        return job
+
+    def lost(self, token: str) -> Running | None:
+        return self.jobs.pop(token, None)
+
+    def messages(self) -> Iterator[object]:
+        for message in self.channel.arrived():
+            if isinstance(message, Trouble):
+                self.trouble = message.message
+            else:
+                yield message
 
 
 class Workers:
@@ -98,8 +122,8 @@ class Workers:
             self._failed_to_boot(f"cannot fork: {error}")
         return len(serving) + 1 < wanted
 
-    def fork_to_abandon(self, claim: Claim, cut_off: CutOff) -> None:
-        worker = self._fork(lambda process: process.abandon(claim, cut_off), ABANDON_LIMIT)
+    def fork_to_record_loss(self, claim: Claim, cut_off: CutOff) -> None:
+        worker = self._fork(lambda process: process.record_loss(claim, cut_off), RECORD_LOSS_LIMIT)
         worker.leaving, worker.cut_off = True, cut_off
         worker.jobs[claim.token] = Running(claim, worker.born)
 
@@ -113,8 +137,23 @@ class Workers:
         if worker.in_shutdown_hooks:
             return
         worker.leaving, worker.kill_at = True, None if worker.jobs else time.monotonic() + EXIT_LIMIT
-        worker.permit.valid = False
+        worker.shared.permit.valid = False
         worker.channel.send("drain")
+
+    def retire_unwanted(self, too_old: Callable[[Worker], bool]) -> None:
+        for worker in self.serving():
+            if worker.shared.permit.stop_requested or (not worker.jobs and too_old(worker)):
+                self.retire(worker)
+
+    def pass_on(self, note: Note) -> None:
+        for worker in self.serving():
+            worker.channel.send(note)
+            worker.has_note = bool(worker.jobs)
+
+    def forget(self) -> None:
+        """In a forked child."""
+        while self.all:
+            self.all.pop().channel.close()
 
     def allow_shutdown_hooks(self, worker: Worker) -> None:
         worker.leaving = worker.in_shutdown_hooks = True
@@ -133,9 +172,9 @@ class Workers:
     def end_waits(self, now: float, stopping: bool) -> None:
         """Kill a worker that was told to stop, and has nothing left to do but wait for Redis."""
         for worker in self.all:
-            if stopping or worker.permit.handed_in:
+            if stopping or worker.shared.permit.stop_requested:
                 worker.told_to_stop = min(worker.told_to_stop, now)
-            if now - max(worker.told_to_stop, worker.waits.all_since(len(worker.jobs))) > STOP_PATIENCE:
+            if now - max(worker.told_to_stop, worker.shared.waits.all_since(len(worker.jobs))) > STOP_PATIENCE:
                 for job in worker.jobs.values():
                     said = "Worker %d stops waiting for Redis: %s %s will be recovered as cut off"
                     log.error(said, worker.pid, job.claim.info.name, job.claim.info.id)
@@ -145,20 +184,20 @@ class Workers:
     def all_waiting(self, since: float) -> bool:
         """Whether there are jobs, and all of them have waited for Redis since then."""
         busy = [worker for worker in self.all if worker.jobs]
-        return bool(busy) and all(worker.waits.all_since(len(worker.jobs)) <= since for worker in busy)
+        return bool(busy) and all(worker.shared.waits.all_since(len(worker.jobs)) <= since for worker in busy)
 
     def issue_permits(self, queues: Container[str]) -> None:
         """Let the workers that run a job from one of these queues go on to the next by themselves."""
         for worker in self.all:
             job = next(iter(worker.jobs.values()), None)
             wanted_back = worker.leaving or worker.has_note or (job and job.ended_by)
-            worker.permit.valid = bool(job and job.claim.queue in queues and not wanted_back)
+            worker.shared.permit.valid = bool(job and job.claim.queue in queues and not wanted_back)
 
     def kill(self, worker: Worker, why: str, limit: float | None = None) -> None:
         for job in worker.jobs.values():
             job.ended_by, job.limit = job.ended_by or why, limit
         worker.leaving, worker.kill_at = True, None
-        worker.deadline.lift()
+        worker.shared.deadline.lift()
         descendants.signal_tree(worker.pid, signal.SIGKILL)
 
     def stop_job(self, token: str, number: int, grace: float) -> None:
@@ -182,11 +221,11 @@ class Workers:
         """Kill what is overdue. Returns the next deadline."""
         soonest = float("inf")
         for worker in self.all:
-            at, limit = worker.deadline.read() if worker.jobs else (0, 0)
+            at, limit = worker.shared.deadline.read() if worker.jobs else (0, 0)
             if at and at <= now:
                 # The job may end this instant, and the next one must not die for it.
-                worker.permit.valid = False
-                at, limit = worker.deadline.read()
+                worker.shared.permit.valid = False
+                at, limit = worker.shared.deadline.read()
             if at and at <= now:
                 self.kill(worker, "timeout", limit)
             elif worker.kill_at and worker.kill_at <= now:
@@ -223,22 +262,9 @@ class Workers:
 
     def _fork(self, main: Callable[[WorkerProcess], None], limit: float) -> Worker:
         used = {worker.index for worker in self.all}
-        index, shared_state = next(n for n in itertools.count() if n not in used), SharedState()
+        index, shared = next(n for n in itertools.count() if n not in used), SharedState()
         self._context.runner.notify("forking")
-        pid, channel = forking.fork(
-            lambda link: main(WorkerProcess(self._context, index, shared_state, link)), self._detach
-        )
+        pid, channel = forking.fork(lambda link: main(WorkerProcess(self._context, index, shared, link)), self._detach)
         now = time.monotonic()
-        self.all.append(
-            Worker(
-                pid,
-                index,
-                channel,
-                shared_state.deadline,
-                shared_state.waits,
-                shared_state.permit,
-                now,
-                kill_at=now + limit,
-            )
-        )
+        self.all.append(Worker(pid, index, channel, shared, now, kill_at=now + limit))
         return self.all[-1]

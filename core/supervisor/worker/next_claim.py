@@ -39,10 +39,10 @@ class NextClaim:
         self._where: dict[str, str | None] = {}
         self.finished = 0
 
-    def onward(self, queue: str) -> NextClaimPlan | None:
+    def plan_next(self, queue: str) -> NextClaimPlan | None:
         """Asked as a job from `queue` ends."""
-        worn_out = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
-        if not self._permit.valid or worn_out or os.getppid() != self._pool:
+        used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
+        if not self._permit.valid or used_up or os.getppid() != self._pool:
             return None
         if queue not in self._where:
             self._where[queue] = self._queues_to_try(queue)

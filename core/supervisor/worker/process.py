@@ -5,16 +5,12 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from types import FrameType
 from typing import Any
 
-from setproctitle import setproctitle
-
-from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
-from watchbill.core.execution.services import Services
-from watchbill.core.ledger import Claim, Lease
+from watchbill.core.config.supervisors import MAX_PROCESSES
+from watchbill.core.ledger import Claim
 from watchbill.core.masking.redaction import redact
 from watchbill.core.process import descendants
 from watchbill.core.process.channel import Channel
@@ -22,7 +18,8 @@ from watchbill.core.process.forking import run_and_leave
 from watchbill.core.process.startup import leave
 from watchbill.core.supervisor.messages import Lost, Note, Stop, Trouble
 from watchbill.core.supervisor.worker.next_claim import NextClaim
-from watchbill.core.supervisor.worker.runner import CutOff, Runner
+from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.supervisor.worker.runner import CutOff
 from watchbill.core.supervisor.worker.shared_state import SharedState
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
@@ -34,28 +31,6 @@ TERMINATE_JOB = signal.SIGUSR2
 
 # How a job's own process exits once its outcome is in the ledger. Not 0, which a job can reach by os._exit(0).
 _RECORDED = 87
-
-
-@dataclass(frozen=True)
-class PoolContext:
-    """What a pool's children inherit."""
-
-    supervisor: str
-    runner: Runner
-    lease: Lease
-    services: Services
-    settings: SupervisorSettings
-    master_pid: int
-
-    @property
-    def threaded(self) -> bool:
-        return self.settings.pool != "prefork"
-
-    def worker_name(self, pid: int) -> str:
-        return f"watchbill-{self.lease.id}-{pid}"
-
-    def title(self, doing: str) -> None:
-        setproctitle(f"watchbill: {self.supervisor}: {doing}")
 
 
 class WorkerProcess:
@@ -93,12 +68,12 @@ class WorkerProcess:
         if os.getppid() != self._pool:  # which would have done this
             descendants.signal_each(descendants.below(os.getpid()), signal.SIGKILL)
 
-    def abandon(self, claim: Claim, cut_off: CutOff) -> None:
+    def record_loss(self, claim: Claim, cut_off: CutOff) -> None:
         """The whole life of a worker that is forked to tell the framework about one lost job."""
         self._boot()
         self._context.title(f"recording the loss of {claim.info.name}")
         handle = self._handle(claim)
-        self._context.runner.abandon(handle, cut_off)
+        self._context.runner.record_loss(handle, cut_off)
         self._channel.send(handle.ended)
         self._context.runner.shutdown()
 
@@ -138,7 +113,7 @@ class WorkerProcess:
     def _run(self, claim: Claim) -> Claim | None:
         """Returns the job that it claimed as this one ended, if any."""
         handle = self._handle(claim)
-        handle.onward = lambda queue: None if self._leaving else self._next_claim.onward(queue)
+        handle.plan_next = lambda queue: None if self._leaving else self._next_claim.plan_next(queue)
         self._context.runner.run(handle)
         self._shared_state.deadline.lift()
         self._shared_state.waits.end(claim.token)  # a timeout can strike between the start of a wait and its end
@@ -208,7 +183,7 @@ class WorkerProcess:
             # A process that a job forked must still die when the job terminates it.
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
-        self._shared_state.permit.hand_in()
+        self._shared_state.permit.request_stop()
         if self._context.threaded:
             return  # under gevent an exception would land in whichever job is running
         self._leaving = True

@@ -1,15 +1,14 @@
 """What a pool needs from a framework. Adapters supply it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.execution.retry import End
+from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Failure
-
-if TYPE_CHECKING:
-    from watchbill.core.execution.services import Services
-    from watchbill.core.supervisor.pool.sidecar import Link
-    from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
+from watchbill.core.supervisor.link import Link
+from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 # "forking" and "stopping" are sent in the pool, and "serving" in a worker that has booted to take jobs.
 Event = Literal["forking", "serving", "stopping"]
@@ -23,6 +22,12 @@ class CutOff(NamedTuple):
     limit: float | None = None  # the timeout that it passed
     tags: tuple[str, ...] = ()
 
+    @property
+    def end(self) -> End:
+        if self.failure.key:
+            return "in_doubt"
+        return "host_lost" if self.how == "crash" and self.failure.exception != "WorkerLost" else self.how
+
 
 class Runner(Protocol):
     """Built in the pool's process, with the application imported, and inherited by what the pool forks."""
@@ -32,7 +37,7 @@ class Runner(Protocol):
     max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
     max_memory_mb: float | None
 
-    def prepare(self, services: "Services") -> None:
+    def prepare(self, services: Services) -> None:
         """In the pool, before the first fork, and again if it raises a RedisError.
 
         Raises a WatchbillError if the jobs cannot be run as configured.
@@ -42,7 +47,7 @@ class Runner(Protocol):
         """In the pool: the framework's own limit on starts a second, for one job name."""
 
     def apply(self, note: object) -> None:
-        """In the pool and in each worker: take a setting that `attend` passed on."""
+        """In the pool and in each worker: take a setting that `serve_remote_control` passed on."""
 
     def boot(self, index: int, name: str) -> None:
         """In a new worker."""
@@ -50,13 +55,13 @@ class Runner(Protocol):
     def notify(self, event: Event) -> None:
         """Call the application's hooks for this moment. "stopping" returns at once."""
 
-    def around_fork(self, handle: "SupervisedJob", fork: Callable[[], None]) -> bool:
+    def around_fork(self, handle: SupervisedJob, fork: Callable[[], None]) -> bool:
         """In a worker, if `fork_per_job`: call `fork`, whose child calls `run`. False if it ended the claim itself."""
 
-    def run(self, handle: "SupervisedJob") -> None:
+    def run(self, handle: SupervisedJob) -> None:
         """In a worker: run a job, and end its claim through the handle."""
 
-    def abandon(self, handle: "SupervisedJob", cut_off: CutOff) -> None:
+    def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         """In a worker forked for the purpose: do what the framework does for a lost job, and end its claim."""
 
     def shutdown(self) -> None:
@@ -65,5 +70,5 @@ class Runner(Protocol):
     def close(self) -> None:
         """In the pool, once its workers and its sidecar have gone."""
 
-    def attend(self, link: "Link") -> None:
+    def serve_remote_control(self, link: Link) -> None:
         """In the sidecar: answer the framework's own tools until SIGTERM."""

@@ -58,8 +58,8 @@ class Waits:
 class ClaimPermit:
     """Whether the worker may claim its own next job as it finishes one. The pool writes it.
 
-    The worker announces such a job, then looks at the pass again, and only then starts it. So a pool that withdraws
-    the pass and then reads its messages knows which job is running.
+    The worker announces such a job, then looks at the permit again, and only then starts it. So a pool that withdraws
+    the permit and then reads its messages knows which job is running.
     """
 
     def __init__(self) -> None:
@@ -74,11 +74,11 @@ class ClaimPermit:
         self._memory[0] = value
 
     @property
-    def handed_in(self) -> bool:
+    def stop_requested(self) -> bool:
         """Whether the worker has asked to be retired. Its signal handler cannot safely send a message."""
         return bool(self._memory[1])
 
-    def hand_in(self) -> None:
+    def request_stop(self) -> None:
         self._memory[1] = 1
 
 

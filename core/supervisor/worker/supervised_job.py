@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
+from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
-from watchbill.core.job import CrashRule, JobRun, Outcome
+from watchbill.core.job import CrashRule, JobRun, Outcome, SlowCalls
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import NextClaimPlan, Ownership
 from watchbill.core.process.forking import is_alive
 from watchbill.core.process.startup import leave
-from watchbill.core.redis.outage import patiently
+from watchbill.core.redis.outage import until_answered
 from watchbill.core.supervisor.messages import Ended
 from watchbill.core.supervisor.worker.shared_state import SharedState
 
@@ -43,7 +44,7 @@ class SupervisedJob:
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.follow_ups = itertools.count(1)
-        self.onward: Callable[[str], NextClaimPlan | None] = lambda queue: None
+        self.plan_next: Callable[[str], NextClaimPlan | None] = lambda queue: None
         self.next: Claim | None = None  # claimed as this one ended
         self._lease, self._services = lease, services
         self._sure_until = 0.0
@@ -55,7 +56,7 @@ class SupervisedJob:
         """It changes when another host takes the job, so a transaction can WATCH it."""
         return self._lease.taken_key
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def until_answered(self, action: Callable[[], T]) -> T:
         def attempt() -> T:
             self._services.failover.check()
             return action()
@@ -63,7 +64,7 @@ class SupervisedJob:
         self._leave_if_forked()
         self._give_up_at = float("inf")
         with self.waiting():
-            return patiently(attempt, self._before_retry)
+            return until_answered(attempt, self._before_retry)
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
@@ -78,7 +79,7 @@ class SupervisedJob:
     def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Ownership:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
         asked_at = time.monotonic()
-        ownership = self.patiently(
+        ownership = self.until_answered(
             lambda: self._lease.start(
                 self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
             )
@@ -93,7 +94,7 @@ class SupervisedJob:
         # Starting renewed the lease, so nobody can have taken a short job.
         if not (last_run or ask) and time.monotonic() < self._sure_until:
             return True
-        if self.patiently(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
+        if self.until_answered(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
             return True
         log.warning("%s %s was recovered by another host; its result is discarded", self.info.name, self.info.id)
         self.closed = True
@@ -101,7 +102,7 @@ class SupervisedJob:
 
     def follow(self, number: int, key: str, item: bytes) -> None:
         """Queue a message that follows from the job. Safe to repeat with the same `number` from `follow_ups`."""
-        if self.patiently(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
+        if self.until_answered(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
             log.warning("%s %s was recovered by another host; nothing follows from it", self.info.name, self.info.id)
 
     def finish(self) -> None:
@@ -127,18 +128,9 @@ class SupervisedJob:
 
     def end(self, outcome: Outcome, failure: Failure | None = None, tags: tuple[str, ...] = ()) -> None:
         """For a job whose function this process did not run."""
-        if failure:
-            self.fail(failure, tags)
-        else:
-            self.finish()
-        info = self.info
-        self.record(
-            JobRun(
-                self._services.connection, self.queue, info.name, info.id, outcome, None, None, info.retries + 1, tags
-            )
-        )
+        end_attempt(self._services, self, outcome, failure, tags)
 
-    def record(self, run: JobRun, slow_calls: tuple[tuple[str, str, float], ...] = ()) -> None:
+    def record(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
         self.ended = Ended(self.token, run, slow_calls)
 
     def _leave_if_forked(self) -> None:
@@ -151,7 +143,7 @@ class SupervisedJob:
     def _before_retry(self) -> None:
         self.deadline.lift()  # time spent waiting for Redis is not the job's
         now = time.monotonic()
-        if self._shared_state.permit.handed_in:
+        if self._shared_state.permit.stop_requested:
             self._give_up_at = min(self._give_up_at, now + 2 * STOP_PATIENCE)  # a live pool acts first
         elif not is_alive(self._master_pid):
             self._give_up_at = min(self._give_up_at, now + ORPHAN_LEASES * self._lease.seconds)
@@ -162,11 +154,11 @@ class SupervisedJob:
             raise SystemExit(1)
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
-        ownership, self.next = self._lease.finish_and_claim(self.token, self.onward(self.queue), unless, commands)
+        ownership, self.next = self._lease.finish_and_claim(self.token, self.plan_next(self.queue), unless, commands)
         return ownership
 
     def _close(self, action: Callable[[], object]) -> None:
         if not self.closed:
             self.deadline.lift()
-            self.patiently(action)
+            self.until_answered(action)
             self.closed = True

@@ -8,23 +8,28 @@ from watchbill.adapters.projects.opening import open_project
 from watchbill.core.execution import gate_opener
 from watchbill.core.execution.gate_opener import GateOpener
 from watchbill.core.ledger import Holds, Terms
-from watchbill.core.policies.guards import Run
 from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.verdicts import Run
+from watchbill.core.process.loop import Loop
 
 LIMITED = Policy(uses=("db",))
 
 
 class Gates:
-    """Three gatekeepers, whose slow look is so slow that no test can pass by it."""
+    """Three gate openers, whose slow look is so slow that no test can pass by it."""
 
     def __init__(self, server):
-        self.server, self.stop = server, threading.Event()
+        self.server = server
         downstreams = {"db": {"concurrency": 2}, "api": {"rate": "1/s"}}
         self.guards = guards_on(server, downstreams=downstreams, retry_budget={"min_per_second": 0, "max_hold": 1})
         self.holds = Holds(open_project(config_of(server.url)).ledger("main"))
-        self.threads = [
-            threading.Thread(target=GateOpener(self.holds, self.guards).run, args=(self.stop,)) for _ in range(3)
-        ]
+        self.loops = [self.loop() for _ in range(3)]
+        self.threads = [threading.Thread(target=loop.run) for loop in self.loops]
+
+    def loop(self):
+        opener = GateOpener(self.holds, self.guards)
+        loop = Loop("Opening gates", lambda: opener.lead(loop))
+        return loop
 
     def start(self, policy, **fields):
         attempt = call(policy, **fields)
@@ -50,7 +55,8 @@ def gates(server, monkeypatch):
     for thread in made.threads:
         thread.start()
     yield made
-    made.stop.set()
+    for loop in made.loops:
+        loop.stop()
     for thread in made.threads:
         thread.join()
 

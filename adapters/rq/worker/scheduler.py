@@ -2,23 +2,20 @@
 
 import contextlib
 import copy
-import logging
-import threading
 import time
 from itertools import cycle, islice
 from typing import Any, cast
 
 from redis import RedisError, ResponseError, WatchError
 
-from watchbill.adapters.rq.queues.key_changes import KeyChanges
 from watchbill.adapters.rq.queues.transport import RQTransport
-from watchbill.adapters.rq.worker.full_redis import ForcingRedis
+from watchbill.adapters.rq.worker.key_changes import KeyChanges
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.core.ledger import Ledger
+from watchbill.core.process.loop import Loop
+from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover
 from watchbill.core.redis.scripts import Script, lua
-
-log = logging.getLogger("watchbill.holds")
 
 # A producer can schedule a job at any moment, and one that is due at once should still start within a second.
 LONGEST_PAUSE = 0.5
@@ -42,17 +39,8 @@ class Scheduler:
         self._look_at: dict[str, float] = {}
         self._poll_at = 0.0
 
-    def run(self, stop: threading.Event) -> None:
-        pause = 0.0
-        while not stop.wait(pause):
-            try:
-                pause = self._step()
-            except RedisError as error:
-                log.debug("Cannot queue scheduled jobs: %s", error)
-                pause = LONGEST_PAUSE
-            except Exception as error:  # if this thread ended, every scheduled job would wait for ever
-                log.warning("Cannot queue a scheduled job (%s); trying again", type(error).__name__)
-                pause = LONGEST_PAUSE
+    def start(self) -> Loop:
+        return Loop("Queueing scheduled jobs", self._step, after_outage=LONGEST_PAUSE, log_traceback=False).start()
 
     def _step(self) -> float:
         """Returns the seconds until the next."""

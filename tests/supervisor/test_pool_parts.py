@@ -1,0 +1,135 @@
+"""A pool's parts, stepped by hand in the test's own process against a real ledger."""
+
+import os
+import socket
+import time
+from types import SimpleNamespace
+
+import pytest
+from support.ledgers import ANY_CRASH, NEVER, Bench
+
+from watchbill.core.config.supervisors import SupervisorSettings
+from watchbill.core.execution.services import Services
+from watchbill.core.ledger import Failure, Lease
+from watchbill.core.ledger.queue_watcher import QueueWatcher
+from watchbill.core.process.channel import Channel
+from watchbill.core.redis.outage import Contact
+from watchbill.core.supervisor.messages import Ended
+from watchbill.core.supervisor.pool.intake import Intake
+from watchbill.core.supervisor.pool.rate_limits import RateLimits
+from watchbill.core.supervisor.pool.recovery import Recovery, loss_of
+from watchbill.core.supervisor.pool.scaling import Scaling
+from watchbill.core.supervisor.pool.workers import Worker, Workers
+from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.supervisor.worker.shared_state import SharedState
+from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
+
+
+class Parts(Bench):
+    """Its workers are only the far ends of their channels."""
+
+    def __init__(self, site):
+        super().__init__(site)
+        self.services = Services(site.project(), "main")
+        settings = SupervisorSettings(queues=["q"], min_processes=2, max_processes=2)
+        runner = SimpleNamespace(rate_limit=lambda job: None)
+        self.context = PoolContext("s", runner, self.lease, self.services, settings, os.getpid())
+        self.workers, self.far_ends = Workers(self.context, lambda: None), []
+
+    def worker(self):
+        ours, theirs = (Channel(end, blocking=False) for end in socket.socketpair())
+        worker = Worker(0, len(self.far_ends), ours, SharedState(), time.monotonic(), ready=True)
+        self.workers.all.append(worker)
+        self.far_ends.append(theirs)
+        return worker
+
+    def handle(self):
+        return SupervisedJob(self.claim()[0], self.lease, self.services, SharedState(), "w", os.getpid())
+
+    def recover(self, claim, loss):
+        recovery = Recovery(self.lease, self.services, self.workers, Contact("Redis"))
+        recovery.add(claim.token, loss)
+        recovery.step()
+        assert not recovery.pending
+
+
+@pytest.fixture
+def parts(site):
+    made = Parts(site)
+    yield made
+    made.workers.forget()
+    for channel in made.far_ends:
+        channel.close()
+
+
+def test_intake_claims_one_job_for_each_free_worker_and_none_while_paused(parts):
+    ids, workers = parts.send(3), [parts.worker(), parts.worker()]
+    watcher = QueueWatcher(parts.ledger, ["q"])
+    scaling = Scaling(parts.context, parts.workers, watcher)
+    intake = Intake(parts.context, parts.workers, scaling, watcher)
+
+    def step(paused):
+        scaling.set_paused(paused)
+        scaling.look(time.monotonic())
+        intake.claim_soon()
+        intake.step(time.monotonic())
+        return [claim.info.id for end in parts.far_ends for claim in end.arrived()]
+
+    assert step({"q"}) == []
+    assert step(set()) == ids[:2]
+    assert step(set()) == []
+    workers[1].ended(Ended(next(iter(workers[1].jobs)), None), time.monotonic())
+    assert step(set()) == ids[2:]
+    watcher.reset()
+
+
+def test_recovery_puts_back_a_repeatable_job_and_fails_any_other(parts):
+    once, repeatable = parts.send(2)
+    claims = parts.running(NEVER), parts.running(ANY_CRASH)
+    for claim in claims:
+        parts.recover(claim, loss_of(None, None, "was killed")._replace(tell_framework=False))
+    assert (parts.failed_ids(), parts.listed()) == ([once], [repeatable])
+
+
+def test_a_rate_limit_admits_one_job_a_turn(parts):
+    parts.send(2)
+    first, second = parts.claim(jobs=2)
+    limits = RateLimits(parts.holds, lambda job: 0.5, {"q"})
+    assert (limits.admits(first, 100), limits.admits(second, 101)) == (True, False)
+    assert (limits.due_at(set()), limits.due_at({"q"})) == (102, float("inf"))
+    assert not limits.admits(second, 102)  # it may not overtake those that are held
+    assert limits.admits(second._replace(held_for="rate_limit"), 102)
+
+
+def test_shrinking_retires_idle_workers_only_and_a_retired_one_claims_no_more(parts):
+    parts.send()
+    idle, busy = parts.worker(), parts.worker()
+    busy.give(parts.claim()[0], time.monotonic())
+    assert parts.workers.idle(2) == [idle]
+    parts.workers.resize(0)
+    assert (parts.workers.serving(), list(parts.far_ends[0].arrived())) == ([busy], ["drain"])
+    parts.workers.issue_permits({"q"})
+    assert busy.shared.permit.valid
+    parts.workers.retire(busy)
+    parts.workers.issue_permits({"q"})
+    assert not busy.shared.permit.valid
+
+
+def test_a_supervised_job_that_fails_reaches_the_failed_list_and_the_metrics(parts):
+    [id] = parts.send()
+    job = parts.handle()
+    assert job.start(crashes=NEVER, guarded=False, tags=()) == "ok"
+    job.end("failed", Failure("error", "Declined", "no"), ("account:1",))
+    run = job.ended.run
+    assert (parts.failed_ids(), run.id, run.outcome, run.attempt, run.tags) == ([id], id, "failed", 1, ("account:1",))
+
+
+def test_a_supervised_job_that_another_host_took_records_nothing(parts):
+    parts.send()
+    job = parts.handle()
+    job.start(crashes=ANY_CRASH, guarded=False, tags=())
+    parts.lapse(parts.lease)
+    assert Lease(parts.ledger, 60).adopt(parts.lease.id) == [job.token]
+    assert not job.confirm(ask=True)
+    job.fail(Failure("error", "Declined", "no"))
+    assert parts.failed_ids() == []
