@@ -1,8 +1,12 @@
+import pickle
+
 import pytest
 
 from watchbill.adapters.projects import last_resolved
 from watchbill.core.config import load_config
 from watchbill.core.errors import ConfigError
+from watchbill.core.supervisor.master import local_socket
+from watchbill.core.supervisor.master.local_socket import LocalServer
 
 APP = """
     import os
@@ -47,3 +51,14 @@ def test_a_password_that_only_the_app_knows_is_not_written_down(site, tmp_path, 
     monkeypatch.setattr(last_resolved, "open_project", broken)
     with pytest.raises(ConfigError):
         last_resolved.open_or_recall(config, print)
+
+
+def test_a_run_whose_connections_this_release_cannot_load_is_passed_over(tmp_path, monkeypatch):
+    config = tmp_path / "watchbill.toml"
+    monkeypatch.setattr(pickle, "dumps", lambda _: b"cwatchbill.no_such_module\nCeleryBroker\n.")
+    server = LocalServer(config, None, dict)
+    try:
+        assert local_socket._sockets(config)
+        assert local_socket.local_connections(config) == {}
+    finally:
+        server.close()
