@@ -37,7 +37,7 @@ class HeldJob:
     gate: str | None
 
 
-class PacedLine(NamedTuple):
+class RateLimitLine(NamedTuple):
     """The jobs of one name and queue that wait for their turn under the framework's own rate limit."""
 
     queue: str
@@ -48,7 +48,7 @@ class PacedLine(NamedTuple):
         return f"rate_limit:{len(self.queue.encode())}:{self.queue}:{self.job}"
 
     @classmethod
-    def of(cls, gate: bytes) -> "PacedLine":
+    def of(cls, gate: bytes) -> "RateLimitLine":
         _, length, names = gate.split(b":", 2)
         return cls(names[: int(length)].decode(), names[int(length) + 1 :].decode())
 
@@ -96,10 +96,10 @@ class Holds:
         """Let up to `room` jobs through a gate, oldest first, less those that are already on their way."""
         return int(self.ledger.ask("wake", gate, room, check_in)["woken"])
 
-    def paced_lines(self) -> list[PacedLine]:
-        return [PacedLine.of(gate) for gate in self._redis.zrange(f"{self._prefix}paced", 0, -1)]
+    def rate_limit_lines(self) -> list[RateLimitLine]:
+        return [RateLimitLine.of(gate) for gate in self._redis.zrange(f"{self._prefix}paced", 0, -1)]
 
-    def give_turns(self, line: PacedLine, turns: int) -> bool:
+    def give_turns(self, line: RateLimitLine, turns: int) -> bool:
         """Returns whether more jobs wait in the line."""
         return bool(self.ledger.ask("wake", line.gate, turns, 0)["more"])
 
@@ -155,9 +155,9 @@ class Holds:
         known = {line for _, line in lines}
         return sum(self._empty(*each) for each in [*(("", lane) for lane in lanes if lane not in known), *lines])
 
-    def close_lines(self, queue: str) -> int:
+    def hand_back_pool_holds(self, queue: str) -> int:
         """Give back the jobs that wait only for a pool: slow ones beside the fast lane, and rate-limited ones."""
-        return sum(self._empty(queue, line) for line in [*self._lanes(queue), *self._paced(queue)])
+        return sum(self._empty(queue, line) for line in [*self._lanes(queue), *self._rate_limited(queue)])
 
     def size(self, queue: str) -> int:
         """How many jobs `clear` would drop."""
@@ -180,11 +180,11 @@ class Holds:
     def _lanes(self, queue: str) -> list[str]:
         return [f"lane:{key}" for key in self.ledger.transport.lists(queue)]
 
-    def _paced(self, queue: str) -> list[str]:
-        return [f"gate:{line.gate}" for line in self.paced_lines() if line.queue == queue]
+    def _rate_limited(self, queue: str) -> list[str]:
+        return [f"gate:{line.gate}" for line in self.rate_limit_lines() if line.queue == queue]
 
     def _lines(self, queue: str) -> list[str]:
-        return [*self._lanes(queue), *self._paced(queue), f"blocked:{queue}", f"due:{queue}"]
+        return [*self._lanes(queue), *self._rate_limited(queue), f"blocked:{queue}", f"due:{queue}"]
 
     def _empty(self, queue: str, line: str, mode: str = "") -> int:
         total, more = 0, True

@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -74,7 +74,7 @@ class Ledger:
     ) -> None:
         self.address, self.transport, self.messages = address, transport, messages
         self.redis = redis
-        self.line = DirectConnection(redis)
+        self.direct = DirectConnection(redis)
         self.namespace = namespace
         self.prefix = address.prefix(namespace)
 
@@ -86,7 +86,12 @@ class Ledger:
 
     def run_often(self, name: str, *args: Any) -> Any:
         """For a caller that repeats a failed call: a direct connection does not notice beforehand that it is closed."""
-        return self.line.run(self.script(name), self.prefix, self.transport.key_prefix, *args)
+        return self.direct.run(self.script(name), self.prefix, self.transport.key_prefix, *args)
+
+    def adapter_script(self, text: str) -> Callable[..., Any]:
+        """An adapter's own Lua, run after the prelude and the dialect."""
+        script = Script(lua(__package__, "prelude"), self.transport.dialect, text)
+        return partial(script, self.redis, self.prefix, self.transport.key_prefix)
 
     def ask(self, name: str, *args: Any, often: bool = False) -> Reply:
         """Run a script that replies with named fields."""

@@ -115,7 +115,7 @@ def test_a_line_keeps_its_order_and_goes_back_to_the_list_when_no_pool_serves_it
     assert (bench.holds.unserved(), bench.holds.promote("q")[0], len(bench.holds.page("q"))) == ([], 0, 5)
     bench.redis.delete(f"{bench.ledger.prefix}served")
     assert (bench.holds.unserved(), bench.holds.promote("q")[0]) == (["q"], 5)
-    assert (bench.listed(), bench.summary().held_by, bench.holds.paced_lines()) == (sent, {}, [])
+    assert (bench.listed(), bench.summary().held_by, bench.holds.rate_limit_lines()) == (sent, {}, [])
 
 
 def test_release_gives_every_kind_of_hold_back(bench):

@@ -89,7 +89,7 @@ class Fleet(RuleBasedStateMachine):
     @rule()
     def open_gates(self):
         self.bench.holds.wake("g", 1, 1)
-        for line in self.bench.holds.paced_lines():
+        for line in self.bench.holds.rate_limit_lines():
             self.bench.holds.give_turns(line, 1)
 
     @rule()

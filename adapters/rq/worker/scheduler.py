@@ -15,7 +15,7 @@ from watchbill.core.ledger import Ledger
 from watchbill.core.process.loop import Loop
 from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover
-from watchbill.core.redis.scripts import Script, lua
+from watchbill.core.redis.scripts import lua
 
 # A producer can schedule a job at any moment, and one that is due at once should still start within a second.
 LONGEST_PAUSE = 0.5
@@ -25,14 +25,12 @@ _POLLED = 8
 
 class Scheduler:
     def __init__(self, ledger: Ledger, queues: list[Any], overrides: Overrides) -> None:
-        self._ledger, self._keys = ledger, cast(RQTransport, ledger.transport).keys
+        self._keys = cast(RQTransport, ledger.transport).keys
         self._queues = {queue.name: queue for queue in queues}
         self._by_rq = "" if overrides.plain_queueing else "1"
         self._failover = Failover(ledger.redis)
         self._forcing = ForcingRedis(ledger.redis, ledger.prefix)
-        self._script = Script(
-            lua("watchbill.core.ledger", "prelude"), ledger.transport.dialect, lua(__package__, "schedule")
-        )
+        self._script = ledger.adapter_script(lua(__package__, "schedule"))
         self._queue_of = {self._keys(kind, name): name for name in self._queues for kind in ("scheduled", "ready")}
         self._changes = KeyChanges(ledger.redis, self._queue_of) if len(self._queues) > _POLLED else None
         self._turns = cycle(self._queue_of)
@@ -44,7 +42,7 @@ class Scheduler:
 
     def _step(self) -> float:
         """Returns the seconds until the next."""
-        ledger, now = self._ledger, time.monotonic()
+        now = time.monotonic()
         if self._failover.moved() and self._changes:
             self._changes.reset()
         if now >= self._poll_at:
@@ -52,7 +50,7 @@ class Scheduler:
             changed = self._changes.take(polled) if self._changes else polled
             self._look_at |= {self._queue_of[key]: 0 for key in changed}
         asked = [queue for queue, at in self._look_at.items() if at <= now]
-        waits, for_rq, stuck = self._script(ledger.redis, ledger.prefix, self._keys.prefix, self._by_rq, *asked)
+        waits, for_rq, stuck = self._script(self._by_rq, *asked)
         for queue in asked:
             del self._look_at[queue]
         self._look_at |= {queue.decode(): time.monotonic() + float(wait) for queue, wait in waits}

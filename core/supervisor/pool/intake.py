@@ -68,7 +68,7 @@ class Intake:
         """As the last pool stops, the jobs that wait only for a pool go back to where other tools can see them."""
         if all(peer.state == "draining" for peer in self._scaling.peers):
             for queue in self._holds.queues() & set(self._settings.queues):
-                self._holds.close_lines(queue)
+                self._holds.hand_back_pool_holds(queue)
 
     def _fill(self, now: float) -> None:
         self._claim_at = math.inf

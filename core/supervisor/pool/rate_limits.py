@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Container
 
 from watchbill.core.ledger import Claim, Holds
-from watchbill.core.ledger.holds import PacedLine
+from watchbill.core.ledger.holds import RateLimitLine
 
 _LATE = 0.01  # a turn that is taken this late does not delay the next, or high rates could never be reached
 _RETRY = 0.05  # until a turn is offered again, since another host may have taken the job that it was for
@@ -19,14 +19,14 @@ class RateLimits:
     def __init__(self, holds: Holds, rate_limit: Callable[[str], float | None], queues: Container[str]) -> None:
         self._holds, self._rate_limit, self._queues = holds, rate_limit, queues
         self._last_turn: dict[str, float] = {}  # by job name
-        self._lines: dict[PacedLine, float] = {}  # to when each may next be offered a turn
+        self._lines: dict[RateLimitLine, float] = {}  # to when each may next be offered a turn
 
     def has_held(self, queue: str, job: str) -> bool:
         return (queue, job) in self._lines and bool(self._rate_limit(job))
 
     def admits(self, claim: Claim, now: float) -> bool:
         """Whether the job may start now, which takes its turn. If not, the caller holds it."""
-        job, line = claim.info.name, PacedLine(claim.queue, claim.info.name)
+        job, line = claim.info.name, RateLimitLine(claim.queue, claim.info.name)
         if not (rate := self._rate_limit(job)):
             return True
         turn = self._next_turn(job)
@@ -40,7 +40,7 @@ class RateLimits:
 
     def find_held(self) -> None:
         """Other pools hold jobs too, and may be gone."""
-        found = (line for line in self._holds.paced_lines() if line.queue in self._queues)
+        found = (line for line in self._holds.rate_limit_lines() if line.queue in self._queues)
         self._lines = {line: self._lines.get(line, 0) for line in found}
 
     def due_at(self, paused: Container[str]) -> float:

@@ -162,10 +162,10 @@ class WorkerProcess:
 
     def _fork(self, claim: Claim) -> None:
         self._context.title(f"running {claim.info.name} from {claim.queue}")
-        self._context.lease.ledger.line.prepare_to_lend()
+        self._context.lease.ledger.direct.prepare_to_lend()
         child = os.fork()
         if child == 0:
-            self._context.lease.ledger.line.borrow()
+            self._context.lease.ledger.direct.borrow()
             self._ours.add(os.getpid())
             run_and_leave(partial(self._run, claim), _RECORDED)
         # End as the job's process did, so that the pool has one way to notice a crash.
