@@ -16,6 +16,7 @@ from watchbill.alerts.detect.causes import add_diagnoses
 from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.overview import DIAGNOSIS_BUDGET, Overview, overview
 from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.process.loop import Loop
 from watchbill.core.project import Project
 from watchbill.core.waits.rows import staffing
 
@@ -93,14 +94,12 @@ class Readings:
     def keep_warm(self) -> None:
         """Go on reading a large fleet while nobody looks, so that whoever follows an alert's link does not wait."""
 
-        def renew() -> None:
-            while True:
-                if self._last is None or self._large():
-                    # An error is for the next request to meet and show.
-                    self._begin().result.exception()
-                time.sleep(RENEW_AFTER)
+        def renew() -> float:
+            if self._last is None or self._large():
+                self._begin().result.exception()  # an error is for the next request to meet and show
+            return RENEW_AFTER
 
-        threading.Thread(target=renew, name="watchbill-warm", daemon=True).start()
+        Loop("Reading the fleet", renew).start()
 
     def findings(self) -> list[Finding]:
         """The doctor's. It reads every queue's history, so one examination serves for a while."""
