@@ -10,7 +10,7 @@ from watchbill.core.status import QueueStatus
 
 def missing(project: Project, findings: Findings) -> None:
     expected, now = findings.config.alerts.expect_traffic, findings.status.at
-    if not expected:
+    if not expected or "no_traffic" in findings.blind_kinds:
         return
     for queue in [*findings.queues(), *_never_seen(findings)]:
         patterns = matches(expected, queue.queue)
@@ -21,9 +21,11 @@ def missing(project: Project, findings: Findings) -> None:
         last = max((point.at + point.seconds for point in points if point.arrivals), default=None)
         if last is None or now - last > gap:
             message = f"No job has arrived for more than {seconds(gap)}."
-            alert = findings.alert(
-                "no_traffic", message, queue, fix="Check the producer or the schedule that feeds it."
-            )
+            fix = "Check the producer or the schedule that feeds it."
+            if queue.arrivals is None and queue.processes is None and queue.wait_s is not None:
+                message = f"No job has been seen to arrive for more than {seconds(gap)}, but some may pass unseen."
+                fix += " A stock Celery worker's jobs are counted only with watchbill.install(app)."
+            alert = findings.alert("no_traffic", message, queue, fix=fix)
             # With no arrival on record, we may only just have started to watch.
             findings.add(alert, must_last=gap if last is None else 0)
 

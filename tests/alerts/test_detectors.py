@@ -117,6 +117,12 @@ def test_a_queue_that_should_have_traffic_is_given_its_time_first(site):
     assert bench.check(700, queue(arrivals=1)) + bench.check(760, queue(arrivals=1)) == [("resolved", "no_traffic")]
 
 
+def test_arrivals_that_cannot_be_counted_are_not_said_to_be_none(site):
+    bench = Bench(site, '[alerts.expect_traffic]\nq = "10m"')
+    found = (detect(bench.project, bench.status(0, queue(arrivals=arrivals))).alerts for arrivals in (None, 0))
+    assert ["may pass unseen" in alert.message for each in found for alert in each.values()] == [True, False]
+
+
 def test_a_detector_that_fails_silences_no_other_and_clears_nothing(site, monkeypatch):
     bench = Bench(site)
     bench.fail("a", "in_doubt")
