@@ -27,6 +27,7 @@ class Incident(BaseModel):
     updates: int = 0  # messages about further jobs
     was_muted: bool = False  # since it was last told
     unconfirmed: bool = False  # the last message about it got no answer
+    cleared_again: bool = False  # its all-clear was repeated for that
 
     @property
     def is_open(self) -> bool:

@@ -121,7 +121,9 @@ def _close(state: State, findings: Findings, changes: Changes, patient: bool) ->
         if key in findings.alerts:
             continue
         if incident.closed_at is not None:
-            if now - incident.closed_at > _MEMORY_FACTOR * findings.config.alerts.settle:
+            if incident.unconfirmed and not incident.cleared_again:
+                _clear_again(incident, now, changes)
+            elif now - incident.closed_at > _MEMORY_FACTOR * findings.config.alerts.settle:
                 del state.incidents[key]
         elif findings.cannot_judge(incident.alert):
             incident.clear_since = None
@@ -140,6 +142,15 @@ def _close(state: State, findings: Findings, changes: Changes, patient: bool) ->
             changes.marks.append(Mark.of(incident.alert, "resolved", now))
         else:
             changes.next_at = min(changes.next_at, at)
+
+
+def _clear_again(incident: Incident, now: float, changes: Changes) -> None:
+    """An all-clear that got no answer may be all that would ever have told of the incident."""
+    if (at := incident.told_at + _UNCONFIRMED_REMINDER) <= now:
+        incident.cleared_again = True
+        changes.resolved.append(incident)
+    else:
+        changes.next_at = min(changes.next_at, at)
 
 
 def _ends_unannounced(incident: Incident, findings: Findings) -> bool:

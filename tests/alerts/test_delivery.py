@@ -204,6 +204,18 @@ def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, 
     assert [bool(line.check(at, queue(wait=11))) for at in (299, 300, 700)] == [False, True, False]
 
 
+def test_an_all_clear_that_got_no_answer_is_repeated_once():
+    line = Timeline()
+    line.check(0, queue(wait=11))
+    assert line.check(1, queue(), patient=False) == [("resolved", "q")]
+    [incident] = line.state.incidents.values()
+    incident.unconfirmed = True
+    assert [line.check(at, queue()) for at in (300, 301)] == [[], [("resolved", "q")]]
+    [incident] = line.state.incidents.values()
+    incident.unconfirmed = True
+    assert (line.check(700, queue()), line.state.incidents) == ([], {})
+
+
 @pytest.mark.parametrize(
     "body", ['{"ok": false}', '{"ok":false,"error":"no_service"}', '{"success": false}', "no_team"]
 )
