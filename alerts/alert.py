@@ -9,6 +9,7 @@ from watchbill.alerts.words import one_line
 
 STORE = "store"  # stands for the store's Redis in Status.unreachable
 REDIS_FULL = "Redis is full"
+FULL = "full"  # the name of a `redis_unreachable` alert about a Redis that answers, and refuses writes
 MAX_NAME = 500
 MAX_MESSAGE = 3000
 

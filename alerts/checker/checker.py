@@ -19,6 +19,7 @@ from watchbill.alerts.delivery.dispatcher import Dispatcher
 from watchbill.alerts.delivery.heartbeat import Heartbeat
 from watchbill.alerts.detect.failures import awaiting_counts
 from watchbill.alerts.detect.findings import Peaks, note_peaks
+from watchbill.alerts.detect.fleet import full_servers
 from watchbill.alerts.detect.waits import breached, headroom
 from watchbill.alerts.incidents.clock import SMALLEST_STEP, read_clock
 from watchbill.alerts.incidents.mutes import Mutes
@@ -176,7 +177,7 @@ class Checker:
         mutes = self._leadership.mutes = Mutes(project.store).list()
         problems: list[object] = [_problems(status), mutes]
         with suppress(RedisError):  # A connection's fault is not the store's, and the next sample names it.
-            problems.append(awaiting_counts(project, status))
+            problems += [awaiting_counts(project, status), full_servers(project, status)]
         if problems == self._checked_problems and not losses and time.monotonic() < self._check_at:
             return
         self._check_at = 0  # A check that fails is made again after the next sample.

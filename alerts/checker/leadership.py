@@ -27,8 +27,7 @@ class Leadership:
         self.checks = False  # it leads, or has a destination that the leader lacks
         # A client of its own with a short timeout, so that a Redis that hangs is noticed soon.
         self._store, self._abilities = Store(store.endpoint, store.namespace, timeout=2), abilities
-        # That the election fails is how a full store is noticed within a second.
-        self._election = Election(self._store, DUTY, abilities, when_full=False)
+        self._election = Election(self._store, DUTY, abilities)
         self._outage = outage
         self._role: Role | None = None
         self._down_since: float | None = None

@@ -13,6 +13,7 @@ from watchbill.core.status import Status
 log = logging.getLogger("watchbill.alerts")
 
 _DETECTORS: dict[str, Callable[[Project, Findings], None]] = {
+    "redis_unreachable": fleet.full,
     "supervisor_silent": fleet.silent,
     "supervisor_failing": fleet.failing,
     "data_lost": fleet.data_lost,

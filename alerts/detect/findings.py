@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from pydantic import BaseModel
 
 from watchbill.alerts import words
-from watchbill.alerts.alert import STORE, Alert, short_name
+from watchbill.alerts.alert import FULL, STORE, Alert, short_name
 from watchbill.core.config import Config
 from watchbill.core.status import QueueStatus, Status
 
@@ -78,7 +78,7 @@ class Findings:
 
     def cannot_judge(self, alert: Alert) -> bool:
         """Whether the absence of this alert proves nothing."""
-        if alert.kind == "redis_unreachable":
+        if alert.kind == "redis_unreachable" and alert.name != FULL:
             return False
         down = self.status.unreachable
         unread = STORE in down or alert.connection in down or alert.kind in self.blind_kinds

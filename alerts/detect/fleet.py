@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
-from watchbill.alerts.alert import REDIS_FULL, STORE
+from watchbill.alerts.alert import FULL, REDIS_FULL, STORE
 from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.project import Project
+from watchbill.core.redis.full_redis import refuses_writes
+from watchbill.core.status import Status
 
 LOSS_SHOWN_FOR = 600
+_MAKE_ROOM = "Raise maxmemory, or free some. `watchbill doctor` shows Watchbill's share of it."
 
 
 def unreachable(findings: Findings) -> None:
@@ -20,8 +23,31 @@ def unreachable(findings: Findings) -> None:
         fix = "Check the Redis server, its memory, and the network and credentials that reach it."
         if "maxmemory" in down[name] or "OutOfMemory" in down[name]:
             message = f"{REDIS_FULL}, so it takes no new jobs and its queues are not checked: {error_line(down[name])}"
-            fix = "Raise maxmemory, or free some. `watchbill doctor` shows Watchbill's share of it."
+            fix = _MAKE_ROOM
         findings.add(findings.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
+
+
+def full_servers(project: Project, status: Status) -> list[str]:
+    """The store and the connections whose Redis has reached maxmemory, each server once. Cheap enough for a sample."""
+    places = {project.store.endpoint.server: (STORE, project.store.redis)}
+    for name, connection in project.connections.items():
+        if name not in status.unreachable:
+            places.setdefault(connection.ledger_address.endpoint.server, (name, project.redis(name)))
+    return [name for name, redis in places.values() if refuses_writes(redis, project.store.key("alerts"))]
+
+
+def full(project: Project, findings: Findings) -> None:
+    """Its queues may well be empty, as their producers are refused."""
+    settings = findings.config.alerts
+    by_rates = {"failure_jump": settings.failure_jump, "no_traffic": settings.expect_traffic}
+    by_rates |= {"predicted_wait": settings.predict, "rule": settings.rules}
+    for name in full_servers(project, findings.status):
+        message = f"{REDIS_FULL}: at maxmemory it refuses new jobs and other writes. Waits are still checked."
+        if name == STORE:
+            message += " Rates are not recorded."
+            findings.blind_kinds |= {kind for kind, used in by_rates.items() if used}
+        where = {"connection": None if name == STORE else name, "name": FULL}
+        findings.add(findings.alert("redis_unreachable", message, None, fix=_MAKE_ROOM, **where))
 
 
 def data_lost(_: Project, findings: Findings) -> None:

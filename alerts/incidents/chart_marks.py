@@ -3,7 +3,6 @@
 from typing import Self
 
 from pydantic import BaseModel
-from redis.client import Pipeline
 
 from watchbill.alerts.alert import Alert
 from watchbill.core.redis.store import Store
@@ -28,11 +27,11 @@ class Mark(BaseModel):
         return cls(at=at, event=event, title=alert.title, subject=alert.subject, **shared)
 
 
-def record(pipe: Pipeline, store: Store, marks: list[Mark]) -> None:
-    if marks:
-        key = store.key("alerts", "history")
-        pipe.zadd(key, {mark.model_dump_json(): mark.at for mark in marks})
-        pipe.zremrangebyrank(key, 0, -MAX_MARKS - 1).expire(key, RETENTION)
+def writes(store: Store, marks: list[Mark]) -> list[tuple[str | float, ...]]:
+    """The commands that record them."""
+    key = store.key("alerts", "history")
+    added = [("ZADD", key, mark.at, mark.model_dump_json()) for mark in marks]
+    return [*added, ("ZREMRANGEBYRANK", key, 0, -MAX_MARKS - 1), ("EXPIRE", key, RETENTION)] if marks else []
 
 
 def history(store: Store, since: float) -> list[Mark]:

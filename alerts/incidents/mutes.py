@@ -44,7 +44,7 @@ class Mute(BaseModel):
     def scope(self) -> str:
         """What it applies to, in words."""
         words = [f"{self.kind or 'all'} alerts"]
-        if self.name and self.kind != "data_lost":
+        if self.name and self.kind not in ("data_lost", "redis_unreachable"):
             words.append(f"of {'rule' if self.kind == 'rule' else 'supervisor'} {self.name}")
         if self.job:
             words.append(f"for job {self.job}")

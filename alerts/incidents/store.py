@@ -1,11 +1,11 @@
 """The fleet's incidents and outboxes, in the store. A change and its notifications are written together."""
 
+import hashlib
 import uuid
 from collections.abc import Callable
 from typing import Protocol
 
 from pydantic import BaseModel, ValidationError
-from redis.client import Pipeline
 
 from watchbill.alerts.incidents import chart_marks
 from watchbill.alerts.incidents.state import Notification, Outcome, State, Thread
@@ -18,7 +18,7 @@ MAX_BYTES = 4_000_000  # for the incidents, for each outbox, and for all threads
 
 _CLAIM = Script(lua(__package__, "claim"))
 _SETTLE = Script(lua(__package__, "settle"))
-_TRIM = lua(__package__, "trim")
+_UPDATE = Script(lua(__package__, "update"))
 
 
 class Outbox(Protocol):
@@ -57,23 +57,21 @@ class IncidentStore:
 
     def update(self, change: Callable[[State], Outcome]) -> Outcome:
         """Apply `change` atomically. It is called again if another checker got in first."""
-
-        def attempt(pipe: Pipeline) -> tuple[Outcome, str]:
-            state = self._parse(pipe.get(self._state))
+        while True:
+            stored = self.store.redis.get(self._state) or b""
+            state = self._parse(stored)
             outcome = change(state)
             text = _within_bounds(state)
-            pipe.multi()
-            pipe.set(self._state, text, ex=RETENTION)
+            commands: list[tuple[str | float, ...]] = [("SET", self._state, text, "EX", RETENTION)]
             for notification in outcome.notifications:
-                pipe.rpush(self._outbox(notification.destination), notification.model_dump_json())
-            for outbox in {self._outbox(notification.destination) for notification in outcome.notifications}:
-                pipe.eval(_TRIM, 0, outbox, MAX_NOTIFICATIONS, MAX_BYTES).expire(outbox, RETENTION)
-            chart_marks.record(pipe, self.store, outcome.marks)
-            return outcome, text
-
-        outcome: Outcome
-        outcome, self._remembered = self.store.redis.transaction(attempt, self._state, value_from_callable=True)
-        return outcome
+                outbox = self._outbox(notification.destination)
+                commands += [("RPUSH", outbox, notification.model_dump_json()), ("EXPIRE", outbox, RETENTION)]
+            commands += chart_marks.writes(self.store, outcome.marks)
+            words = (word for command in commands for word in (len(command), *command))
+            digest = hashlib.sha1(stored, usedforsecurity=False).hexdigest()
+            if _UPDATE(self.store.redis, self._state, digest, MAX_NOTIFICATIONS, MAX_BYTES, *words):
+                self._remembered = text
+                return outcome
 
     def claim(self, destination: str, seconds: float) -> Notification | float | None:
         found = _CLAIM(self.store.redis, self._outbox(destination), self._sender, round(seconds * 1000))
@@ -94,17 +92,18 @@ class IncidentStore:
 
     def keep_thread(self, thread: Thread) -> None:
         """The oldest make room. What follows one of those goes to the channel."""
-        redis, index = self.store.redis, self.store.key("alerts", "threads")
-        text = thread.model_dump_json(by_alias=True).encode()
-        with redis.pipeline() as pipe:
-            pipe.set(self.store.key("alerts", "thread", thread.notification.id), text, ex=RETENTION)
-            pipe.lpush(index, f"{len(text)} {thread.notification.id}").expire(index, RETENTION)
-            entries = pipe.lrange(index, 0, -1).execute()[-1]
+        redis, index, id = self.store.redis, self.store.key("alerts", "threads"), thread.notification.id
+        text = thread.model_dump_json(by_alias=True)
+        self.store.write(
+            ("SET", self.store.key("alerts", "thread", id), text, "EX", RETENTION),
+            ("LPUSH", index, f"{len(text.encode())} {id}"),
+            ("EXPIRE", index, RETENTION),
+        )
         room = MAX_BYTES
-        for entry in entries:
+        for entry in redis.lrange(index, 0, -1):
             size, id = entry.decode().split()
             if (room := room - int(size)) < 0:
-                redis.pipeline().delete(self.store.key("alerts", "thread", id)).lrem(index, -1, entry).execute()
+                self.store.write(("DEL", self.store.key("alerts", "thread", id)), ("LREM", index, -1, entry.decode()))
 
     def backlogs(self) -> list[Backlog]:
         return [

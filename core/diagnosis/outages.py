@@ -16,7 +16,7 @@ class Outage(NamedTuple):
 def record(store: Store, name: str, lasted_s: float) -> None:
     """Call as soon as a Redis answers again. `name` is its connection's, or "store"."""
     now = store.now()
-    store.redis.set(store.key("outage", name), json.dumps([now - lasted_s, now]), ex=_KEPT_S)
+    store.write(("SET", store.key("outage", name), json.dumps([now - lasted_s, now]), "EX", _KEPT_S))
 
 
 def latest(store: Store, names: list[str]) -> Outage | None:

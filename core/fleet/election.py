@@ -40,14 +40,13 @@ def leader(store: Store, duty: str) -> Leader | None:
 
 
 class Election:
-    def __init__(self, store: Store, duty: str, abilities: Iterable[str] = (), *, when_full: bool = True) -> None:
-        """Without `when_full`, `claim` raises while Redis is full."""
-        self._redis, self._when_full = store.redis, int(when_full)
+    def __init__(self, store: Store, duty: str, abilities: Iterable[str] = ()) -> None:
+        self._redis = store.redis
         self._candidate = json.dumps([f"{this_host()}:{os.getpid()} {uuid.uuid4().hex}", sorted(abilities)])
         self._roles = store.key(duty, "leader"), store.key(duty, "deputy")
 
     def claim(self) -> Role:
-        return Role(_ELECT(self._redis, self._candidate, round(TERM * 1000), self._when_full, *self._roles))
+        return Role(_ELECT(self._redis, self._candidate, round(TERM * 1000), *self._roles))
 
     def resign(self) -> None:
-        _ELECT(self._redis, self._candidate, 0, self._when_full, *self._roles)
+        _ELECT(self._redis, self._candidate, 0, *self._roles)

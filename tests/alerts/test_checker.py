@@ -15,6 +15,7 @@ from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
 from watchbill.cli.demo.fake_slack import Reply
 from watchbill.core.fleet.election import leader
+from watchbill.core.redis.private_server import RedisServer
 
 
 def more_checks(slack, count=3):
@@ -131,6 +132,27 @@ def test_a_redis_that_is_already_full_at_the_start_is_told(site, slack, caplog):
         until(lambda: slack.about("resolved"))
     assert headlines(slack) == ["Redis is full: Watchbill", "Resolved: Redis is full: Watchbill"]
     assert "Alert: Redis is full" in caplog.text
+
+
+@pytest.mark.parametrize("bot", [False, True])
+def test_a_full_redis_silences_no_other_alert(site, slack, bot):
+    site.configure(settings(slack, bot=bot))
+    site.send("noop", "a")
+    site.redis.config_set("maxmemory", 1)
+    with checking(site):
+        until(lambda: slack.about("Redis is full") and slack.about("Diagnosis: no_workers"))
+        site.redis.delete("rq:queue:q")
+        until(lambda: slack.about("Resolved: Long wait"))
+    assert [alert.title for alert in overview(site.project()).alerts] == ["Redis is full"]
+
+
+def test_a_full_broker_with_empty_queues_is_not_healthy(site, tmp_path):
+    with RedisServer(tmp_path / "store") as store:
+        site.configure(f'[store]\nurl = "{store.url}"')
+        site.redis.config_set("maxmemory", 1)
+        assert [(alert.title, alert.connection) for alert in overview(site.project()).alerts] == [
+            ("Redis is full", "main")
+        ]
 
 
 @pytest.mark.parametrize("table", ["", '[alerts.slack]\nwebhook_url = ""'])

@@ -13,5 +13,6 @@ if holder and holder ~= sender then
   if longest ~= '' and redis.call('PTTL', turn) > tonumber(longest) then redis.call('PEXPIRE', turn, longest) end
   return redis.call('PTTL', turn)
 end
+redis.call('DEL', outbox .. ':none') -- A full Redis refuses a script only until its first write.
 redis.call('SET', turn, sender .. ' ' .. length, 'PX', length)
 return notification

@@ -4,6 +4,7 @@
 local outbox, sender, notification, pause, errors, field, problem, lifetime = unpack(ARGV)
 local turn = outbox .. ':turn'
 
+redis.call('DEL', outbox .. ':none') -- A full Redis refuses a script only until its first write.
 local first = redis.call('LINDEX', outbox, 0)
 local still_first = first and cjson.decode(first).id == cjson.decode(notification).id
 if problem == '' then
