@@ -55,8 +55,8 @@ _WORDS = {
     Do.START_OWN_WORKER: "Start a worker for {name} alone, or name it first in the workers' list of queues.",
     Do.START_RELEASER: "Start `watchbill run` or an RQ scheduler, or hand held jobs back with `watchbill release`.",
     Do.START_DEAD_WORKERS: "Start the workers again. Their logs may say what killed them.",
-    Do.RESTART_HUNG: "Find what the longest jobs wait for, then restart their workers. "
-    "Set a `timeout`, so that hung jobs are stopped.",
+    Do.RESTART_HUNG: "Find what the longest jobs wait for. If they hang, restart their workers and set a `timeout`. "
+    "If they are only long, let them end, and add processes for the jobs behind them.",
     Do.RAISE_MAX_PROCESSES: "Raise max_processes of {name} to {value}, or add a host.",
     Do.RAISE_FLEET_MAX_PROCESSES: "Raise fleet_max_processes of {name} to {value}, and max_processes to match.",
     Do.SCALE: "Add workers with `watchbill scale {name} {value} --all`.",

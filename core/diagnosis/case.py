@@ -69,6 +69,7 @@ class Case:
     pauses: Sequence[Pause] | None = None  # those that cover it
     outage: Outage | None = None
     at: float = 0  # when `queue` was read
+    earlier_slowest_ms: float | None = None  # on the day before, of the classes that have not ended lately
 
     @cached_property
     def whole(self) -> Split:

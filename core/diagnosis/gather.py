@@ -11,7 +11,7 @@ from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.causes import diagnose
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.metrics import Metrics
-from watchbill.core.metrics.point import busy
+from watchbill.core.metrics.point import Point, busy
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits import waiting_jobs
@@ -20,6 +20,7 @@ log = logging.getLogger("watchbill.diagnosis")
 
 SPAN_S = 900
 MAX_SPAN_S = 86400
+EARLIER_S = 25 * 3600  # far enough back for the last run of a nightly job
 CLASSES = 5  # by process time, and as many again by count
 SAMPLE = 25  # waiting jobs, from each end of the queue
 
@@ -48,6 +49,7 @@ def gather(project: Project, queue: QueueStatus, status: Status, span: float | N
         points=metrics.series(*where, span=span),
         jobs={job: metrics.series(*where, job, span=span) for job in main},
         waiting=_waiting_classes(project, queue) if len(main) > 1 else {},
+        earlier_slowest_ms=_earlier_slowest_ms(metrics, queue, classes),
         slow_calls=metrics.slow_calls(span=120) if main else (),
         pauses=[pause for pause in pauses if any(pause.covers(name, *where) for name in names or [None])],
         outage=outages.latest(project.store, ["store", queue.connection]),
@@ -58,6 +60,15 @@ def _present(project: Project, queue: QueueStatus, status: Status) -> Case:
     serving = [s for s in status.supervisors if s.connection == queue.connection and queue.queue in s.queues]
     configured = project.config.supervisors_of(queue.connection, queue.queue)
     return Case(queue, supervisors=serving, configured=configured, at=status.at)
+
+
+def _earlier_slowest_ms(metrics: Metrics, queue: QueueStatus, lately: dict[str, Point]) -> float | None:
+    ending = {job for job, point in lately.items() if point.throughput}
+    if not queue.running or (ending and ending == lately.keys()):
+        return None
+    earlier = metrics.jobs(queue.connection, queue.queue, span=EARLIER_S)
+    unended = (earlier[job] for job in (lately or earlier).keys() - ending if job in earlier)
+    return max((point.runtime_p99_ms for point in unended if point.runtime_p99_ms), default=None)
 
 
 def _waiting_classes(project: Project, queue: QueueStatus) -> Counter[str]:

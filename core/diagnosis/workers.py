@@ -117,7 +117,11 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     # Jobs that end account for the time of the processes that still work; the others hang.
     if busy(lately) > 0.35 * running or (ended(lately) and lately.runtime_ms is None):
         return None
-    history = "none has been seen to end" if usual is None else f"jobs here have taken {seconds(usual)} at most"
+    history = (
+        "none has been seen to end, so they may only be long"
+        if usual is None
+        else f"jobs here have taken {seconds(usual)} at most"
+    )
     evidence = f"{count(running, 'job')} running, the longest for {seconds(longest)}; {history}."
     if unseen and queue.processes:
         evidence = f"No job has ended for {seconds(longest)}, on {count(queue.processes, 'process')}; {history}."
@@ -149,7 +153,7 @@ def _still_s(case: Case) -> float:
 
 def _slowest_s(case: Case) -> float | None:
     known = merge(case.points).runtime_p99_ms or case.queue.runtime_p99_ms
-    if known is not None:
-        return known / 1000
+    if known is not None or case.earlier_slowest_ms:
+        return max(known or 0, case.earlier_slowest_ms or 0) / 1000
     fastest = max((point.throughput or 0 for point in case.points), default=0)
     return 60 * (case.queue.processes or case.queue.running or 1) / fastest if fastest else None
