@@ -148,7 +148,7 @@ def _queues(rows: list[QueueStatus]) -> Table:
     several = len({row.connection for row in rows}) > 1
     for row in sorted(rows, key=lambda row: (not _is_late(row), not row.depth, row.connection, row.queue)):
         name = f"{row.connection}/{row.queue}" if several else row.queue
-        wait = UNKNOWN if row.wait_s is None else ("" if row.wait_exact else "≥ ") + _duration(row.wait_s)
+        wait = UNKNOWN if row.wait_s is None else ("" if row.wait_exact else "≥ ") + seconds(row.wait_s)
         table.add_row(
             _line(name + _mark(row)),
             Text(wait, "bold red" if _is_late(row) else ""),

@@ -49,10 +49,13 @@ def plan(
 
 
 def _from_metrics(project: Project, only: str | None, wait: float | None, span: float, json: bool) -> None:
+    from watchbill.core.diagnosis.saturation import saturated_queues
     from watchbill.core.scaling.capacity.planning import as_toml, plan_project
+    from watchbill.core.waits import read_status
 
     pick(only, project.config.supervisors, "supervisor")
-    queues, supervisors = plan_project(project, span, wait, only)
+    status = read_status(project)
+    queues, supervisors = plan_project(project, status, saturated_queues(project, status), span, wait, only)
     if all(queue.processes is None for queue in queues):
         raise WatchbillError(
             f"No runtimes were recorded in the last {seconds(span)}. Run jobs on `watchbill run` or with "

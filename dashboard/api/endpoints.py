@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from redis import RedisError
 
+from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import WatchbillError
 from watchbill.core.scaling.host_demand import demand
 from watchbill.core.waits import read_status
@@ -63,11 +64,12 @@ class Endpoints:
         names = [query["supervisor"]] if "supervisor" in query else list(config.supervisors)
         if not set(names) <= set(config.supervisors):
             return Response.json({"error": "The config has no such supervisor."}, HTTPStatus.NOT_FOUND)
-        # No alerts or diagnoses: KEDA gives up after 3 seconds, and they take longest when hosts are needed most.
+        # No alerts: KEDA gives up after 3 seconds, and they take longest when hosts are needed most.
         found = read_status(self.project)
         if found.unreachable:
             # An autoscaler would take "no jobs seen" as leave to remove every host.
             return Response.json({"error": "Redis does not answer."}, HTTPStatus.SERVICE_UNAVAILABLE)
-        needs = {name: demand(config, name, found) for name in names}
+        saturated = saturated_queues(self.project, found)
+        needs = {name: demand(config, name, found, saturated) for name in names}
         hosts = max((need.hosts for need in needs.values()), default=0)
         return Response.json({"hosts": hosts, "supervisors": {name: asdict(need) for name, need in needs.items()}})

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from watchbill.alerts.overview import Overview
+from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import UnreachableError
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import Filter
@@ -104,11 +105,12 @@ class _Fleet(Collector):
         states = Counter[tuple[str, ...]]({(name, state): 0 for name in config.supervisors for state in _STATES})
         states.update((each.name, "silent" if each.silent else each.state) for each in found.supervisors)
         yield _metric("supervisors", "Hosts that run the supervisor, by state.", ["supervisor", "state"], dict(states))
+        saturated = saturated_queues(self.project, found) if config.supervisors else ()
         yield _metric(
             "hosts_needed",
             "Hosts that the supervisor's queues call for.",
             ["supervisor"],
-            {(name,): demand(config, name, found).hosts for name in config.supervisors},
+            {(name,): demand(config, name, found, saturated).hosts for name in config.supervisors},
         )
 
     def _failed(self, found: Overview) -> Iterator[Metric]:

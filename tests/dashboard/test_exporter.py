@@ -98,5 +98,5 @@ def test_the_api_gives_the_status_commands_json(site):
 def test_hosts_follow_the_work_that_could_run(figures, settings, expected):
     supervisors = {"pool": {"queues": ["q", "idle"], "max_processes": 10, **settings}}
     config = Config(connections={"main": {"adapter": "rq", "url": "redis://unused"}}, supervisors=supervisors)
-    status = Status(at=0, queues=[QueueStatus(connection="main", queue="q", **figures)])
+    status = Status(at=0, queues=[QueueStatus(connection="main", queue="q", **{"depth": 0} | figures)])
     assert demand(config, "pool", status) == expected

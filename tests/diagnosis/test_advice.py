@@ -7,15 +7,16 @@ import pytest
 
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import SupervisorSettings
-from watchbill.core.diagnosis import Case, diagnose
+from watchbill.core.diagnosis import Case, diagnose, diagnose_queue, saturation
 from watchbill.core.diagnosis.outages import Outage
 from watchbill.core.fleet.controls import Pause
 from watchbill.core.fleet.roster import QueueShare, SupervisorState
-from watchbill.core.metrics import Point
+from watchbill.core.job import JobRun
+from watchbill.core.metrics import Point, Recorder
 from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
 from watchbill.core.scaling.capacity.need import processes_needed
 from watchbill.core.scaling.capacity.planning import Measured, plan_queue
-from watchbill.core.scaling.host_demand import demand
+from watchbill.core.scaling.host_demand import Demand, demand
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits.rates import job_cost_ms
 
@@ -133,12 +134,55 @@ def test_the_jobs_of_a_silent_supervisor_are_not_called_stuck():
 
 def test_an_alert_plan_and_the_autoscaler_ask_for_the_same_processes():
     case = late(series(*[(4, 4, 0)] * 3, (8, 8, 9), (8, 8, 18)), throughput=360)
-    supervisors = {"pool": {"queues": ["q"], "max_processes": 8}}
-    config = Config(connections={"main": {"adapter": "rq", "url": "redis://unused.invalid"}}, supervisors=supervisors)
+    config = fleet(max_processes=8)
     needed = processes_needed(case.queue)
     plan = plan_queue(config, "main", "q", Measured(case.points[-1], case.points, {}, needed, late=True), 5)
     hosts = demand(config, "pool", Status(at=0, queues=[case.queue]))
     assert diagnose(case).figures["processes_needed"] == hosts.processes == plan.peak_processes == needed == 26
+
+
+def fleet(**settings):
+    connections = {"main": {"adapter": "rq", "url": "redis://unused.invalid"}}
+    return Config(connections=connections, supervisors={"pool": {"queues": ["q"], **settings}})
+
+
+@pytest.mark.parametrize(("room", "ceiling"), [(2, 14), (30, 30)])
+def test_a_late_queues_ceiling_is_the_alerts_number_unless_that_would_lower_it(room, ceiling):
+    burst = Point(0, 60, arrivals=2000, throughput=100, runtime_ms=1200, runtime_cv2=0)
+    plan = plan_queue(fleet(), "main", "q", Measured(burst, [burst], {}, 14, late=True, room=room), 5)
+    assert (plan.processes, plan.peak_processes) == (ceiling, ceiling)
+
+
+def test_an_autoscaler_adds_no_host_where_the_alert_says_to_add_no_worker(monkeypatch):
+    case = late(series(*FLAT))
+    status = Status(at=0, queues=[case.queue], supervisors=case.supervisors)
+    monkeypatch.setattr(saturation, "diagnose_queue", lambda *_: diagnose(case))
+    assert demand(fleet(), "pool", status).processes > 8
+    assert demand(fleet(), "pool", status, saturation.saturated_queues(None, status)) == Demand(1, 8)
+
+
+def test_hosts_are_counted_by_the_ceiling_that_the_app_filled_in():
+    status = Status(at=0, queues=[row(depth=0, arrivals=1200, runtime_ms=1000)], supervisors=[pool(5)])
+    assert demand(fleet(), "pool", status) == Demand(5, 25)
+
+
+def test_a_queue_that_cannot_be_read_takes_no_host_away():
+    assert demand(fleet(), "pool", Status(at=0, queues=[row()], supervisors=[pool(2)] * 3)).hosts == 3
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_job_that_took_as_long_last_night_is_not_called_stuck(site, monkeypatch):
+    site.configure()
+    project, queue = site.project(), row(depth=9, wait_s=70, running=2, processes=2, longest_running_s=70)
+    status = Status(at=project.store.now(), supervisors=[pool(2)])
+    assert "may only be long" in diagnose_queue(project, queue, status).evidence
+
+    recorder = Recorder(project.store, project.config)
+    recorder.add(JobRun("main", "q", "report", "id", "done", 180, None))
+    recorder.flush()
+    tomorrow = status.at + 86400
+    monkeypatch.setattr(project.store, "now", lambda: tomorrow)
+    assert "Raise max_processes" in diagnose_queue(project, queue, status).fix
 
 
 def test_evidence_quotes_the_row_and_not_the_series():

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.scaling.balancer.plateau import HELD
@@ -14,6 +14,8 @@ CLEAR_IN_S = 60.0  # to clear a backlog. A host takes about that long to come, s
 _LEAST_WAIT_S = 10  # jobs that came within less than this are a burst, and say nothing of a rate
 _LARGE_LOAD = 1000  # from here on the margin of UTILISATION is always more than chance calls for
 
+Saturated = Collection[tuple[str, str]]  # by connection and queue: more processes were found not to help
+
 
 def keeping_up(rate: float, cost_s: float, wait_s: float, cv2: float = 1) -> int:
     """The processes for `rate` jobs a second: with a margin, and enough that 95% start within `wait_s`."""
@@ -22,14 +24,14 @@ def keeping_up(rate: float, cost_s: float, wait_s: float, cv2: float = 1) -> int
     return max(math.ceil(load / UTILISATION), by_chance)
 
 
-def processes_needed(queue: QueueStatus, supervisors: Iterable[SupervisorState] = ()) -> int:
+def processes_needed(queue: QueueStatus, supervisors: Iterable[SupervisorState] = (), saturated: Saturated = ()) -> int:
     """Over the whole fleet: enough to keep up with arrivals, and to clear the backlog in a minute."""
     running, depth, wait = queue.running or 0, queue.depth or 0, queue.wait_s or 0
     if queue.paused and not queue.other_workers:
         return running
     # Held jobs call for no process, but only a running supervisor releases them.
     least = max(running, 1 if depth or queue.held else 0)
-    if limit_binds(queue, "downstream") or plateau(queue, supervisors):
+    if limit_binds(queue, "downstream") or plateau(queue, supervisors) or (queue.connection, queue.queue) in saturated:
         return least
     # Until a job has ended, those that run show how long one takes at the least.
     cost_ms = queue.job_cost_ms or queue.runtime_ms

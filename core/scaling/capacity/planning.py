@@ -16,8 +16,9 @@ from watchbill.core.metrics.point import busy, merge
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.erlang import DEFAULT_WAIT_S, size
-from watchbill.core.scaling.capacity.need import keeping_up, processes_needed
-from watchbill.core.waits import read_status
+from watchbill.core.scaling.capacity.need import Saturated, keeping_up, processes_needed
+from watchbill.core.scaling.host_demand import running, settings_in_force
+from watchbill.core.status import Status
 
 RECENT_S = 3600  # as far back as history is kept in steps finer than a snapshot
 
@@ -28,6 +29,7 @@ class Measured(NamedTuple):
     jobs: Mapping[str, Point]
     needed: int | None = None  # the processes that it needs now
     late: bool = False
+    room: int = 0  # the most processes that it can have as things are
 
 
 class QueuePlan(BaseModel):
@@ -56,31 +58,37 @@ class SupervisorPlan(BaseModel):
 
 
 def plan_project(
-    project: Project, span: float, wait_s: float | None = None, only: str | None = None
+    project: Project,
+    status: Status,
+    saturated: Saturated,
+    span: float,
+    wait_s: float | None = None,
+    only: str | None = None,
 ) -> tuple[list[QueuePlan], list[SupervisorPlan]]:
     """Plan each supervisor that has run jobs in the last `span` seconds, and each queue that has no supervisor."""
-    config, status = project.config, read_status(project)
+    config = project.config
     rows = {(row.connection, row.queue): row for row in status.queues}
 
-    def planned(connection: str, queue: str, default_s: float) -> QueuePlan:
+    def planned(connection: str, queue: str, default_s: float, spare: int = 0) -> QueuePlan:
         measured = _measure(project, connection, queue, span)
         if (row := rows.get((connection, queue))) and row.depth is not None:
             late = 0 < row.threshold_s < (row.wait_s or 0) and not row.paused
-            measured = measured._replace(needed=processes_needed(row, status.supervisors), late=late)
+            needed, room = processes_needed(row, status.supervisors, saturated), (row.processes or 0) + spare
+            measured = measured._replace(needed=needed, late=late, room=room)
         return plan_queue(config, connection, queue, measured, default_s if wait_s is None else wait_s)
 
     queues, supervisors = [], []
     for name in [only] if only else config.supervisors:
-        settings = config.supervisors[name]
-        own = [planned(config.connection_of(name), queue, settings.wait_target) for queue in settings.queues]
+        settings, states = settings_in_force(config, name, status), running(name, status)
+        hosts = max(1, len(states))
+        spare = max(0, hosts * settings.max_processes - sum(state.processes for state in states))
+        own = [planned(config.connection_of(name), queue, settings.wait_target, spare) for queue in settings.queues]
         queues += own
         if any(queue.processes is not None for queue in own):
-            hosts = sum(
-                state.name == name and state.state != "draining" and not state.silent for state in status.supervisors
-            )
-            supervisors.append(plan_supervisor(name, settings, own, max(1, hosts)))
+            supervisors.append(plan_supervisor(name, settings, own, hosts))
+    supervised = {(queue.connection, queue.queue) for queue in queues}
     for row in () if only else status.queues:
-        if not config.supervisors_of(row.connection, row.queue):
+        if (row.connection, row.queue) not in supervised:
             queues.append(planned(row.connection, row.queue, DEFAULT_WAIT_S))
     return queues, supervisors
 
@@ -122,8 +130,11 @@ def plan_queue(config: Config, connection: str, queue: str, measured: Measured, 
     plan.processes, plan.utilisation = usual.processes, round(usual.utilisation, 4)
     plan.peak_processes = max(keeping_up(plan.peak_rate, plan.runtime_s, wait_s, plan.cv2), usual.processes)
     if measured.late:
-        # A mean over the day says little of an incident, so the ceiling is at least what its alert asks for.
-        plan.peak_processes = max(plan.peak_processes, measured.needed or 0)
+        # A mean over the day says little of an incident, so the ceiling is what its alert asks for.
+        # That is no reason to lower one that an earlier peak called for.
+        plan.peak_processes = max(measured.needed or 1, min(plan.peak_processes, measured.room))
+        plan.processes = min(plan.processes, plan.peak_processes)
+        plan.utilisation = round(min(1, plan.rate * plan.runtime_s / max(1, plan.processes)), 4)
     plan.useful_processes, plan.limited_by = _useful(config, measured.jobs, plan.peak_processes or 0)
     return plan
 
