@@ -114,7 +114,9 @@ def test_a_jobs_own_process_does_not_outlive_its_killed_worker(fleet, site):
 
 @pytest.mark.parametrize("framework", ["rq"])
 def test_the_workers_of_a_killed_master_do_not_wait_for_a_dead_redis_for_ever(fleet, site, server):
-    site.add_module("hasty", "from watchbill.core.supervisor.worker import supervised_job\nticket.ORPHAN_LEASES = 0.5")
+    site.add_module(
+        "hasty", "from watchbill.core.supervisor.worker import supervised_job\nsupervised_job.ORPHAN_LEASES = 0.5"
+    )
     fleet.configure(REPEATABLE)
     run = fleet.start()
     fleet.running("gated", "report")
