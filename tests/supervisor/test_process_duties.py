@@ -170,7 +170,7 @@ def flush(**_):
 @only_celery
 def test_a_shutdown_hook_gets_the_time_that_it_needs(site):
     site.add_module("hooks", SLOW_HOOK)
-    site.add_module("hasty", "from watchbill.core.supervisor import workers\nworkers.EXIT_LIMIT = 1")
+    site.add_module("hasty", "from watchbill.core.supervisor.pool import workers\nworkers.EXIT_LIMIT = 1")
     site.configure(max_processes=1)
     run = site.start()
     run.terminate()
