@@ -10,7 +10,7 @@ from redis import Redis, ResponseError
 
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.transport.protocols import Transport
-from watchbill.core.waits.marks import Track
+from watchbill.core.waits.marks import MAX_MARKS, Track, share_of
 from watchbill.core.waits.reader import BUDGET, Look, Reading
 
 _LOCATE = Script(BUDGET, lua(__package__, "locate"))
@@ -84,7 +84,7 @@ def follow(
                 move.track, move.lasted = before.model_copy(), True
             elif listed:
                 todo.append((queue, move, 0))
-    searched_bytes = 0
+    searched_bytes, most_marks = 0, share_of(MAX_MARKS, sum(len(memory.lists) for memory in look.memories.values()))
     while todo:
         batch = [todo.popleft() for _ in range(min(len(todo), _LISTS_PER_CALL))]
         asked = (part for queue, move, start in batch for part in _question(look, queue, move, start))
@@ -98,7 +98,7 @@ def follow(
                 stride(redis, move, found.length)
                 todo.append((queue, move, found.searched))
             elif found.length:
-                _advance(move, found, look.last_seen(queue), look.memories[queue].oldest, seen)
+                _advance(move, found, look.last_seen(queue), look.memories[queue].oldest, seen, most_marks)
     for queue, found_moves in moves.items():
         moves[queue] = {index: move for index, move in found_moves.items() if move.length or move.before.marks}
         if found_moves:
@@ -115,7 +115,9 @@ def _question(look: Look, queue: str, move: Move, start: int) -> tuple[str, str,
     return move.key, move.before.newest, taken - (move.before.end - move.before.start), start, move.stride or NARROW
 
 
-def _advance(move: Move, found: _Found, after: float | None, oldest: float | None, seen: float) -> None:
+def _advance(
+    move: Move, found: _Found, after: float | None, oldest: float | None, seen: float, most_marks: int
+) -> None:
     before = move.before
     if found.head == before.head and (found.distance < 0 or found.length - found.distance < before.end - before.start):
         # Nothing was taken from the front, so what is missing was cancelled further back.
@@ -130,7 +132,7 @@ def _advance(move: Move, found: _Found, after: float | None, oldest: float | Non
         if after and oldest:
             after = min(after, oldest)  # they may have come back from a worker or a hold
     move.lasted = start < before.end
-    move.track = before.moved(start, start + found.length, after, seen)
+    move.track = before.moved(start, start + found.length, after, seen, most_marks)
     move.track.head, move.track.newest = found.head, found.newest
     move.track.rest_until = seen + min(_LONGEST_REST, found.size / _HUGE) if found.size > _HUGE else 0
     move.arrived = max(0, move.track.end - before.end) + max(0, before.start - start)

@@ -10,8 +10,14 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 MAX_MARKS = 300
+_IN_FULL, _FEWEST = 100, 8  # lists whose notes keep every detail; entries that any list may keep
 LONGEST_WAIT = 3 * 365 * 86400  # an earlier time is from a clock that was never set, or is no time at all
 _SKEW_ALLOWED = 2.0  # a stamp is made a moment before its push, and clocks differ a little
+
+
+def share_of(most: int, lists: int) -> int:
+    """How many marks or runs each of this many lists may keep, so that all of them together stay within a few MB."""
+    return max(_FEWEST, most * _IN_FULL // max(_IN_FULL, lists))
 
 
 class Since(NamedTuple):
@@ -76,7 +82,7 @@ class Track(BaseModel):
         mark = self.mark(position)
         return mark.since(stamp + self.stamps_moved if stamp is not None and mark.after is None else stamp)
 
-    def moved(self, start: int, end: int, after: float | None, seen: float) -> "Track":
+    def moved(self, start: int, end: int, after: float | None, seen: float, most: int = MAX_MARKS) -> "Track":
         """The list now spans these positions. Those beyond its old end are new."""
         old_end = min(self.end, end)
         marks = [mark for mark in self.marks if start < mark.end < old_end]
@@ -84,7 +90,7 @@ class Track(BaseModel):
             marks.append(self.mark(old_end - 1)._replace(end=old_end))
         if end > old_end or not marks:
             marks.append(Mark(end, after, round(seen, 3)))
-        if len(marks) > MAX_MARKS:
+        while len(marks) > most:
             # Give up the precision that is the smallest part of an age.
             index = min(
                 range(len(marks) - 1),

@@ -9,9 +9,10 @@ import pytest
 from support.waiting import until
 from support.watching import Watcher
 
+from watchbill.adapters.celery.transports.redis import backlog
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import Recorder
-from watchbill.core.waits import read_status, scan, waiting_jobs
+from watchbill.core.waits import lists, marks, read_status, scan, waiting_jobs
 from watchbill.core.waits.reader import Allowance
 
 celery_only = pytest.mark.parametrize("framework", ["celery"])
@@ -171,3 +172,20 @@ def test_huge_messages_are_not_read_at_every_sample(watcher):
     assert "cmdstat_lindex" not in watcher.site.redis.info("commandstats")
     watcher.send()
     assert watcher.assert_waits_since(*seen).depth == 2
+
+
+@celery_only
+def test_the_notes_of_many_backlogs_share_one_bound(watcher, monkeypatch):
+    monkeypatch.setattr(marks, "_IN_FULL", 1)
+    monkeypatch.setattr(lists, "MAX_MARKS", 40)
+    monkeypatch.setattr(backlog, "_MAX_RUNS", 40)
+    redis, queues, messages = watcher.site.redis, ["a", "b", "c", "d"], list(countdowns(watcher, 30, 3600))
+    for queue in queues:
+        watcher.send(queue=queue)
+    for message in messages:
+        for queue in queues:
+            redis.lpush(queue, message)
+        rows = watcher.rows()
+    tracks = [json.loads(text)["lists"]["0"] for text in redis.hmget("watchbill:waits:main", queues)]
+    assert sum(len(track["marks"]) for track in tracks) == 40 >= sum(len(track["runs"]) for track in tracks) > 0
+    assert [(rows[queue].depth, rows[queue].held) for queue in queues] == [(1, 30)] * 4

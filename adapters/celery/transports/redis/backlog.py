@@ -11,14 +11,14 @@ from watchbill.adapters.celery.messages import describe
 from watchbill.adapters.celery.transports.redis.excerpts import CUT, from_list, is_opaque
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.waits.lists import NARROW, Move, stride
-from watchbill.core.waits.marks import Mark, Run, Since, Track
+from watchbill.core.waits.marks import Mark, Run, Since, Track, share_of
 from watchbill.core.waits.reader import Allowance, Look, Reading
 
 _TIMED = Script(CUT, lua(__package__, "timed"))
 _TAG = re.compile(rb'"delivery_tag": ?"([^"]+)"')
 _CHUNK = 250
 _FRONT = 8  # workers restore messages in any order, so the very next need not be the oldest
-_MAX_RUNS, _RUNS_KEPT_APART = 200, 50
+_MAX_RUNS = 200
 UNREAD = "there are more countdowns than one sample reads, and the next goes on"
 OPAQUE = "the next jobs' due times cannot be read without unpickling or unpacking them; task_protocol = 2 shows them"
 
@@ -29,6 +29,8 @@ class Backlogs:
     def __init__(self, redis: Redis, look: Look) -> None:
         self._redis, self._look = redis, look
         self._allowance = Allowance.of_sample(look.thorough)
+        timed = sum(bool(track.runs) for memory in look.memories.values() for track in memory.lists.values())
+        self._most_runs = share_of(_MAX_RUNS, timed)
 
     def add(self, reading: Reading, move: Move, taken: dict[str, Since]) -> None:
         """`taken` is what waited inside workers at the last sample, by delivery tag."""
@@ -109,7 +111,7 @@ class Backlogs:
             self._allowance.spend(read if found or timed_at_end else 0, 0)
             if self._allowance.spent:
                 break
-        track.runs = _thinned(runs, self._look.now)
+        track.runs = _thinned(runs, self._look.now, self._most_runs)
 
     def _find_oldest(self, reading: Reading, move: Move) -> bool:
         """Of the messages with no ETA. False if the first is not where the runs say that it is."""
@@ -156,15 +158,16 @@ def _extend(runs: list[Run], position: int, due: float) -> None:
         runs[-2:] = [_joined(*runs[-2:])]
 
 
-def _thinned(runs: list[Run], now: float) -> list[Run]:
+def _thinned(runs: list[Run], now: float, most: int) -> list[Run]:
     """Join neighbours, but neither the first ones nor those across the first jobs that are due."""
-    while len(runs) > _MAX_RUNS:
-        thinned, borders, joined = runs[:_RUNS_KEPT_APART], 0, True
-        for run in runs[_RUNS_KEPT_APART:]:
+    apart = most // 4
+    while len(runs) > most:
+        thinned, borders, joined = runs[:apart], 0, True
+        for run in runs[apart:]:
             last = thinned[-1]
             border = last.end < run.start or (last.first_due <= now) != (run.first_due <= now)
             borders += border
-            joined = not (joined or (border and borders <= _RUNS_KEPT_APART))
+            joined = not (joined or (border and borders <= apart))
             thinned[-1:] = [_joined(last, run)] if joined else [last, run]
         runs = thinned
     return runs
