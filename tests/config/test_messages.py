@@ -39,6 +39,11 @@ RQ = '[connections.main]\nadapter = "rq"\n'
         ("[supervisors.pool]\nqueues = 'a'", "supervisors.pool.queues", "must be a list"),
         ("[supervisors.pool]\nqueues = ['a', '']", "supervisors.pool.queues[1]", "must not be empty"),
         ("[supervisors.pool]\nqueues = ['a', 'a']", "supervisors.pool.queues", "more than once"),
+        pytest.param(
+            f"[supervisors.pool]\nqueues = {[f'q{n}' for n in range(1001)]}",
+            *("supervisors.pool.queues", "at most 1,000 queues, not 1,001"),
+            id="too many queues",
+        ),
         ("retry_after = 90", "connections.main.retry_after", "lease"),
         ("serializer = 'json'", "connections.main", 'serializer is only for adapter = "rq"'),
         ("timezone = 'Mars/Base'", "connections.main.timezone", "not a time zone"),
