@@ -1,7 +1,7 @@
 """Holds: the one way to say "not now". A held job is in Redis, with a reason, and never expires by itself."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +35,12 @@ class HeldJob:
     since: float
     due: float | None
     gate: str | None
+
+
+class HeldItem(NamedTuple):
+    id: str
+    item: bytes  # the framework's own list element
+    cut: bool  # it has "..." in place of its middle
 
 
 class RateLimitLine(NamedTuple):
@@ -138,12 +144,12 @@ class Holds:
             if reason and (gate or due or reason == b"fast_lane")  # format 1 has a rate-limited job in two lines
         ]
 
-    def items(self, ids: Sequence[str]) -> dict[str, bytes]:
-        """The framework's own list elements, for those of the jobs that are held."""
-        with self._redis.pipeline(transaction=False) as pipe:
-            for id in ids:
-                pipe.hget(f"{self._prefix}hold:{id}", "item")
-            return {id: item for id, item in zip(ids, pipe.execute(), strict=True) if item}
+    def items(self, ids: Sequence[str], longest: int = 0) -> Iterator[HeldItem]:
+        """Those of the jobs that are held, about a megabyte at a time. An element over `longest` bytes is cut."""
+        while ids:
+            reply = self.ledger.ask("hold_items", longest, *ids[:100])
+            yield from (HeldItem(ids[job["place"]], reply.blob(job["item"]), job["cut"]) for job in reply["jobs"])
+            ids = ids[reply["read"] :]
 
     def hand_back(self) -> int:
         """Give every held job to the framework, with its due time and in its order."""

@@ -14,6 +14,9 @@ class Reply(dict[str, Any]):
         super().__init__(json.loads(parts[0].decode(errors="replace")))
         self._parts = parts
 
+    def blob(self, place: int) -> bytes:
+        return self._parts[place]
+
     def job(self, fields: dict[str, Any]) -> tuple[bytes, dict[bytes, bytes]]:
         """The list element, and what the framework keeps beside it, of a job in this reply."""
         lengths, _, joined = self._parts[fields["data"]].partition(b";")

@@ -38,12 +38,21 @@ def test_countdowns_wait_in_redis_and_a_job_behind_them_runs(site):
     site.redis.lpush(
         "q", *(json.dumps({**message, "headers": {**message["headers"], "id": f"id{n}"}}) for n in range(5000))
     )
+    large = [site.send("quick", "x" * 200_000, countdown=1800)]
+    site.celery_conf["task_protocol"] = 1
+    large.append(site.send("quick", "x" * 200_000, countdown=1801))
+    del site.celery_conf["task_protocol"]
     site.send("quick", "now")
     site.start()
     until(lambda: site.tags("end"))
     assert site.tags("start") == ["now"]
-    assert (summary(site).listed, summary(site).held_by, site.redis.hlen("unacked")) == (0, {"countdown": 5000}, 0)
-    assert len(*site.celery().control.inspect(limit=1, timeout=60).scheduled().values()) == 1000
+    assert (summary(site).listed, summary(site).held_by, site.redis.hlen("unacked")) == (0, {"countdown": 5002}, 0)
+    [scheduled] = site.celery().control.inspect(limit=1, timeout=60).scheduled().values()
+    requests = [job["request"] for job in scheduled]
+    assert (len(requests), requests[2]["args"], requests[0].keys()) == (1000, ["later"], requests[2].keys())
+    assert [(each["id"], "xxx" in each["args"], len(each["args"]) < 2000) for each in requests[:2]] == [
+        (id, True, True) for id in large
+    ]
 
 
 @only_celery

@@ -96,8 +96,8 @@ def _held_with(holds: Holds, names: set[str]) -> Iterator[str]:
         for offset in itertools.count(0, _PAGE):
             if not (page := holds.page(queue, offset, _PAGE)):
                 break
-            for item in holds.items([job.id for job in page]).values():
+            for held in holds.items([job.id for job in page]):
                 with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
-                    headers = headers_of(item)
+                    headers = headers_of(held.item)
                     if names & _names({name: headers["stamps"].get(name) for name in headers["stamped_headers"]}):
                         yield headers["id"]
