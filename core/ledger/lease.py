@@ -1,6 +1,7 @@
 """A lease, and the claims that it owns."""
 
 import json
+import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from watchbill.core.job import UNKNOWN_JOB, CrashRule, JobInfo
 from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.reply import Reply
+
+log = logging.getLogger("watchbill.ledger")
 
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
 Ownership = Literal["ok", "taken", "missing", "revoked"]
@@ -115,15 +118,15 @@ class Lease:
         return self._ownership("follow", token, number, key, item)
 
     def renew(self, serving: list[str]) -> Renewal:
-        reply = self.ledger.ask("renew", self.id, self.seconds, *serving)
+        reply = self._go_through_claims("renew", *serving)
         return Renewal(float(reply["now"]), set(reply["owned"]), set(reply["taken"]), reply["lapsed"])
 
     def adopt(self, other: str) -> list[str]:
-        return [token.decode() for token in self.ledger.run("adopt", self.id, self.seconds, other)]
+        return list(self._go_through_claims("adopt", other)["tokens"])
 
     def inspect(self, token: str) -> OrphanedClaim | None:
         record = self.ledger.ask("inspect", token)
-        if record.get("lease") != self.id:
+        if record.get("lease") != self.id or "item" not in record:
             return None
         (item, data), started = record.job(record), record.get("started")
         info = self.ledger.messages.describe(item, data)
@@ -142,6 +145,12 @@ class Lease:
 
     def surrender(self) -> None:
         self.ledger.run("surrender", self.id)
+
+    def _go_through_claims(self, script: str, *args: str) -> Reply:
+        reply = self.ledger.ask(script, self.id, self.seconds, *args)
+        if gone := reply.get("claims_gone"):
+            log.error("The records of %d running jobs were evicted or deleted; any that does not finish is lost", gone)
+        return reply
 
     def _claim(self, reply: Reply, fields: dict[str, Any]) -> Claim:
         item, data = reply.job(fields)

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from redis import ResponseError
 from support.ledgers import ANY_CRASH, HOST_LOST_ONLY, NEVER
 from support.looking import only_celery, only_rq
 
@@ -186,3 +187,63 @@ def test_empty_queues_are_summarised_together(bench):
     summaries = bench.ledger.summaries([*(f"q{n}" for n in range(999)), "q"])
     assert (summaries["q"].listed, sum(each.listed for each in summaries.values())) == (2, 2)
     assert bench.commands() - before < 250
+
+
+@pytest.mark.parametrize("found_by", ["its owner", "another host"])
+def test_a_claim_whose_record_is_gone_is_reported_once_and_stops_counting(bench, caplog, found_by):
+    bench.send(2)
+    gone, kept, lease = bench.running(), bench.running(), bench.lease
+    bench.redis.delete(f"{bench.ledger.prefix}claim:{gone.token}")
+    if found_by == "another host":
+        bench.lapse(lease)
+        lease = Lease(bench.ledger, 60)
+        assert lease.adopt(bench.lease.id) == [kept.token]
+    assert [lease.renew([]).owned for _ in range(2)] == [{kept.token}] * 2
+    assert (lease.inspect(gone.token), lease.finish(gone.token)) == (None, "missing")
+    assert (bench.summary().running, bench.summary().missing, len(caplog.records)) == (1, 1, 1)
+
+
+def test_what_an_earlier_release_leaves_of_a_claim_that_was_gone_is_cleared(bench):
+    bench.send()
+    key = f"{bench.ledger.prefix}claim:{(token := bench.running().token)}"
+    bench.redis.delete(key)
+    bench.redis.hset(key, "lease", bench.lease.id)
+    assert (bench.lease.inspect(token), bench.lease.renew([]).owned, bench.redis.exists(key)) == (None, set(), 0)
+
+
+@only_rq
+def test_a_job_whose_hash_goes_while_it_is_held_is_reported_when_it_is_given_back(bench, caplog):
+    [id] = bench.send()
+    bench.hold(bench.claim()[0], "backoff", due=1)
+    bench.redis.delete(f"rq:job:{id}")
+    bench.holds.promote("q")
+    assert ([record.args[0] for record in caplog.records], bench.summary().missing) == ([id], 1)
+
+
+def test_a_failed_job_stays_listed_while_its_queues_key_has_another_type(bench):
+    [id] = bench.send()
+    bench.fail(bench.running())
+    bench.redis.set(bench.key, "x")
+    with pytest.raises(ResponseError, match="WRONGTYPE"):
+        bench.failed.retry(id)
+    bench.redis.delete(bench.key)
+    assert (bench.failed.retry(id), bench.listed()) == (True, [id])
+
+
+@only_celery
+def test_large_held_jobs_are_read_a_few_at_a_time_or_only_at_their_ends(bench):
+    sent = bench.send(6, size=400_000)
+    while claims := bench.claim(jobs=6):
+        for claim in claims:
+            bench.hold(claim, "countdown", due=claim.at + 3600)
+
+    def bytes_sent():
+        return bench.redis.info("stats")["total_net_output_bytes"]
+
+    before, whole = bytes_sent(), bench.holds.items(["absent", *sent])
+    assert (next(whole).id, bytes_sent() - before < 1_200_000, len(list(whole))) == (sent[0], True, 5)
+    before, ends = bytes_sent(), list(bench.holds.items(sent, longest=16_000))
+    assert bytes_sent() - before < 110_000
+    assert [(bench.ledger.messages.describe(each.item, {}).id, each.cut) for each in ends] == [
+        (id, True) for id in sent
+    ]

@@ -2,6 +2,7 @@
 local found = call('HMGET', F .. 'job:' .. ARGV[3], 'record', 'list', 'data')
 if not found[1] then return 0 end
 writes()
+call('LLEN', found[2]) -- a key of another type must stop this before anything has changed
 local record = cjson.decode(found[1])
 local ready = framework.retry(record.queue, ARGV[4], cmsgpack.unpack(found[3]), record.attempts)
 if ready then call(framework.back, found[2], ARGV[4]) end

@@ -1,6 +1,6 @@
 -- Extend a lease. ARGV: lease, its length, then the queues that it serves.
--- Replies: now, the tokens that it has owned and had taken, and lapsed: for each lease that ran out, how long the
--- caller must have been in touch with Redis before adopting it.
+-- Replies: now, the tokens that it has owned and had taken, claims_gone, and lapsed: for each lease that ran out, how
+-- long the caller must have been in touch with Redis before adopting it.
 writes()
 local lease, ttl = ARGV[3], tonumber(ARGV[4])
 keep_lease(lease, ttl)
@@ -13,10 +13,10 @@ if ARGV[5] then
 end
 for _, counter in ipairs({'pulled', 'started', 'missing'}) do call('EXPIRE', P .. counter, 30 * 86400) end
 
-local tokens = call('SMEMBERS', P .. 'claims:' .. lease)
-for _, token in ipairs(tokens) do
-  local claim = owned(lease, token)
-  if claim and claim.started then framework.renewed(claim, ttl) end
+local tokens, claims, claims_gone = {}, claims_of(lease)
+for i, claim in ipairs(claims) do
+  tokens[i] = claim.token
+  if claim.started then framework.renewed(claim, ttl) end
 end
 
 local function length_of(other) return tonumber(call('HGET', P .. 'lease_lengths', other) or ttl) end
@@ -34,4 +34,5 @@ for i = 1, #found, 2 do
   -- A lease that was given up has the score 0, and nobody need wait for its owner to come back.
   lapsed[found[i]] = tonumber(found[i + 1]) == 0 and 0 or length_of(found[i])
 end
-return reply({now = stamp(now), owned = tokens, taken = call('SMEMBERS', P .. 'taken:' .. lease), lapsed = lapsed})
+local taken = call('SMEMBERS', P .. 'taken:' .. lease)
+return reply({now = stamp(now), owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone})

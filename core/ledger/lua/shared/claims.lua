@@ -20,6 +20,30 @@ local function owned(lease, token)
     worker = found[6]}
 end
 
+-- A lease's claims, and how many more it had whose record was evicted or deleted. Those are cleared away.
+local function claims_of(lease)
+  local claims, gone = {}, {}
+  for _, token in ipairs(call('SMEMBERS', P .. 'claims:' .. lease)) do
+    local claim = owned(lease, token)
+    if claim and claim.queue then
+      claims[#claims + 1] = claim
+    else
+      gone[#gone + 1] = token
+      call('SREM', P .. 'claims:' .. lease, token)
+      if claim then call('DEL', P .. 'claim:' .. token) end -- an earlier release adopted it, and so wrote one field
+    end
+  end
+  if #gone == 0 then return claims end
+  -- Only the record knew its queue.
+  for _, queues in ipairs({call('HKEYS', P .. 'pulled'), call('ZRANGE', P .. 'served', 0, -1)}) do
+    for _, queue in ipairs(queues) do
+      local count = call('ZREM', P .. 'running:' .. queue, unpack(gone))
+      if count > 0 then call('HINCRBY', P .. 'missing', queue, count) end
+    end
+  end
+  return claims, #gone
+end
+
 local function item_of(claim) return call('HGET', P .. 'claim:' .. claim.token, 'item') end
 
 -- Strings as one, after their lengths: a client parses that many times faster than a list.

@@ -16,7 +16,11 @@ end
 
 -- False if something else has taken the list's key. The caller must then keep the job.
 local function push(command, queue, list, item)
-  if not load(item) then return true end -- it was cancelled or has expired meanwhile
+  local data, cancelled = load(item)
+  if not data then
+    if not cancelled then note_missing(queue, item) end
+    return true
+  end
   if failed_call(redis.pcall(command, list, item)) then return false end
   framework.queued(queue, item)
   call('HINCRBY', P .. 'pulled', queue, -1)
