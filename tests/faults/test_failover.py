@@ -82,6 +82,24 @@ def test_a_fleet_goes_on_after_a_failover_though_the_name_moves_late(fleet, site
     assert answer.error is None
 
 
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_failover_that_drops_the_last_writes_repeats_only_the_job_whose_claim_it_dropped(fleet, site, server):
+    fleet.configure(REPEATABLE, processes=2)
+    fleet.start()
+    fleet.running("gated", "end dropped", "first")
+    fleet.running("gated", "untouched")
+    site.send("gated", "claim dropped")
+    with server.losing_writes():
+        site.raise_flag("first")
+        until(lambda: site.tags("start", "claim dropped"))
+    fleet.project = site.project()
+    site.raise_flag("go")
+    until(lambda: len(site.tags("end")) >= 4)
+    fleet.settle()
+    assert sorted(site.tags("end")) == ["claim dropped", "claim dropped", "end dropped", "untouched"]
+    assert fleet.failed() == []
+
+
 @pytest.mark.parametrize("framework", ["rq"])
 def test_alive_fails_for_as_long_as_the_name_leads_to_a_replica(fleet, site, server):
     fleet.configure()

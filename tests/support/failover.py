@@ -84,6 +84,19 @@ class NamedRedis:
         assert new.client.info("replication")["role"] == "master"
         self.primary, self.replica = new, old
 
+    @contextlib.contextmanager
+    def losing_writes(self):
+        """A failover in which the new primary lacks what is written inside the block."""
+        old, new = self.primary, self.replica
+        until(lambda: new.client.info("replication")["master_link_status"] == "up")
+        written = old.client.info("replication")["master_repl_offset"]
+        until(lambda: new.client.info("replication")["master_repl_offset"] >= written)
+        new.client.replicaof("NO", "ONE")
+        yield
+        old.client.replicaof("127.0.0.1", new.port)
+        self.primary, self.replica = new, old
+        self.move_name()
+
     def move_name(self):
         self.name.target = self.primary.port
         self.client.connection_pool.disconnect()
