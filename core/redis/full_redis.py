@@ -93,6 +93,7 @@ class ForcingRedis(Redis):  # type: ignore[misc]
         self._refused_at = memoryview(mmap.mmap(-1, 8)).cast("d")  # shared with forks
         self._refused_at[0] = -float("inf")
         self.next_pipeline: Callable[[], Any] | None = None
+        self.shorten: Callable[[Command], Command] | None = None  # replaces a stream entry that does not fit
 
     @property
     def is_full(self) -> bool:
@@ -117,7 +118,9 @@ class ForcingRedis(Redis):  # type: ignore[misc]
         if None in watched.values():
             raise WatchError("Redis is full")  # the caller starts again, and then we note what it watches
         if not has_room(self._plain, stream_entries(commands), freed=0):
-            raise error
+            if not self.shorten:
+                raise error
+            commands = [self.shorten(words) if words[0] == "XADD" else words for words in commands]
         replies = force(self._plain, commands, self._key, watched)
         return [self._parse(reply, *command) for reply, command in zip(replies, stack, strict=True)]
 

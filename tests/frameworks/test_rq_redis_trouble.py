@@ -17,12 +17,18 @@ from watchbill.adapters.rq.worker.scheduler import Scheduler
 from watchbill.core.redis import full_redis
 
 WORK = """
-    import rq
+    import os, rq
     from jobs import note
+    from watchbill.core.redis import full_redis
+
+    full_redis.MARGIN = 0
+
+    def huge():
+        return "x" * 100_000
 
     def fails(tag):
         note("start", tag)
-        raise ValueError(tag)
+        raise ValueError(os.urandom(10_000).hex())  # too much for the margin, even compressed
 
     class Job(rq.job.Job):
         def save(self, *args, **kwargs):
@@ -55,12 +61,16 @@ def test_a_backlog_drains_on_a_full_redis(site, server, classes):
         queue.enqueue_in(timedelta(seconds=1), "jobs.quick", "later"),
     ]
     queue.enqueue("jobs.quick", "not kept", result_ttl=0)
+    huge = queue.enqueue("work.huge")
     with full(server):
-        site.start()
-        until(lambda: all(job.is_finished for job in after) and len(failed(site)) == 2)
+        run = site.start()
+        until(lambda: all(job.is_finished for job in [*after, huge]) and len(failed(site)) == 2)
     once = ["good", "after good", "after bad", "later", "not kept"]
     assert sorted(site.tags("start")) == sorted([*once, *["bad"] * 3, *["crash"] * 2])
     assert (good.return_value(), bad.get_status(), crash.get_status()) == ("good", "failed", "failed")
+    # A result far past the limit gives way to an error for its caller, and the job is not offered for a retry.
+    assert (huge.return_value(), "no room for a result" in huge.latest_result().exc_string) == (None, True)
+    assert f"The result of work.huge {huge.id} is lost" in site.log(run)
     assert sorted(site.tags("hook")) == (["bad"] * 3 + ["crash"] * 2 if classes else [])
 
 

@@ -20,6 +20,7 @@ from rq.utils import now
 
 from watchbill.adapters.rq.attempt.job_attempt import JobAttempt
 from watchbill.adapters.rq.queues.keys import Keys
+from watchbill.adapters.rq.worker.lost_result import without_result
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.adapters.rq.worker.success_in_one_call import OneCallPipeline, is_plain
 from watchbill.core.process.forking import leave
@@ -194,11 +195,12 @@ class SupervisedBase:
         assert self._attempt
         users: list[Any] = [self, self._attempt.job, self._attempt.queue] if forcing else []
         before = [user.connection for user in users]
+        self.forcing.shorten = partial(without_result, self.handle.info)
         for user in users:
             user.connection = self.forcing
         try:
             yield
         finally:
-            self.forcing.next_pipeline = None
+            self.forcing.next_pipeline = self.forcing.shorten = None
             for user, connection in zip(users, before, strict=True):
                 user.connection = connection
