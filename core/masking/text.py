@@ -11,7 +11,7 @@ MAX_VALUES = 500
 MAX_DEPTH = 12
 
 _PARTS = "passw|passphrase|passcode|secret|token|credential|authoriz|authoris|cookie|session|signature|apikey|private"
-_WORDS = re.compile(r"auth|card|cardnum\w*|cc|cvc|cvv|dsn|iban|jwt|keys?|t?otp|pan|pass|pin|pwd?|ssn")
+_WORDS = re.compile(r"auth|bearer|card|cardnum\w*|cc|creds|cv[cv]|dsn|iban|jwt|keys?|t?otp|pan|pass|pin|ps?wd?|sig|ssn")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Names that have a secret's word in them, and are none. An exception's name is followed by a colon too.
 _HARMLESS = re.compile(
@@ -19,16 +19,21 @@ _HARMLESS = re.compile(
     r"|(cache|foreign|idempotency|lock|object|partition|primary|routing|sort) keys?"
     r"|(card|token|key) ids?|(max|min|num) tokens"
 )
-_CODE = re.compile(r"\b(access|activation|auth|confirmation|mfa|recovery|reset|security|sms|verification) code$")
+# Whoever has one of these codes or links can use it.
+_CODE = re.compile(
+    r"\b(access|activation|auth|confirmation|mfa|recovery|reset|security|sms|verification) code$"
+    r"|\b(activation|confirm(ation)?|invit(e|ation)|magic|recovery|reset|(pre)?signed|verif(y|ication)) (link|url)$"
+)
 # Words that also end a sentence before a colon, as in "Missing key: order_id".
 _EVERYDAY = re.compile(r"keys?|card|cc|session|signature|pass|auth|private|token", re.IGNORECASE)
 _PLAIN = re.compile(r"""['"\[{(]*[A-Za-z_][A-Za-z_.:-]{0,40}(?:['", ].*)?|\d{1,3}""")
 _ABOUT_A_NAME = re.compile(r"(missing|unknown|unexpected|duplicate|such|required|unrecogni[sz]ed|cache) $", re.I)
 _OF_A_SECRET = re.compile(r"(api|secret|access|private|licen[cs]e|signing|encryption|auth|reset|session) $", re.I)
-# A name before its value, as in a repr, JSON, a header, a query string, a pair or a command line.
+# A name before its value, as in a repr, JSON, a header, a query string, a pair, XML or a command line.
 _NAME = re.compile(
-    r"""(?<![\w-])(?P<name>[\w-]{1,64})
-    (?: (?P<quote>\\?["'])?\]?[ ]?(?P<sign>[=:])[ ]{0,2} | (?P<pair>["'],[ ]?)(?=b?["']) | (?P<space>[ ]) )""",
+    r"""(?<![\w-])(?<!</)(?P<name>[\w-]{1,64})
+    (?: (?P<quote>\\?["'])?[\])]?[ ]?(?P<sign>=>?|:)[ ]{0,2} | (?P<pair>["'],[ ]?)(?=b?["']) | (?P<space>[ ])
+      | (?P<element>>)(?=[^<>]{1,2000}</) )""",
     re.VERBOSE,
 )
 _HEADER = re.compile(r"(?i:(proxy-|http_)?authori[sz]ation|(set-)?cookie)|X(-\w+)+")
@@ -43,12 +48,14 @@ _VALUE = re.compile(
     """,
     re.VERBOSE,
 )
+_ELEMENT_TEXT = re.compile(r"[^<]+")
 # A header's value is a scheme and a credential, or a list of name=value.
 _HEADER_VALUE = re.compile(r"""(?:[\w-]+[ ])?(?:[\w-]+=(?:"[^"]*"|[^\s,;'"]*)(?:[,;][ ]?)?)++|[\w-]+[ ][^\s,;'"]+""")
 SHAPES = re.compile(
     r"""
       -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----[^-]*
     | (?<=://)[^/\s:@]{0,100}:[^/\s]{1,200}(?=@)
+    | (?<=://)[\w-]{20,200}(?=@)
     | (?<=hooks\.slack\.com/)[\w/]+
     | (?<=Bearer\ )[\w.~+/=-]{8,} | (?<=Basic\ )[A-Za-z0-9+/]{12,}=*
     | (?<=Token\ )(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}
@@ -125,6 +132,8 @@ class TextMasker:
             return None
         if not (self._is_secret_header(name) if found["pair"] else self.is_secret(name)):
             return None
+        if found["element"]:
+            return _ELEMENT_TEXT.match(text, start)
         value = (self._is_secret_header(name) and _HEADER_VALUE.match(text, start)) or _VALUE.match(text, start)
         if value and found["sign"] != "=" and not found["quote"] and _EVERYDAY.fullmatch(name):
             before = text[max(0, found.start() - 20) : found.start()]
