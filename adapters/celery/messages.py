@@ -91,11 +91,11 @@ def reset_attempts(item: bytes) -> bytes:
             RETRIED_BY_HAND: True,
         }
         reset = {"retries": 0, "eta": None, "expires": None}
-        if "task" in headers:
-            headers.update(reset)
-        elif fields := _protocol_1(item, envelope):
+        if "task" not in headers and (fields := _protocol_1(item, envelope)):
             body = json.dumps(fields | reset)
             envelope["body"] = base64.b64encode(body.encode()).decode() if _is_base64(envelope) else body
+        else:
+            headers.update(reset)  # for Celery these also beat a body of protocol 1, which we may be unable to read
     except _MALFORMED:
         return item
     return json.dumps(envelope).encode()

@@ -9,7 +9,7 @@ from celery.utils.saferepr import saferepr
 from hypothesis import given
 from hypothesis import strategies as st
 from support.guarding import Fleet
-from support.looking import only_celery
+from support.looking import only_celery, summary
 from support.waiting import until
 
 from watchbill.adapters.celery import messages
@@ -87,3 +87,38 @@ def test_a_pickled_message_of_protocol_1_has_its_name_its_time_and_its_key(site,
         holds = Holds(fleet.project.ledger("main"))
         [held] = until(lambda: holds.page("q"))
         assert (held.id, held.job, held.reason) == (later, "jobs.quick", "countdown")
+
+
+STUBBORN = """
+import jobs
+from celery_site import app
+
+@app.task(bind=True, autoretry_for=(OSError,), max_retries=1, default_retry_delay=0)
+def fail(self, tag):
+    jobs.note("start", tag, retries=self.request.retries)
+    raise OSError("caf\\udce9")
+"""
+
+
+def test_retries_keep_the_callers_argsrepr_and_pickled_protocol_1_is_retried_and_paced_as_any_other(site):
+    site.celery_conf = {"accept_content": ["json", "pickle"], "task_annotations": {"jobs.quick": {"rate_limit": "1/h"}}}
+    site.add_module("stubborn", STUBBORN)
+    site.configure(min_processes=1, max_processes=1)
+    site.start()
+    failed = site.project().failed("main")
+
+    hidden = site.send("stubborn.fail", "hunter2", argsrepr="(<hidden>,)")
+    job = until(lambda: failed.get(hidden))
+    assert (job.reason, job.exception, job.attempts, job.error[:3]) == ("error", "OSError", 2, "caf")
+    assert failed.details(hidden)[1]["args"] == "(<hidden>,)"
+
+    site.celery_conf |= {"task_protocol": 1, "task_serializer": "pickle"}
+    old = site.send("stubborn.fail", "old")
+    until(lambda: failed.get(old))
+    assert failed.retry(old)
+    until(lambda: failed.get(old))
+    assert [run["retries"] for run in site.events("start", "old")] == [0, 1, 0, 1]
+
+    site.send_many("quick", [(f"paced{n}",) for n in range(3)])
+    until(lambda: summary(site).held_by == {"rate_limit": 2} and site.tags("end", "paced"))
+    assert site.tags("start", "paced") == ["paced0"]

@@ -52,3 +52,15 @@ def wrap(task: Any, unsupervised: Unsupervised | None = None) -> None:
         vars(managed_run)["__signature__"] = inspect.signature(run)  # `getcallargs` does not follow __wrapped__
         task.run = managed_run
     task.retry, task._watchbill_wrapped = managed_retry, True
+    task.signature_from_request = partial(_keeping_reprs, task, task.signature_from_request)
+
+
+def _keeping_reprs(
+    task: Any, build: Any, /, request: Any = None, args: Any = None, kwargs: Any = None, *more: Any, **options: Any
+) -> Any:
+    """Celery's retry drops the caller's `argsrepr` and `kwargsrepr`, and the failed list would show what they hid."""
+    for name, given in (("args", args), ("kwargs", kwargs)):
+        unchanged = given is None or given is getattr(request or task.request, name)
+        if unchanged and (text := getattr(request or task.request, f"{name}repr", None)) is not None:
+            options.setdefault(f"{name}repr", text)
+    return build(request, args, kwargs, *more, **options)
