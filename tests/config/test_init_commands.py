@@ -5,6 +5,7 @@ import os
 import pytest
 
 from watchbill.adapters.init import inspect_project
+from watchbill.adapters.rq.worker.options import worker_options
 from watchbill.core.config import env_file, load_config
 from watchbill.core.errors import ConfigError
 
@@ -117,6 +118,24 @@ def test_rq_classes_are_carried_over_and_the_rest_is_listed(init):
     )
     assert (pools(config), config.supervisors["default"].max_jobs) == ([("high", 1)], 5)
     assert all(flag in notes for flag in ("--burst", "--sentry-dsn", "--max-idle-time"))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (
+            "rq worker --results-ttl 86400 --disable-default-exception-handler -q --log-format '%(message)s !'",
+            {"results_ttl": 86400, "disable_default_exception_handler": True, "quiet": True}
+            | {"log_format": "%(message)s !"},
+        ),
+        ("rq worker --worker-ttl 90 --logging_level ERROR", {"worker_ttl": 90, "logging_level": "ERROR"}),
+        ("rq worker-pool -n 2 -l ERROR", {"logging_level": "ERROR"}),
+    ],
+)
+def test_an_rq_workers_options_are_carried_over(init, line, expected):
+    config, notes = init({}, line)
+    assert worker_options("default", config.supervisors["default"].worker_args) == expected
+    assert "Not carried over" not in notes
 
 
 def test_an_rq_settings_module_gives_the_queues_and_keeps_its_variable(init, folder):

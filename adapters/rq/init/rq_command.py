@@ -17,7 +17,9 @@ _CLASSES = {"--worker-class": "worker_class", "--job-class": "job_class", "--que
 _FROM_THE_ENVIRONMENT = ("--config", *_CLASSES)
 _STOCK_WORKER = re.compile(r"(watchbill\.adapters\.)?rq\.(worker\.)?(\w+\.)?(Simple|RoundRobin|Random|)Worker")
 # A supervisor always schedules, and keeps its workers alive itself.
-_NO_EFFECT = ("--with-scheduler", "--pid", "--worker-ttl", "--job-monitoring-interval", "--maintenance-interval")
+_NO_EFFECT = ("--with-scheduler", "--pid", "--job-monitoring-interval", "--disable-job-desc-logging")
+_PASSED_ON = ("--results-ttl", "--worker-ttl", "--maintenance-interval", "--log-format", "--date-format")
+_PASSED_FLAGS = ("--disable-default-exception-handler", "--verbose", "--quiet")
 # Django's options, and those of older releases, so that their values are not taken for queues.
 _OTHERS = ("--settings", "--pythonpath", "--sentry-dsn", "--sentry-ca-certs")
 
@@ -89,7 +91,15 @@ def supervisor(options: Options, names: list[str]) -> dict[str, Any]:
         **table,
         "reuse_processes": bool(options.raw("simple")) or None,
         "max_jobs": options.number("--max-jobs") or None,
+        "worker_args": _worker_args(options),
     }
+
+
+def _worker_args(options: Options) -> list[str]:
+    words = [f"{flag}={value}" for flag in _PASSED_ON if (value := options.text(flag))]
+    if level := options.text("--logging_level") or options.text("--logging-level"):  # the second is `worker-pool`'s
+        words.append(f"--logging_level={level}")
+    return words + [flag for flag in _PASSED_FLAGS if options.raw(flag)]
 
 
 def url(options: Options) -> str | None:
