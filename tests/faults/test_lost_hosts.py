@@ -4,6 +4,7 @@ import time
 import psutil
 import pytest
 import rq
+from support.looking import only_celery
 from support.processes import destroy, freeze
 from support.site import gone, signal_all
 from support.trouble import LEASE, REPEATABLE
@@ -34,6 +35,20 @@ def test_another_host_recovers_a_dead_hosts_jobs(fleet, site):
     assert site.tags("end") == ["report"]
     assert [(job.id, job.reason, job.exception) for job in fleet.failed()] == [(charge, "crashed", "HostLost")]
     assert "lease ran out" in site.log(survivor)
+
+
+@only_celery
+def test_plain_acks_late_runs_again_after_a_lost_host_as_on_stock(fleet, site):
+    site.celery_conf["task_acks_late"] = True
+    fleet.configure(processes=1)
+    fleet.start("a")
+    fleet.running("gated", "report")
+    destroy(site, "a")
+    site.raise_flag("go")
+    fleet.start("b")
+    until(lambda: site.tags("end") or fleet.failed())
+    fleet.settle()
+    assert (site.tags("start"), site.tags("end"), fleet.failed()) == (["report", "report"], ["report"], [])
 
 
 def test_a_frozen_host_stops_a_job_that_was_taken_and_cannot_complete_another(fleet, site):

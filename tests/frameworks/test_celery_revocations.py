@@ -13,7 +13,7 @@ def state(site, id):
     return site.redis.get(f"celery-task-meta-{id}") or b""
 
 
-def test_revocations_pass_from_stock_and_back_and_outlast_a_restart(site):
+def test_revocations_pass_from_stock_and_back_and_outlast_a_reload_and_a_restart(site):
     site.env["CELERY_RESULT_BACKEND"] = site.url
     site.celery_conf = {"accept_content": ["json", "pickle"]}
     site.configure(min_processes=1, max_processes=1)
@@ -43,6 +43,9 @@ def test_revocations_pass_from_stock_and_back_and_outlast_a_restart(site):
     app.control.revoke_by_stamped_headers({"batch": "old"})
     assert app.control.revoke("by id", reply=True, limit=1, timeout=60)
     until(lambda: b"REVOKED" in state(site, held))
+    assert site.run("watchbill", "reload").returncode == 0
+    reloaded = [stamped("old"), site.send("quick", "by id", task_id="by id")]
+    until(lambda: all(b"REVOKED" in state(site, id) for id in reloaded))
     fleet.terminate()
     fleet.wait()
 
