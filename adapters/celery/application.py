@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from watchbill.adapters.celery.routes import declared_queues
-from watchbill.adapters.celery.transports.redis.address import endpoint_of, point_at
+from watchbill.adapters.celery.transports.redis.address import endpoint_of, later_servers, point_at
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import export_key_prefixes, prepare_path, source_folders, users_code, where
@@ -74,6 +74,7 @@ def resolve(config: Config, connection: str) -> Connection:
             app.finalize()
             try:
                 transport = transport_of(app, Endpoint.from_url(settings.url) if settings.url else None)
+                transport = replace(transport, other_servers=() if settings.url else later_servers(app))
             except ConfigError as error:
                 raise ConfigError(f"{where(config, connection)}: {error}") from None
     else:

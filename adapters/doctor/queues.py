@@ -125,8 +125,8 @@ def failover_list(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             code="broker_failover",
             severity="warning",
             message=f"The broker_url of {facts.connection} lists several servers. `watchbill run` refuses that, and "
-            "watching reads only the first, so jobs that Celery sends to another are not seen.",
-            fix="Use Sentinel, or one address that follows the primary.",
+            "watching measures only the first: while another has jobs of a queue, its wait is unknown.",
+            fix="Use Sentinel, one address that follows the primary, or a connection with its own url for each server.",
         )
 
 

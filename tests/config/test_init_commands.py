@@ -208,6 +208,11 @@ app.conf.broker_transport_options = {"queue_order_strategy": "priority"}
     assert (pools(config), config.supervisors["default"].balance) == ([("high,low", 1)], False)
 
 
+def test_a_failover_list_is_named(init):
+    _, notes = init({"shop.py": APP.replace("7000/2", "7000/2;redis://:hunter2@spare")}, "celery -A shop worker")
+    assert "failover list" in notes
+
+
 def test_a_projects_own_rqworker_is_named(init, folder):
     folder.django('RQ_QUEUES = {name: {"URL": "redis://h"} for name in ("high", "default")}')
     files = {"shop/management/commands/rqworker.py": "", "Procfile": "w: python manage.py rqworker -v 2"}

@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
+from watchbill.adapters.celery.transports.redis.address import later_servers
 from watchbill.adapters.loading.versions import installed
 from watchbill.adapters.scanning.found import sized
 from watchbill.adapters.scanning.options import Options, after, parse
@@ -41,6 +42,7 @@ class Defaults:
     pool: str = "prefork"
     order: str = "round_robin"
     own_options: tuple[str, ...] = ()
+    failover_list: bool = False
 
     @classmethod
     def of(cls, app: Any) -> "Defaults":
@@ -51,6 +53,7 @@ class Defaults:
             conf.worker_pool if isinstance(conf.worker_pool, str) else conf.worker_pool.__module__,
             str((conf.broker_transport_options or {}).get("queue_order_strategy", cls.order)),
             tuple(opt for kind in ("worker", "preload") for each in app.user_options[kind] for opt in each.opts),
+            bool(later_servers(app)),
         )
 
 

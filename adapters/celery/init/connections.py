@@ -13,6 +13,7 @@ from typing import Any
 from watchbill.adapters.celery.application import load_app, resolve
 from watchbill.adapters.celery.init import celery_command
 from watchbill.adapters.celery.init.celery_command import Defaults
+from watchbill.adapters.celery.transports.redis.address import NO_FAILOVER_LIST
 from watchbill.adapters.loading.importing import LoadError
 from watchbill.adapters.loading.sources import Source, argument, assignments, calls
 from watchbill.adapters.loading.versions import OVERRIDE
@@ -109,6 +110,8 @@ def _load(
                 transport.endpoint,
                 list(dict.fromkeys([*transport.queues, *_sent_to(files)])),
             )
+            if defaults.failover_list:
+                found.notes.append(f"`watchbill run` {NO_FAILOVER_LIST}")
             return main, found, defaults
     if not failures:
         return None

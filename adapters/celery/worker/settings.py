@@ -14,7 +14,7 @@ from celery.utils.imports import symbol_by_name
 from celery.worker.consumer import Consumer
 from kombu.common import Broadcast
 
-from watchbill.adapters.celery.transports.redis.address import broker_urls
+from watchbill.adapters.celery.transports.redis.address import NO_FAILOVER_LIST, later_servers
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.errors import ConfigError
 
@@ -109,12 +109,8 @@ def with_pool(app: Any, supervisor: str, settings: SupervisorSettings) -> Superv
 
 
 def check_application(app: Any, supervisor: str) -> None:
-    if len(set(broker_urls(app))) > 1 and app.connection_for_read().transport_cls != "sentinel":
-        raise ConfigError(
-            f"[supervisors.{supervisor}] cannot follow a broker_url that is a failover list: a running job is recorded "
-            "on one server, and jobs on the others would be orphaned. Use Sentinel or one name that follows the "
-            "primary, or give each server a connection with its own url and a supervisor."
-        )
+    if later_servers(app):
+        raise ConfigError(f"[supervisors.{supervisor}] {NO_FAILOVER_LIST}")
     consumer = symbol_by_name(app.conf.worker_consumer)
     for method in REFUSED_CONSUMER_METHODS:
         if getattr(consumer, method, None) is not getattr(Consumer, method):

@@ -7,6 +7,12 @@ from watchbill.core.errors import ConfigError
 from watchbill.core.redis import redis_url
 from watchbill.core.redis.endpoint import Endpoint
 
+NO_FAILOVER_LIST = (
+    "cannot follow a broker_url that is a failover list: a job's claim, its countdown and its idempotency key are on "
+    "one server. Use Sentinel or one name that follows the primary. Or give each server a connection with the app, "
+    "its own url and a supervisor, and set [store] url."
+)
+
 
 def broker_urls(app: Any) -> list[str]:
     """Those that workers read from: one, the Sentinels, or a list to fail over through."""
@@ -14,8 +20,15 @@ def broker_urls(app: Any) -> list[str]:
     return [url for url in (urls.split(";") if isinstance(urls, str) else urls) if url]
 
 
-def endpoint_of(app: Any) -> Endpoint:
-    urls, transport = broker_urls(app), app.conf.broker_transport
+def later_servers(app: Any) -> tuple[Endpoint, ...]:
+    """Those after the first, if broker_url is a failover list."""
+    urls = list(dict.fromkeys(broker_urls(app)))[1:]
+    return tuple(endpoint_of(app, url) for url in urls) if urls and not endpoint_of(app).sentinels else ()
+
+
+def endpoint_of(app: Any, url: str | None = None) -> Endpoint:
+    """Of the first server, or of the one at `url`."""
+    urls, transport = [url] if url else broker_urls(app), app.conf.broker_transport
     if not urls and not transport:
         raise ConfigError("The Celery app sets no broker_url, so it would use RabbitMQ (AMQP), which is not supported.")
     # Before kombu sees it, since kombu would import the other broker's client library.
@@ -24,7 +37,7 @@ def endpoint_of(app: Any) -> Endpoint:
     elif isinstance(transport, str | None):
         redis_url.refuse_other_brokers(transport or "amqp")
     try:
-        return endpoint_of_connection(app.connection_for_read(), urls)
+        return endpoint_of_connection(app.connection_for_read(url), urls)
     except ValueError:
         # kombu's own message quotes the part that it could not read, which is usually the password.
         raise ConfigError(

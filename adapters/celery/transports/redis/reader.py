@@ -7,6 +7,7 @@ from redis import Redis, ResponseError
 from watchbill.adapters.celery.transports.redis.backlog import OPAQUE, Backlogs
 from watchbill.adapters.celery.transports.redis.discovery import Discovery
 from watchbill.adapters.celery.transports.redis.excerpts import is_opaque, next_in_list
+from watchbill.adapters.celery.transports.redis.other_servers import OtherServers
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Taken, Unacked
 from watchbill.core.job import UNKNOWN_JOB
@@ -23,6 +24,7 @@ class CeleryReader:
         self._transport, self._redis = transport, redis
         self._discovery = Discovery(transport, redis, namespace)
         self._unacked = Unacked(transport, redis)
+        self._other_servers = OtherServers(transport, redis)
         self._prefetched: set[str] = set()
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
@@ -35,8 +37,10 @@ class CeleryReader:
         by_queue = self._read_taken(look.now, look.thorough)
         no_workers = self._no_workers()
         backlogs, readings = Backlogs(self._redis, look), {}
+        elsewhere = self._other_servers.unread(look.memories, look.thorough)
         for queue, memory in look.memories.items():
-            reading = readings[queue] = Reading(look.now, unread=None if self._unacked.whole else _UNACKED_UNREAD)
+            unread = elsewhere.get(queue) if self._unacked.whole else _UNACKED_UNREAD
+            reading = readings[queue] = Reading(look.now, unread=unread)
             lists = moves[queue].values()
             for move in lists:
                 if move.length:

@@ -23,6 +23,7 @@ class CeleryTransport:
     acks_late: bool = False  # task_acks_late
     acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
     remote_control: bool = True  # worker_enable_remote_control
+    other_servers: tuple[Endpoint, ...] = ()  # the rest of a broker_url that is a failover list
 
     @property
     def dialect(self) -> str:
