@@ -25,6 +25,14 @@ RESTLESS = """
     @app.task
     def leave():
         sys.exit(1)
+
+    @app.task(time_limit=0.3, autoretry_for=(Exception,), default_retry_delay=0)
+    def hard(tag):
+        jobs.sleep(tag, 600)
+
+    @app.task(soft_time_limit=0.05)
+    def soft(tag):
+        jobs.sleep(tag, 0.3)
 """
 
 
@@ -80,7 +88,8 @@ def test_a_job_that_exits_or_is_terminated_spares_those_beside_it(site, pool):
     assert [(job.job, job.reason) for job in failed(site)] == [("restless.leave", "crashed")]
 
 
-def test_a_timeout_under_gevent_ends_only_that_job(site):
+def test_a_timeout_under_gevent_ends_only_that_job_and_celerys_limits_act_as_on_its_own_pool(site):
+    site.add_module("restless", RESTLESS)
     site.configure('[jobs."jobs.sleep"]\ntimeout = 0.3', pool="gevent", max_processes=2)
     site.start()
     site.send("gated", "other")
@@ -88,6 +97,13 @@ def test_a_timeout_under_gevent_ends_only_that_job(site):
     assert [job.reason for job in until(lambda: failed(site))] == ["timeout"]
     site.raise_flag("go")
     until(lambda: site.tags("end") == ["other"])
+
+    hard = site.send("restless.hard", "hard")
+    site.send("restless.soft", "soft")
+    job = until(lambda: site.project().failed("main").get(hard))
+    assert (job.reason, job.exception, site.tags("start", "hard")) == ("timeout", "TimeLimitExceeded", ["hard"])
+    until(lambda: not summary(site).running and site.tags("start", "soft"))
+    assert site.tags("end") == ["other", "soft"]
 
 
 @pytest.mark.parametrize(

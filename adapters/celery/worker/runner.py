@@ -6,14 +6,20 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import billiard
 from celery import signals
 from celery._state import _set_task_join_will_block
-from celery.exceptions import InvalidTaskError, NotRegistered, SoftTimeLimitExceeded, TaskRevokedError
+from celery.exceptions import (
+    InvalidTaskError,
+    NotRegistered,
+    SoftTimeLimitExceeded,
+    TaskRevokedError,
+    TimeLimitExceeded,
+)
 from celery.utils.objects import Bunch
 from celery.utils.time import rate
 from celery.worker import state
@@ -32,7 +38,7 @@ from watchbill.adapters.celery.worker.lost_jobs import record_loss
 from watchbill.adapters.celery.worker.node import build_node
 from watchbill.adapters.celery.worker.remote_control import Control, Switches
 from watchbill.adapters.celery.worker.settings import check_application, check_tasks, completed, with_pool
-from watchbill.adapters.celery.worker.time_limits import time_limits
+from watchbill.adapters.celery.worker.time_limits import gevent_hard_limit, gevent_soft_limit, time_limits
 from watchbill.adapters.workers import django_connections, error_trackers
 from watchbill.adapters.workers.setup import report_problems
 from watchbill.core.config.supervisors import SupervisorSettings
@@ -47,14 +53,6 @@ from watchbill.core.supervisor.worker.runner import CutOff, Event
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
-
-
-@contextlib.contextmanager
-def _green_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator[None]:
-    import gevent
-
-    with gevent.Timeout(seconds, error()):
-        yield
 
 
 def _raise_soft_limit(*_: Any) -> None:
@@ -244,8 +242,10 @@ class CeleryRunner:
         if ownership != "ok" or not attempt.admit():
             return
         job.soft_limit, hard, named = time_limits(request, job.policy, self._node, self.settings.timeout_grace)
-        if self.settings.pool == "gevent":
-            job.soft_limit, job.alarm = job.soft_limit or hard, _green_alarm
+        if self.settings.pool == "gevent" and job.policy.timeout and named == job.soft_limit:
+            job.alarm = gevent_soft_limit
+        elif self.settings.pool == "gevent":  # Celery's own pool ignores soft limits
+            job.soft_limit, job.alarm, job.soft_error = hard, gevent_hard_limit, partial(TimeLimitExceeded, hard)
         elif self._prefork:
             job.soft_error = partial(_soft_limit_passed, request, job.soft_limit)
             if hard:

@@ -1,5 +1,7 @@
-"""Which time limits apply to a task under a supervisor."""
+"""Which time limits apply to a task under a supervisor, and how they strike a greenlet."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from watchbill.core.policies.policy import Policy
@@ -24,3 +26,22 @@ def time_limits(request: Any, policy: Policy, node: Any, grace: float) -> Limits
         return Limits(soft, max(soft, policy.timeout) + grace, soft)
     hard, soft = hard or node.time_limit, soft or node.soft_time_limit
     return Limits(soft, hard, hard or 0)
+
+
+@contextlib.contextmanager
+def gevent_soft_limit(seconds: float, error: Callable[[], BaseException]) -> Iterator[None]:
+    import gevent
+
+    with gevent.Timeout(seconds, error()):
+        yield
+
+
+@contextlib.contextmanager
+def gevent_hard_limit(seconds: float, error: Callable[[], BaseException]) -> Iterator[None]:
+    """Inside the task it is no Exception, so neither `except Exception` nor `autoretry_for` gets past it."""
+    import gevent
+
+    with gevent.Timeout(seconds, False):
+        yield
+        return
+    raise error()
