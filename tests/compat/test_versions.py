@@ -62,3 +62,9 @@ def test_a_users_own_worker_refuses_and_a_producer_only_warns(site):
     assert worker.wait(60) == 1
     assert f"watchbill: {site.framework} 9.0.0 is not supported" in site.log(worker)
     assert "Traceback" not in site.log(worker)
+
+
+@pytest.mark.parametrize(("extra", "pinned"), [("celery", "5.2.7"), ("rq", "1.15.1")])
+def test_installing_keeps_the_projects_own_release(extra, pinned):
+    [wanted] = [each for each in map(Requirement, EXTRAS[extra]) if each.name == extra]
+    assert pinned in wanted.specifier

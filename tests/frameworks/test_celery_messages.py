@@ -96,7 +96,9 @@ from celery_site import app
 @app.task(bind=True, autoretry_for=(OSError,), max_retries=1, default_retry_delay=0)
 def fail(self, tag):
     jobs.note("start", tag, retries=self.request.retries)
-    raise OSError("caf\\udce9")
+    error = OSError("caf\\udce9")
+    error.add_note("a note")
+    raise error
 """
 
 
