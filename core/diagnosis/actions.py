@@ -39,6 +39,7 @@ class Do(StrEnum):
     RELIEVE_BOTTLENECK = auto()
     SUSPECT_BOTTLENECK = auto()
     CHECK_REDIS = auto()
+    MAKE_ROOM = auto()
     WATCH_RECOVERY = auto()
     WAIT = auto()
     LOOK_AGAIN = auto()
@@ -82,6 +83,7 @@ _WORDS = {
     Do.SUSPECT_BOTTLENECK: "They also slowed as the pool grew, which suggests a bottleneck but does not prove one. "
     "First see whether a database or an API that they share is at its limit, and if so give it more capacity.",
     Do.CHECK_REDIS: "Redis's log and SLOWLOG may say what stopped it.",
+    Do.MAKE_ROOM: "First make room in Redis: while it is full no rates are recorded, so a bottleneck would not show.",
     Do.WATCH_RECOVERY: "It answers again, so leave the workers running. "
     "If the wait does not fall, `watchbill explain {name}` will give the processes needed.",
     Do.WAIT: "The processes that it has should clear the backlog.",

@@ -7,12 +7,14 @@ from dataclasses import replace
 from redis import RedisError
 
 from watchbill.core.diagnosis import outages
+from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case, Diagnosis
 from watchbill.core.diagnosis.causes import diagnose
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.metrics import Metrics
 from watchbill.core.metrics.point import Point, busy
 from watchbill.core.project import Project
+from watchbill.core.redis.full_redis import refuses_writes
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits import waiting_jobs
 
@@ -28,7 +30,11 @@ SAMPLE = 25  # waiting jobs, from each end of the queue
 def diagnose_queue(project: Project, queue: QueueStatus, status: Status) -> Diagnosis:
     """If the history cannot be read, goes by `status` alone: an alert must not wait for its explanation."""
     try:
-        return diagnose(gather(project, queue, status))
+        found = diagnose(gather(project, queue, status))
+        adds = any(action.processes for action in found.actions)
+        if adds and queue.arrivals is None and refuses_writes(project.store.redis, project.store.key("metrics")):
+            found.actions.insert(0, Action(do=Do.MAKE_ROOM))
+        return found
     except RedisError as error:
         log.warning("The history of %r cannot be read: %s", queue.queue, error)
         return diagnose(_present(project, queue, status))

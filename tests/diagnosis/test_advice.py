@@ -185,6 +185,15 @@ def test_a_job_that_took_as_long_last_night_is_not_called_stuck(site, monkeypatc
     assert "Raise max_processes" in diagnose_queue(project, queue, status).fix
 
 
+@pytest.mark.parametrize("framework", ["rq"])
+def test_advice_to_add_workers_says_that_a_full_redis_hides_a_bottleneck(site):
+    site.configure()
+    site.redis.config_set("maxmemory", 1)
+    queue = row(depth=900, wait_s=70, running=6, processes=6, longest_running_s=1)
+    found = diagnose_queue(site.project(), queue, Status(at=0, supervisors=[pool(6)]))
+    assert found.fix.startswith("First make room in Redis")
+
+
 def test_evidence_quotes_the_row_and_not_the_series():
     case = late(series(*[(4, 4, 0)] * 3, (8, 8, 9), (8, 8, 18)), arrivals=227, throughput=133)
     found = diagnose(case)
