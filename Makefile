@@ -4,12 +4,15 @@ BIN := $(VENV)/bin
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench score chaos outside
+.PHONY: demo test test-all lint bench score chaos outside
 
 demo: $(VENV)/.demo
 	$(BIN)/watchbill demo $(ARGS)
 
 test: $(VENV)/.dev
+	$(BIN)/pytest -n 4 -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.dev
 	$(BIN)/pytest -n 4 $(ARGS)
 
 bench: $(VENV)/.dev
