@@ -8,7 +8,7 @@ from redis import RedisError
 
 from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import WatchbillError
-from watchbill.core.scaling.host_demand import demand
+from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.waits import read_status
 from watchbill.dashboard.api.prometheus import exposition
 from watchbill.dashboard.http.messages import Fields, Refusal, Request, Response

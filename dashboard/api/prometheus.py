@@ -15,7 +15,7 @@ from watchbill.core.errors import UnreachableError
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import Filter
 from watchbill.core.project import Project
-from watchbill.core.scaling.host_demand import demand
+from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.status import QueueStatus
 from watchbill.dashboard.views.readings import Readings
 

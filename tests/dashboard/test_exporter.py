@@ -8,7 +8,7 @@ from support.web import client, program, serving
 
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
-from watchbill.core.scaling.host_demand import Demand, demand
+from watchbill.core.scaling.capacity.host_demand import Demand, demand
 from watchbill.core.status import QueueStatus, Status
 from watchbill.dashboard.api import exporter, prometheus
 

@@ -14,9 +14,9 @@ from watchbill.core.fleet.roster import QueueShare, SupervisorState
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import Point, Recorder
 from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
+from watchbill.core.scaling.capacity.host_demand import Demand, demand
 from watchbill.core.scaling.capacity.need import processes_needed
 from watchbill.core.scaling.capacity.planning import Measured, plan_queue
-from watchbill.core.scaling.host_demand import Demand, demand
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits.rates import job_cost_ms
 

@@ -9,7 +9,7 @@ from support.waiting import until
 
 from watchbill.core.diagnosis import diagnose_queue
 from watchbill.core.metrics import Metrics
-from watchbill.core.scaling.host_demand import demand
+from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.waits import read_status
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])

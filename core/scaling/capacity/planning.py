@@ -16,8 +16,8 @@ from watchbill.core.metrics.point import busy, merge
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.erlang import DEFAULT_WAIT_S, size
+from watchbill.core.scaling.capacity.host_demand import running, settings_in_force
 from watchbill.core.scaling.capacity.need import Saturated, keeping_up, processes_needed
-from watchbill.core.scaling.host_demand import running, settings_in_force
 from watchbill.core.status import Status
 
 RECENT_S = 3600  # as far back as history is kept in steps finer than a snapshot
