@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from redis import RedisError
 
 from watchbill.core.execution.services import Services
+from watchbill.core.ledger.ledger import OWN_WORKER_SEEN_S
 from watchbill.core.process.loop import Loop
 
 
@@ -22,4 +23,8 @@ def key_renewal(services: Services, owners: Callable[[], Iterable[str]]) -> Loop
         renew_keys(services, owners())
         return pause
 
-    return Loop("Renewing keys", step, after_error=pause)
+    def note_alive() -> float:
+        services.ledger.note_own_worker()
+        return OWN_WORKER_SEEN_S / 10
+
+    return Loop("Renewing keys", step, note_alive, after_error=pause)

@@ -19,6 +19,7 @@ from watchbill.core.redis.store import FORMAT
 from watchbill.core.transport.protocols import MessageFormat, Transport
 
 log = logging.getLogger("watchbill.ledger")
+OWN_WORKER_SEEN_S = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +134,13 @@ class Ledger:
 
     def leases(self) -> int:
         return int(self.redis.zcard(f"{self.prefix}leases"))
+
+    def note_own_worker(self) -> None:
+        self.redis.set(f"{self.prefix}own_worker", 1, ex=OWN_WORKER_SEEN_S)
+
+    def has_own_workers(self) -> bool:
+        """Whether one of the user's own workers with Watchbill in it has been alive lately."""
+        return bool(self.redis.exists(f"{self.prefix}own_worker"))
 
     def running(self, queue: str, offset: int = 0, limit: int = 50) -> list[RunningJob]:
         """The jobs that supervisors are running, longest first."""

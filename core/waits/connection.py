@@ -8,6 +8,7 @@ from functools import partial
 
 from watchbill.core.figures import count
 from watchbill.core.ledger import Holds
+from watchbill.core.ledger.ledger import OWN_WORKER_SEEN_S
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import FINE_STEP, Buckets
 from watchbill.core.metrics.cells import MAX_QUEUES, Cell
@@ -67,6 +68,7 @@ class ConnectionSampler:
             adjust(memory)
         ended = _include(look, memories, recorded)
         readings = self._reader.read(look)
+        self._forget_recording(look, readings)
         now = self._clock.now() if any(reading.oldest for reading in readings.values()) else began
         elapsed = None if own.at is None else max(1e-3, began - retimed(own.at))
         weight, bucket = min(elapsed or 1, FINE_STEP), began - began % FINE_STEP
@@ -118,6 +120,17 @@ class ConnectionSampler:
         self.memories.keep(sample.changes)
         self._clock.end()
         return sample
+
+    def _forget_recording(self, look: Look, readings: dict[str, Reading]) -> None:
+        """Once Watchbill is taken out of the workers, that no job is recorded no longer means that none ran."""
+        quiet = [
+            memory
+            for queue, memory in look.memories.items()
+            if readings[queue].stock_processes is None
+            and look.now - memory.counters.get("recorded_at", look.now) > OWN_WORKER_SEEN_S
+        ]
+        for memory in quiet if quiet and not self._ledger.has_own_workers() else ():
+            del memory.counters["recorded_at"]
 
     def _doubt_pauses(self, rows: list[QueueStatus], thorough: bool) -> None:
         paused = [row for row in rows if row.paused and not row.other_workers]

@@ -140,3 +140,22 @@ def test_a_rate_of_zero_becomes_unknown_when_a_stock_worker_comes(watcher):
     with watcher.site.redis.pubsub() as worker:
         worker.psubscribe("/0.celery.pidbox")
         until(lambda: watcher.row().throughput is None)
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+@pytest.mark.parametrize(("installed", "throughput"), [(True, 0), (False, None)])
+def test_no_record_means_no_job_only_while_a_worker_records(watcher, monkeypatch, installed, throughput):
+    monkeypatch.setattr("watchbill.core.waits.connection.OWN_WORKER_SEEN_S", 0)
+    if installed:
+        watcher.project.ledger("main").note_own_worker()
+    watcher.send()
+    watcher.rows()
+    watcher.take()
+    record(watcher, "done")
+    watcher.rows()
+    with watcher.site.redis.pubsub() as worker:
+        worker.psubscribe("/0.celery.pidbox")
+        until(watcher.site.redis.pubsub_numpat)
+        forget_the_minute(watcher)
+        watcher.rows()
+        assert watcher.row().throughput == throughput
