@@ -32,7 +32,7 @@ def check(
     status: Status,
     mutes: list[Mute],
     *,
-    patient: bool = True,
+    checks_again: bool = True,
     clock: Clock | None = None,
     losses: dict[str, Loss] | None = None,
     peaks: Peaks | None = None,
@@ -48,7 +48,7 @@ def check(
         state.losses |= {name: loss.model_copy(update={"at": status.at}) for name, loss in new.items()}
         findings = detect(project, status, state.open_keys(), state.losses)
         findings.peaks = peaks or {}
-        outcome = step(state, findings, routes, mutes, patient=patient)
+        outcome = step(state, findings, routes, mutes, checks_again=checks_again)
         told = (
             alert
             for notification in outcome.notifications
@@ -63,11 +63,11 @@ def check(
     return outcome
 
 
-def step(state: State, findings: Findings, routes: Routes, mutes: list[Mute], *, patient: bool) -> Outcome:
+def step(state: State, findings: Findings, routes: Routes, mutes: list[Mute], *, checks_again: bool) -> Outcome:
     for alert in [*findings.alerts.values(), *(incident.alert for incident in state.incidents.values())]:
         alert.muted = any(mute.covers(alert) for mute in mutes)
     _limit(findings)
-    changes = advance(state, findings, patient=patient)
+    changes = advance(state, findings, checks_again=checks_again)
     notifications = compose(state, changes, routes, findings.config.environment)
     return Outcome(notifications, changes.marks, min([changes.next_at, *(mute.until for mute in mutes)]))
 

@@ -13,7 +13,7 @@ from watchbill.alerts.alert import STORE
 from watchbill.alerts.checker.check import check
 from watchbill.alerts.checker.data_loss import LossWatch
 from watchbill.alerts.checker.leadership import Leadership
-from watchbill.alerts.checker.scheduler import Loop, Scheduler
+from watchbill.alerts.checker.scheduler import PeriodicJob, Scheduler
 from watchbill.alerts.checker.store_outage import Outage
 from watchbill.alerts.delivery.dispatcher import Dispatcher
 from watchbill.alerts.delivery.heartbeat import Heartbeat
@@ -61,18 +61,18 @@ class Checker:
         self._answered_at: dict[str, float] = {}
 
         self._scheduler = Scheduler()
-        loop = partial(Loop, self._scheduler)
-        self._electing = loop("election", self._renew_role, TICK)
-        self._sampling = loop("sample", self._sample, MAX_REST)
-        self._checking = loop("check", self._check, max(settings.interval, 0.1))
+        job = partial(PeriodicJob, self._scheduler)
+        self._electing = job("election", self._renew_role, TICK)
+        self._sampling = job("sample", self._sample, MAX_REST)
+        self._checking = job("check", self._check, max(settings.interval, 0.1))
         dispatchers = [Dispatcher(destination, project) for destination in self._routes.destinations.values()]
         self._dispatchers = [
-            loop("dispatcher", partial(self._deliver, dispatcher), OUTBOX_POLL) for dispatcher in dispatchers
+            job("dispatcher", partial(self._deliver, dispatcher), OUTBOX_POLL) for dispatcher in dispatchers
         ]
         self._heartbeat = Heartbeat(settings.heartbeat_url) if settings.heartbeat_url else None
         self._beat_due = False
-        self._beating = loop("heartbeat", self._beat, 60)
-        self._loops = [self._electing, self._sampling, self._checking, self._beating, *self._dispatchers]
+        self._beating = job("heartbeat", self._beat, 60)
+        self._jobs = [self._electing, self._sampling, self._checking, self._beating, *self._dispatchers]
 
     @property
     def status(self) -> Status | None:
@@ -87,14 +87,14 @@ class Checker:
     def stop(self) -> None:
         """Returns within a second. Notifications that have not gone stay in their outboxes for the next checker."""
         deadline = time.monotonic() + 0.8
-        for loop in self._loops:
-            loop.stop()
+        for job in self._jobs:
+            job.stop()
         resignation = threading.Thread(target=self._resign, daemon=True)
         resignation.start()
         if self._scheduler.running:
             self._scheduler.shutdown(wait=False)
-        for loop in self._loops:
-            loop.join(max(deadline - time.monotonic(), 0))
+        for job in self._jobs:
+            job.join(max(deadline - time.monotonic(), 0))
         resignation.join(max(deadline - time.monotonic(), 0))
 
     def _resign(self) -> None:

@@ -65,11 +65,11 @@ class Leadership:
         if not self.checks and now - self._down_since < _ALERTS_AFTER[self._role]:
             return False
         self._owes_all_clear = True
-        return self._outage.observe(error, self.mutes, None, patient=True, lost=False)
+        return self._outage.observe(error, self.mutes, None, checks_again=True, lost=False)
 
     def _store_answers(self) -> bool:
         self._down_since = None
         self._owes_all_clear = self._owes_all_clear and not self._outage.incidents.blank
         if not (self.checks or self._owes_all_clear):
             return False
-        return self._outage.observe(None, self.mutes, self.status, patient=True, lost=self.jobs_lost)
+        return self._outage.observe(None, self.mutes, self.status, checks_again=True, lost=self.jobs_lost)

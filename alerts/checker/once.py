@@ -43,12 +43,14 @@ def check_once(project: Project) -> Overview:
             led = bool(found and found.covers(routes.destinations))
             watch.recall()
             watch.observe(status)
-            check(project, incidents, routes, status, Mutes(project.store).list(), patient=led, losses=watch.losses)
+            check(
+                project, incidents, routes, status, Mutes(project.store).list(), checks_again=led, losses=watch.losses
+            )
             outboxes.append(incidents)
         except RedisError as error:
             status = without_store(status, error)
     lost = any(loss.jobs for loss in watch.losses.values())
-    outage.observe(status.unreachable.get(STORE), [], status, patient=False, lost=lost)
+    outage.observe(status.unreachable.get(STORE), [], status, checks_again=False, lost=lost)
     with ThreadPoolExecutor(len(dispatchers) or 1) as threads:
         list(threads.map(lambda dispatcher: _drain(dispatcher, outboxes, 0 if led else PATIENCE), dispatchers))
     if project.config.alerts.heartbeat_url and STORE not in status.unreachable:

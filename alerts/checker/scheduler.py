@@ -45,7 +45,7 @@ class Scheduler(BackgroundScheduler):  # type: ignore[misc]
         return _LONGEST_SLEEP if sleep is None else min(sleep, _LONGEST_SLEEP)
 
 
-class Loop:
+class PeriodicJob:
     """Runs `step` every `interval` seconds, and outlives its faults. A step may return the seconds until the next."""
 
     def __init__(self, scheduler: Scheduler, name: str, step: Callable[[], float | None], interval: float) -> None:

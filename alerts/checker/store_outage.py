@@ -21,7 +21,9 @@ class Outage:
         addresses = sorted(destination.address for destination in routes.destinations.values())
         self.incidents = LocalIncidentStore(local_name(project, addresses))
 
-    def observe(self, error: str | None, mutes: list[Mute], seen: Status | None, *, patient: bool, lost: bool) -> bool:
+    def observe(
+        self, error: str | None, mutes: list[Mute], seen: Status | None, *, checks_again: bool, lost: bool
+    ) -> bool:
         """Note that the store failed with `error`, or with None that it works. True if there are new notifications.
 
         `seen` is a sample from since it came back. If jobs were `lost`, that is announced in place of an all-clear.
@@ -40,7 +42,7 @@ class Outage:
 
         def change(state: State) -> Outcome:
             follow_step(state, status.at, clock)
-            return step(state, findings, self._routes, in_force, patient=patient)
+            return step(state, findings, self._routes, in_force, checks_again=checks_again)
 
         outcome = self.incidents.update(change)
         log_changes(outcome)

@@ -43,16 +43,16 @@ def active(state: State, findings: Findings) -> list[Alert]:
     return found
 
 
-def advance(state: State, findings: Findings, *, patient: bool = True) -> Changes:
-    """Bring `state` up to date. A lone `check` is not `patient`: it will not look again in a few seconds."""
+def advance(state: State, findings: Findings, *, checks_again: bool = True) -> Changes:
+    """Bring `state` up to date. `checks_again` is false for a lone `check`, which has no next one to wait for."""
     changes = Changes()
     peaks = _peaks(state, findings)
     _note_sightings(state, findings)
     for key, incident in state.incidents.items():
         if incident.closed_at is None and key in peaks:
             incident.alert.peak_wait_s = peaks[key]
-    _open(state, findings, changes, patient)
-    _close(state, findings, changes, patient)
+    _open(state, findings, changes, checks_again)
+    _close(state, findings, changes, checks_again)
     _remind(state, findings, changes)
     state.at = findings.status.at
     return changes
@@ -99,13 +99,15 @@ def _note_sightings(state: State, findings: Findings) -> None:
             state.incidents[key] = Incident(alert=alert, first_seen=now, last_seen=now, flaps=flaps)
 
 
-def _open(state: State, findings: Findings, changes: Changes, patient: bool) -> None:
+def _open(state: State, findings: Findings, changes: Changes, checks_again: bool) -> None:
     now, ripe = findings.status.at, dict[str, float]()
     for key, alert in findings.alerts.items():
         if not (incident := state.incidents[key]).is_open:
-            ripe[key] = incident.first_seen + findings.must_last[key] + (_GRACE.get(alert.kind, 0) if patient else 0)
+            ripe[key] = (
+                incident.first_seen + findings.must_last[key] + (_GRACE.get(alert.kind, 0) if checks_again else 0)
+            )
     waits = [key for key in ripe if findings.alerts[key].kind == "long_wait"]
-    if waits and patient and findings.more_coming:
+    if waits and checks_again and findings.more_coming:
         ripe |= dict.fromkeys(waits, min(ripe[key] for key in waits) + TOGETHER)
     for key, at in ripe.items():
         if at <= now:
@@ -115,7 +117,7 @@ def _open(state: State, findings: Findings, changes: Changes, patient: bool) -> 
             changes.next_at = min(changes.next_at, at)
 
 
-def _close(state: State, findings: Findings, changes: Changes, patient: bool) -> None:
+def _close(state: State, findings: Findings, changes: Changes, checks_again: bool) -> None:
     now, due = findings.status.at, dict[str, float]()
     for key, incident in list(state.incidents.items()):
         if key in findings.alerts:
@@ -131,7 +133,7 @@ def _close(state: State, findings: Findings, changes: Changes, patient: bool) ->
             del state.incidents[key]
         else:
             incident.clear_since = now if incident.clear_since is None else incident.clear_since
-            due[key] = incident.clear_since + _settling_time(incident, findings, patient)
+            due[key] = incident.clear_since + _settling_time(incident, findings, checks_again)
     # Those that recover together share a message too.
     cutoff = now + TOGETHER if any(at <= now for at in due.values()) else now
     for key, at in due.items():
@@ -158,11 +160,11 @@ def _ends_unannounced(incident: Incident, findings: Findings) -> bool:
     return alert.kind == "data_lost" or place(alert) in findings.void or findings.lost_since(alert, incident.last_seen)
 
 
-def _settling_time(incident: Incident, findings: Findings, patient: bool) -> float:
+def _settling_time(incident: Incident, findings: Findings, checks_again: bool) -> float:
     settings = findings.config.alerts
     if place(incident.alert) in findings.near:
         return settings.settle * _NEAR_FACTOR
-    return settings.settle * (incident.flaps + (patient or settings.resolve_after is not None))
+    return settings.settle * (incident.flaps + (checks_again or settings.resolve_after is not None))
 
 
 def _remind(state: State, findings: Findings, changes: Changes) -> None:

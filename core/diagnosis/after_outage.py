@@ -3,8 +3,8 @@
 import shlex
 
 from watchbill.core.diagnosis.actions import Action, Do
-from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis
+from watchbill.core.diagnosis.more_workers import add_processes
 from watchbill.core.figures import seconds
 
 RETURN_S = 30  # after this long, workers that do nothing have a fault of their own

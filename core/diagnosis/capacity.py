@@ -1,9 +1,9 @@
 """Causes of capacity: too few processes, or something behind them that more processes cannot help."""
 
 from watchbill.core.diagnosis.actions import Action, Do
-from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.growth import fruitless_growth
+from watchbill.core.diagnosis.more_workers import add_processes
 from watchbill.core.figures import count
 from watchbill.core.metrics.point import busy, ended
 from watchbill.core.scaling.capacity.need import limit_binds, plateau

@@ -3,10 +3,10 @@
 import shlex
 
 from watchbill.core.diagnosis.actions import Action, Do
-from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.baseline import BASELINE_JOBS, Split
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.growth import slowed_as_it_grew
+from watchbill.core.diagnosis.more_workers import add_processes
 from watchbill.core.figures import count, per_minute, seconds
 from watchbill.core.metrics.point import busy, ended, merge
 

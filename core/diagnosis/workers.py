@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from watchbill.core.diagnosis.actions import Action, Do
-from watchbill.core.diagnosis.adding import add_processes
 from watchbill.core.diagnosis.case import Case, Diagnosis
+from watchbill.core.diagnosis.more_workers import add_processes
 from watchbill.core.figures import count, seconds
 from watchbill.core.metrics import Point
 from watchbill.core.metrics.point import busy, ended, merge

@@ -17,7 +17,7 @@ log = logging.getLogger("watchbill.ledger")
 # "taken": another host recovered the job. "missing": the claim has ended, or Redis lost it.
 Ownership = Literal["ok", "taken", "missing", "revoked"]
 Cause = Literal["crash", "host_lost", "interrupt", "final"]
-Verdict = Literal["requeued", "settled", "failed", "unlisted"]  # lua/recover.lua explains them
+Verdict = Literal["requeued", "settled", "failed", "framework_failed"]  # lua/recover.lua explains them
 
 
 class Offer(NamedTuple):
@@ -143,8 +143,8 @@ class Lease:
         """Leave a claim for any supervisor to recover, unless its job has started since it was inspected."""
         self.ledger.run("disown", self.id, orphaned.claim.token, orphaned.pid or "")
 
-    def surrender(self) -> None:
-        self.ledger.run("surrender", self.id)
+    def close(self) -> None:
+        self.ledger.run("end_lease", self.id)
 
     def _go_through_claims(self, script: str, *args: str) -> Reply:
         reply = self.ledger.ask(script, self.id, self.seconds, *args)

@@ -25,7 +25,7 @@ UNCLASSED = "u"  # arrivals that were taken before their class could be read
 DEPARTED = "d"  # jobs that ended on workers which record nothing
 DEPARTED_DONE, DEPARTED_FAILED = "s", "e"  # those of them whose outcome the framework shows
 VANISHED = "v"  # jobs that such workers may have run, or that may have been purged
-COUNTED, BLIND = "k", "b"  # seconds in which every job was seen, and in which some may have slipped by
+COUNTED, UNCOUNTED = "k", "b"  # seconds in which every job was seen, and in which some may have slipped by
 RECORDED = "c"  # seconds in which the queue's workers recorded their jobs
 OLDEST = "^o"
 # Gauges are sums over time. Each has a twin, NAME/, with the seconds for which it was known.

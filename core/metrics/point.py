@@ -61,7 +61,7 @@ def _counts(total: Cell, job: Cell | None) -> dict[str, float]:
         found["throughput"] = own.get(cells.ENDED, 0)
         found["failures"], found["retries"] = own.get(cells.FAILED, 0), own.get(cells.RETRIED, 0)
     counted = total.get(cells.COUNTED, 0)
-    if (counted or total.get(cells.ARRIVED)) and counted >= total.get(cells.BLIND, 0):
+    if (counted or total.get(cells.ARRIVED)) and counted >= total.get(cells.UNCOUNTED, 0):
         found["arrivals"] = own.get(cells.ARRIVED, 0)
         if job is None and counted:
             found["throughput"] = total.get(cells.ENDED, 0) + departed

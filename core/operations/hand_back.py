@@ -21,5 +21,5 @@ def release(services: Services) -> Released:
             if found := recover(lease, services, token, HOST_LOST._replace(cause="interrupt")):
                 fail_orphaned(lease, services, found[0], found[1].failure)
             failed, recovered = failed + bool(found), recovered + (not found)
-    lease.surrender()
+    lease.close()
     return Released(Holds(services.ledger).hand_back(), recovered, failed, services.ledger.leases())

@@ -31,7 +31,7 @@ MAX_RESULT = 1024 * 1024
 
 _SCRIPTS = {
     name: Script(*(lua(__package__, part) for part in ("shared", "budget", "results", "grants", name)))
-    for name in ("admit", "settle", "keep_alive", "decide", "look", "spend", "usage", "orphans", "drop_orphan")
+    for name in ("admit", "settle", "keep_alive", "resolve_doubt", "look", "spend", "usage", "orphans", "drop_orphan")
 }
 
 
@@ -115,7 +115,7 @@ class Guards:
 
     def decide(self, key: str, happened: bool, id: str | None = None) -> None:
         """A person's decision on a key in doubt, made about the failed job `id`."""
-        self._run("decide", key, int(happened), id or "")
+        self._run("resolve_doubt", key, int(happened), id or "")
 
     def spend(self, call: Call) -> bool:
         """Pay for one retry inside a running job. False if a budget has no room."""

@@ -65,7 +65,7 @@ def count_flow(
     if recording or reading.ended is not None or reading.fully_counted:
         total[cells.COUNTED] = elapsed
     elif reading.fully_counted is False:
-        total[cells.BLIND] = elapsed
+        total[cells.UNCOUNTED] = elapsed
     read = reading.classes.total()
     classes = {job: {cells.ARRIVED: count * seen / read} for job, count in reading.classes.items() if job and seen}
     return {cells.TOTAL: {name: value for name, value in total.items() if value}, **classes}

@@ -52,11 +52,11 @@ def _figures(window: Window, timeline: Timeline, coverage: Cell | None) -> dict[
     figures = {name: getattr(minute, name) for name in (*_COUNTS, *_OTHERS)}
     figures["job_cost_ms"] = job_cost_ms(point(window.now - RECENT_S, RECENT_S, cell), minute)
     # That nothing happened while jobs could be counted says nothing of now, when they cannot.
-    blind = coverage is not None and cells.COUNTED not in coverage
+    uncounted = coverage is not None and cells.COUNTED not in coverage
     return {
         name: value
         for name, value in figures.items()
-        if value is not None and not (blind and name in _COUNTS and not value and not figures["throughput"])
+        if value is not None and not (uncounted and name in _COUNTS and not value and not figures["throughput"])
     }
 
 

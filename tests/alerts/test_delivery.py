@@ -207,7 +207,7 @@ def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, 
 def test_an_all_clear_that_got_no_answer_is_repeated_once():
     line = Timeline()
     line.check(0, queue(wait=11))
-    assert line.check(1, queue(), patient=False) == [("resolved", "q")]
+    assert line.check(1, queue(), checks_again=False) == [("resolved", "q")]
     [incident] = line.state.incidents.values()
     incident.unconfirmed = True
     assert [line.check(at, queue()) for at in (300, 301)] == [[], [("resolved", "q")]]

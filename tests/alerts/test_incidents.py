@@ -54,8 +54,8 @@ def test_the_next_check_is_asked_for_when_the_all_clear_is_due():
 
 def test_a_lone_check_clears_at_once():
     line = Timeline(interval=60)
-    line.check(0, LATE, patient=False)
-    assert line.check(60, WELL, patient=False) == [("resolved", "q")]
+    line.check(0, LATE, checks_again=False)
+    assert line.check(60, WELL, checks_again=False) == [("resolved", "q")]
 
 
 def test_queues_that_cross_a_moment_apart_share_both_messages():

@@ -31,14 +31,14 @@ class Timeline:
     def __init__(self, **alerts):
         self.config, self.state, self.mutes, self.notifications = config(**alerts), State(), [], []
 
-    def check(self, at, *queues, patient=True, clock=None, **status):
+    def check(self, at, *queues, checks_again=True, clock=None, **status):
         """The event and the subjects of each notification that this check queues."""
         follow_step(self.state, at, clock)
         findings = Findings(self.config, Status(at=at, queues=list(queues), **status))
         fleet.unreachable(findings)
         for detector in (waits.unknown, waits.long, waits.overdue, waits.predicted, fleet.silent, fleet.failing):
             detector(None, findings)
-        self.outcome = step(self.state, findings, Routes(self.config.alerts), self.mutes, patient=patient)
+        self.outcome = step(self.state, findings, Routes(self.config.alerts), self.mutes, checks_again=checks_again)
         self.state = State.model_validate_json(self.state.model_dump_json())
         self.notifications += self.outcome.notifications
         return [

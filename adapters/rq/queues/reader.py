@@ -7,9 +7,9 @@ from typing import Any
 
 from redis import Redis
 
+from watchbill.adapters.rq.queues.idle_queues import QuietQueues, Row
 from watchbill.adapters.rq.queues.job_names import function_name
 from watchbill.adapters.rq.queues.messages import timestamp
-from watchbill.adapters.rq.queues.quiet import QuietQueues, Row
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.ledger.reply import pairs
 from watchbill.core.metrics.cells import MAX_QUEUES

@@ -12,6 +12,7 @@ from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker.key_changes import KeyChanges
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.core.ledger import Ledger
+from watchbill.core.ledger.reply import Reply
 from watchbill.core.process.loop import Loop
 from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover
@@ -50,15 +51,15 @@ class Scheduler:
             changed = self._changes.take(polled) if self._changes else polled
             self._look_at |= {self._queue_of[key]: 0 for key in changed}
         asked = [queue for queue, at in self._look_at.items() if at <= now]
-        waits, for_rq, stuck = self._script(self._by_rq, *asked)
+        reply = Reply(self._script(self._by_rq, *asked))
         for queue in asked:
             del self._look_at[queue]
-        self._look_at |= {queue.decode(): time.monotonic() + float(wait) for queue, wait in waits}
-        for queue, id in for_rq:
-            self._queue_through_rq(queue.decode(), id.decode())
-        for queue in stuck:
+        self._look_at |= {queue: time.monotonic() + float(wait) for queue, wait in reply["waits"]}
+        for queue, id in reply["for_rq"]:
+            self._queue_through_rq(queue, id)
+        for queue in reply["stuck"]:
             # RQ 3 queues a job's dependents in a second step. If that is cut off, it waits ten minutes to repeat it.
-            self._forcing_copy(queue.decode()).ready_job_registry.cleanup()
+            self._forcing_copy(queue).ready_job_registry.cleanup()
         return max(0, min([self._poll_at, *self._look_at.values()]) - time.monotonic())
 
     def _queue_through_rq(self, name: str, id: str) -> None:

@@ -1,6 +1,6 @@
 -- Decide about a claim whose worker is gone. ARGV: lease, token, and the cause:
 --   'crash' and 'host_lost' count against the job's crash limit, 'interrupt' does not, and 'final' forbids another run.
--- Returns 'requeued', 'settled' (nothing left to do), 'failed', or 'unlisted' if only the framework has recorded
+-- Returns 'requeued', 'settled' (nothing left to do), 'failed', or 'framework_failed' if only the framework has recorded
 -- the failure. After the last two the claim stays, for the caller to add to the failed list.
 writes()
 local claim = owned(ARGV[3], ARGV[4])
@@ -23,7 +23,7 @@ end
 
 if claim.started then
   if not framework.unsettled(claim) then
-    if framework.is_failed(claim.id) and call('EXISTS', P .. 'failed:job:' .. claim.id) == 0 then return 'unlisted' end
+    if framework.is_failed(claim.id) and call('EXISTS', P .. 'failed:job:' .. claim.id) == 0 then return 'framework_failed' end
     close(claim)
     return 'settled'
   end

@@ -15,7 +15,7 @@ from watchbill.core.ledger import Lease
 from watchbill.core.process.channel import Channel
 from watchbill.core.process.forking import describe_exit
 from watchbill.core.project import Project
-from watchbill.core.supervisor.master.release_link import Interpreter
+from watchbill.core.supervisor.master.deploy_symlink import Interpreter
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Stuck, Trouble
 from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
 

@@ -25,10 +25,10 @@ from watchbill.core.process import log_buffer
 from watchbill.core.process.descendants import Adopted
 from watchbill.core.process.signal_wait import SignalWait
 from watchbill.core.project import Project
+from watchbill.core.supervisor.master.deploy_symlink import ReleaseLink
 from watchbill.core.supervisor.master.generation import Generation, Launcher, PoolProcess
 from watchbill.core.supervisor.master.local_socket import LocalServer, Reply
 from watchbill.core.supervisor.master.order_listener import Outcome, order_listener
-from watchbill.core.supervisor.master.release_link import ReleaseLink
 from watchbill.core.supervisor.master.restarts import Restarts
 from watchbill.core.supervisor.messages import Scale
 

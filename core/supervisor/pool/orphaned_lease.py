@@ -32,7 +32,7 @@ def orphaned_lease(lease: Lease, services: Services, pool: int) -> Loop:
             running, renewed_at = _still_running(lease, renewal.owned), time.monotonic()
             services.guards.keep_alive(lease.id, lease.seconds)
         else:
-            lease.surrender()
+            lease.close()
             loop.stop()
         return pause
 

@@ -258,7 +258,7 @@ class Pool:
         self._sidecar.stop(1.5 if self._contact.lost else EXIT_LIMIT)
         if not self._contact.lost:
             with self._contact.attempt():
-                self._recovery.surrender()
+                self._recovery.close_lease()
                 self._intake.close()
         if not self._contact.lost:
             self._reporter.leave()

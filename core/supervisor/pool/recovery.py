@@ -64,7 +64,7 @@ def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[O
     verdict, info = lease.recover(token, cause), orphaned.claim.info
     if verdict == "requeued" and orphaned.started:
         log.warning("%s %s goes back to its queue. %s", info.name, info.id, cut_off.failure.error)
-    if verdict == "unlisted":
+    if verdict == "framework_failed":
         fail_orphaned(lease, services, orphaned, cut_off.failure)
     return (orphaned, cut_off) if verdict == "failed" else None
 
@@ -115,8 +115,8 @@ class Recovery:
     def renew_soon(self) -> None:
         self._renew_at = 0
 
-    def surrender(self) -> None:
-        self._lease.surrender()
+    def close_lease(self) -> None:
+        self._lease.close()
 
     def succeeded(self, token: str) -> None:
         self._succeeded[token] = None

@@ -1,7 +1,7 @@
 -- Queue the scheduled jobs that are due. Follows the ledger's prelude and the dialect.
 -- ARGV: '1' if the application's classes must do the queueing, then the queues.
--- Returns [queue, seconds until it is worth another look] for each queue that has such jobs; the [queue, id] of due jobs
--- that are left to RQ's code; and the queues with dependents that were made ready two seconds ago and never queued.
+-- Replies with `waits`: [queue, seconds until its next job is due]; `for_rq`: the [queue, id] of due jobs that are left to
+-- RQ's code; and `stuck`: the queues with dependents that were made ready two seconds ago and never queued.
 local waits, for_rq, stuck, room = {}, {}, {}, 500
 -- This lets a full Redis take the writes below, and makes a server that has become a replica say so.
 call('DEL', P)
@@ -53,4 +53,4 @@ for from = 4, #ARGV, 32 do
     for i = from, to do look_at(ARGV[i]) end
   end
 end
-return {waits, for_rq, stuck}
+return reply({waits = waits, for_rq = for_rq, stuck = stuck})
