@@ -35,3 +35,34 @@ def site(framework, server, tmp_path):
     """A project folder for each framework. Parametrize `framework` to have only one."""
     with Site(framework, server, tmp_path) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def rabbit_node(tmp_path_factory):
+    """The run's one RabbitMQ node. A test that restarts it or raises an alarm starts a RabbitNode of its own."""
+    # Imported here, since the tests of the oldest libraries have no httpx.
+    from support.rabbitmq import shared_node
+
+    base = tmp_path_factory.getbasetemp()
+    with shared_node((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "rabbitmq") as node:
+        yield node
+
+
+@pytest.fixture
+def rabbit(rabbit_node):
+    """A vhost for this test alone."""
+    with rabbit_node.vhost() as vhost:
+        yield vhost
+
+
+@pytest.fixture
+def rabbit_site(rabbit, server, tmp_path):
+    """A Celery project whose broker is `rabbit`. Its `url` and `redis` are a Redis, to name as the store."""
+    with Site("celery", server, tmp_path) as made:
+        made.celery_conf["broker_url"] = rabbit.url
+        yield made
+
+
+def pytest_itemcollected(item):
+    if "rabbit_node" in item.fixturenames:
+        item.add_marker("rabbitmq")
