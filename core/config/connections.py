@@ -11,6 +11,13 @@ from watchbill.core.config.values import Count, Duration, Name, Table
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
 
+AMQP_SCHEMES = ("amqp", "amqps", "pyamqp", "librabbitmq")
+
+
+def is_amqp_url(url: str) -> bool:
+    scheme, separator, _ = url.strip().partition("://")
+    return bool(separator) and scheme.lower() in AMQP_SCHEMES
+
 
 def _usable(url: str) -> str:
     try:
