@@ -19,7 +19,7 @@ from benchmarks.score.course import Course
 from benchmarks.score.incidents import REAL, generate, traffic
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.detect.findings import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.core.diagnosis import diagnose_queue
 from watchbill.core.fleet.controls import Controls, Order, Pause
 from watchbill.core.operations import ordering
@@ -146,8 +146,8 @@ class Fleet(Site):
         project, sampler = self.opened, Sampler(self.opened)
         while (now := time.time() - began) < REAL.length_s:
             status = sampler.sample()
-            waits.long(project, survey := Survey(project.config, status))
-            late, rows = {alert.queue for alert in survey.alerts.values()}, {row.queue: row for row in status.queues}
+            waits.long(project, findings := Findings(project.config, status))
+            late, rows = {alert.queue for alert in findings.alerts.values()}, {row.queue: row for row in status.queues}
             for world in self.worlds:
                 row = rows[world.queue]
                 world.course.step(

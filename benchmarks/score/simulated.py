@@ -11,7 +11,7 @@ from benchmarks.score.incidents import SIMULATED, generate, traffic
 from benchmarks.score.series import Series
 from benchmarks.score.verdicts import Run, Trial
 from watchbill.alerts.detect import waits
-from watchbill.alerts.detect.findings import Survey
+from watchbill.alerts.detect.findings import Findings
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.diagnosis import Case, diagnose
@@ -147,9 +147,9 @@ class World:
         )
 
     def _alerts(self, row):
-        survey = Survey(_CONFIG, Status(at=self.now, queues=[row]))
-        waits.long(None, survey)
-        return bool(survey.alerts)
+        findings = Findings(_CONFIG, Status(at=self.now, queues=[row]))
+        waits.long(None, findings)
+        return bool(findings.alerts)
 
     def _diagnose(self, row):
         self.series.add_rates(row, self.now)

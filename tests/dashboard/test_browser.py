@@ -88,7 +88,7 @@ def test_an_open_page_follows_an_outage_and_its_end(site, server, page):
         server.stop()
         expect(page.get_by_role("heading", level=1)).to_have_text("Cannot reach Redis")
         server.start()
-        expect(page.get_by_role("heading", level=1)).to_have_text("All queues are healthy")
+        expect(page.get_by_role("heading", level=1)).to_have_text("No supervisor is running")
         expect(page.get_by_role("link", name="Doctor")).to_be_focused()
     expect(page.get_by_role("alert")).to_contain_text("these figures are old")
 

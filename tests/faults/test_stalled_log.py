@@ -20,7 +20,7 @@ import logging, os, sys, jobs
 def talk(tag, lines):
     for _ in range(lines):
         os.write(1, b"chatter %s\\n" % (b"." * 1000))
-    print("printed", tag)
+    print(f"printed {tag}")
     logging.getLogger("shop").error("logged %s", tag)
     jobs.note("end", tag)
 

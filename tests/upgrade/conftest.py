@@ -39,7 +39,7 @@ def released_source(tmp_path_factory):
 
 @pytest.fixture
 def released(site, released_source):
-    where = "import watchbill.core.redis.store as store; print(store.__file__)"
+    where = "import watchbill.core as core; print(core.__file__)"
     found = site.run("env", f"PYTHONPATH={released_source}", "python", "-c", where).stdout
     assert found.startswith(str(released_source))
     return Release(site, released_source)
