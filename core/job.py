@@ -1,5 +1,6 @@
 """What the core knows about a job, whichever framework it belongs to."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -24,6 +25,16 @@ def clean_name(value: object) -> str:
     return str(value)[:256].encode(errors="replace").decode()
 
 
+def call_of(*texts: object) -> int | None:
+    """A checksum of a job's arguments as its framework spells them, which tells two entries of a schedule apart.
+
+    Brackets and quotes do not count, since a tuple that has been stored comes back as a list.
+    """
+    if None in texts:
+        return None
+    return zlib.crc32(" ".join(map(str, texts))[:4096].encode(errors="replace").translate(None, b"()[],'\""))
+
+
 class JobInfo(NamedTuple):
     """What can be read from a message without running or unpickling anything."""
 
@@ -32,6 +43,7 @@ class JobInfo(NamedTuple):
     enqueued_at: float | None = None  # by the producer's clock
     due: float | None = None
     retries: int = 0
+    call: int | None = None  # see `call_of`
 
     @property
     def waits_since(self) -> float | None:
@@ -53,3 +65,6 @@ class JobRun:
     tags: tuple[str, ...] = ()
     silenced: bool = False
     group: str | None = None  # the Celery group or chord, or the RQ group
+    call: int | None = None  # see `call_of`
+    duplicate: bool = False  # it was dropped because its work had been done
+    second_hand: bool = False  # a checker learnt of it from the framework's events or registries

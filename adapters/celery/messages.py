@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from watchbill.core.job import UNKNOWN_JOB, JobInfo, clean_name
+from watchbill.core.job import UNKNOWN_JOB, JobInfo, call_of, clean_name
 
 # Headers that `watchbill.install` adds, as Unix times. Retries copy headers, so the second one survives them.
 ENQUEUED_AT = "watchbill_enqueued_at"
@@ -37,6 +37,10 @@ def enqueued_at(headers: Mapping[str, Any]) -> float | None:
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
 
+def call_in(headers: Mapping[str, Any]) -> int | None:
+    return call_of(headers.get("argsrepr"), headers.get("kwargsrepr"))
+
+
 def headers_of(item: bytes) -> Any:
     """Raises ValueError or KeyError for what is not a message."""
     return _without_body(item)["headers"]
@@ -52,6 +56,7 @@ def describe(item: bytes) -> JobInfo:
             id=clean_name(fields["id"] if "id" in fields else envelope["properties"]["correlation_id"]),
             name=clean_name(fields.get("task", UNKNOWN_JOB)),
             enqueued_at=enqueued_at(headers),
+            call=call_in(headers),
         )
     except _MALFORMED:
         return JobInfo(f"unreadable-{hashlib.sha256(item).hexdigest()[:16]}", UNKNOWN_JOB)

@@ -146,7 +146,7 @@ class Attempt:
         self._settle("cut_off" if self._began else "error")
         if outcome == "done" and self.doubt:  # it hid its timeout from the framework, as with Celery's Ignore
             outcome, failure = "failed", in_doubt(self.doubt).failure
-        if outcome == "done" and isinstance(self.verdict, Duplicate):
+        if duplicate := outcome == "done" and isinstance(self.verdict, Duplicate):
             outcome = "dropped"
         if requeue:
             requeue()
@@ -155,7 +155,7 @@ class Attempt:
             failure = failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure
         handle = self.handle
         wait = None if handle.since is None else max(0, handle.at - handle.since)
-        observed = Observed(self._runtime, wait, self.policy.silenced, self._group, tuple(self._slow_calls))
+        observed = Observed(self._runtime, wait, self.policy.silenced, self._group, tuple(self._slow_calls), duplicate)
         end_attempt(self.services, handle, outcome, failure, self.tags, observed)
 
     def _without_secrets(self, failure: Failure) -> Failure:

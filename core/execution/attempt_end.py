@@ -24,6 +24,7 @@ class Observed(NamedTuple):
     silenced: bool
     group: str | None = None
     slow_calls: SlowCalls = ()
+    duplicate: bool = False
 
 
 def end_attempt(
@@ -43,5 +44,7 @@ def end_attempt(
     run = JobRun(
         *(services.connection, job.queue, info.name, info.id, outcome, seen.runtime_s, seen.wait_s),
         *(info.retries + 1, tags, seen.silenced, seen.group),
+        call=info.call,
+        duplicate=seen.duplicate,
     )
     job.record(run, seen.slow_calls)

@@ -19,6 +19,7 @@ from watchbill.core.metrics.cells import Cell
 from watchbill.core.metrics.history import MAX_LISTED
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import Store
+from watchbill.core.schedules.ends import WHICH_ARE_PERIODIC, note_ends
 
 log = logging.getLogger("watchbill.metrics")
 
@@ -28,7 +29,7 @@ _MAX_TAGS, _MAX_TAG_BYTES = 20, 1000  # listed for one job
 _LONGEST = 3 * 365 * 86400  # a longer wait or runtime comes from a wrong clock
 _SENDING_S = 0.25  # of one flush; after an outage the rest of the backlog goes with the next ones
 _NOT_DONE = {"failed": cells.FAILED, "retried": cells.RETRIED, "dropped": cells.DROPPED}
-_RECORD = Script(MERGE, lua(__package__, "record"))
+_RECORD = Script(MERGE, lua(__package__, "record"), WHICH_ARE_PERIODIC)
 
 
 def _add(cell: Cell, name: str, amount: float = 1) -> None:
@@ -101,7 +102,7 @@ class Recorder:
         self._runs: list[JobRun] = []
         self._cells: dict[tuple[str, str, str], Cell] = {}
         self._slow: dict[str, Cell] = {}
-        self._backlog: deque[tuple[float, str]] = deque()
+        self._backlog: deque[tuple[float, str, list[JobRun]]] = deque()
         self._backlog_bytes = 0
         self._resume_at = 0.0
         self._failing = self._cut_tags = False
@@ -171,8 +172,9 @@ class Recorder:
         if slow:
             entries.append({"series": self._buckets.slow_calls, "cells": slow, "ago": 0, "exact": True})
         limits = {"retention": self._buckets.retention, "listed": MAX_LISTED, "queues": cells.MAX_QUEUES}
-        text = json.dumps({"id": os.urandom(8).hex(), "entries": entries, **limits, **_listings(runs)})
-        self._backlog.append((time.monotonic(), text))
+        head = {"id": os.urandom(8).hex(), "periodic": self._buckets.store.key("schedules", "jobs", "")}
+        text = json.dumps({**head, "entries": entries, **limits, **_listings(runs)})
+        self._backlog.append((time.monotonic(), text, runs))
         self._backlog_bytes += len(text)
         while self._backlog_bytes > MAX_BACKLOG_BYTES:
             self._backlog_bytes -= len(self._backlog.popleft()[1])
@@ -187,7 +189,11 @@ class Recorder:
                 if not self._backlog or time.monotonic() > deadline:
                     return
                 batch = self._backlog[0]
-            _RECORD(buckets.store.redis, buckets.layout, buckets.prefix, time.monotonic() - batch[0], batch[1])
+            age = time.monotonic() - batch[0]
+            periodic = _RECORD(buckets.store.redis, buckets.layout, buckets.prefix, age, batch[1])
+            if periodic != []:  # None for a batch that was stored before, whose reply was lost
+                ends = (run for run in batch[2] if periodic is None or clean_name(run.job).encode() in periodic)
+                note_ends(buckets.store, ends, age)
             self._failing = False
             with self._gathering:
                 if self._backlog and self._backlog[0] is batch:

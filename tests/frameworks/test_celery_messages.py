@@ -31,7 +31,7 @@ def test_a_naive_eta_is_utc_in_both_protocols_and_a_retry_by_hand_clears_it(site
     site.celery_conf = {"timezone": "America/New_York"}
     for protocol in (1, 2):
         item = sent(site, 7, protocol=protocol, eta=NAIVE, retries=2)
-        assert messages.describe(item) == ("one", "shop.job", None, NAIVE.replace(tzinfo=UTC).timestamp(), 2)
+        assert messages.describe(item)[:5] == ("one", "shop.job", None, NAIVE.replace(tzinfo=UTC).timestamp(), 2)
         again = messages.reset_attempts(item)
         assert (messages.describe(again)[3:], messages.payload(again)["args"]) == ((None, 0), [7])
 

@@ -20,7 +20,7 @@ from watchbill.adapters.celery.application import transport_of
 from watchbill.adapters.celery.attempt.revoking import remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
-from watchbill.adapters.celery.messages import enqueued_at
+from watchbill.adapters.celery.messages import call_in, enqueued_at
 from watchbill.adapters.workers.setup import own_services, report_problems
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.hold_releaser import HoldReleaser
@@ -84,7 +84,8 @@ class OwnHooks:
     def _received(self, request: Any, **_: Any) -> None:
         self._requests.add(request)
         due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
-        info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(request.message.headers), due, retries)
+        headers = request.message.headers
+        info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(headers), due, retries, call_in(headers))
         ours = {_ENVELOPE: request.message._raw, _INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
         request.request_dict["properties"] = {**request.message.properties, **ours}
         if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:

@@ -23,7 +23,7 @@ from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
 from kombu.serialization import prepare_accept_content
 from kombu.transport.virtual import Message
 
-from watchbill.adapters.celery.messages import enqueued_at
+from watchbill.adapters.celery.messages import call_in, enqueued_at
 from watchbill.core.job import JobInfo, clean_name
 
 
@@ -59,7 +59,8 @@ class Delivery:
             due = maybe_make_aware(maybe_iso8601(fields["eta"])).timestamp() if fields.get("eta") else None
         with contextlib.suppress(TypeError, ValueError):
             retries = int(fields.get("retries") or 0)
-        return JobInfo(clean_name(fields["id"]), clean_name(fields["task"]), enqueued_at(headers), due, retries)
+        id, name = clean_name(fields["id"]), clean_name(fields["task"])
+        return JobInfo(id, name, enqueued_at(headers), due, retries, call_in(headers))
 
     def ack(self, *_: Any) -> None:
         self.acknowledged = True

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from watchbill.adapters.rq.queues.job_names import function_name
-from watchbill.core.job import JobInfo
+from watchbill.core.job import JobInfo, call_of
 
 # Fields that our workers add to a job's hash. RQ ignores fields that it does not know.
 RETRIES = b"watchbill_retries"  # how many attempts came before this one
@@ -34,6 +34,7 @@ class RQMessages:
             name=function_name(data.get(b"data", b"")),
             enqueued_at=timestamp(data.get(b"enqueued_at")),
             retries=int(retries) if retries.isdigit() else 0,
+            call=call_of(data.get(b"description", b"").decode(errors="replace") or None),
         )
 
     def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
