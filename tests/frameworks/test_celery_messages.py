@@ -33,7 +33,7 @@ def test_a_naive_eta_is_utc_in_both_protocols_and_a_retry_by_hand_clears_it(site
         item = sent(site, 7, protocol=protocol, eta=NAIVE, retries=2)
         assert messages.describe(item)[:5] == ("one", "shop.job", None, NAIVE.replace(tzinfo=UTC).timestamp(), 2)
         again = messages.reset_attempts(item)
-        assert (messages.describe(again)[3:], messages.payload(again)["args"]) == ((None, 0), [7])
+        assert (messages.describe(again)[3:5], messages.payload(again)["args"]) == ((None, 0), [7])
 
 
 def test_an_eta_that_we_cannot_read_leaves_the_id_and_the_name(site):
