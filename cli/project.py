@@ -41,7 +41,7 @@ def connect(*, alerts: bool = True, senders: bool = True) -> Project:
 
 def brokers_in_words(project: Project) -> list[str]:
     """An endpoint's text has no password."""
-    return [f"The broker of {name} is {each.transport.endpoint}." for name, each in project.connections.items()]
+    return [f"The broker of {name} is {each.place}." for name, each in project.connections.items()]
 
 
 def say_brokers(project: Project, as_json: bool) -> None:

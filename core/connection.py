@@ -3,6 +3,8 @@
 from typing import NamedTuple, Self
 
 from watchbill.core.ledger.address import LedgerAddress
+from watchbill.core.redis.no_redis import NO_REDIS
+from watchbill.core.transport.broker import Broker
 from watchbill.core.transport.protocols import MessageFormat, Transport
 
 
@@ -14,6 +16,7 @@ class Connection(NamedTuple):
     messages: MessageFormat
     ledger_address: LedgerAddress
     reader: str  # "module:class" of its core.waits.reader.Reader, which only the processes that watch import
+    broker: Broker | None = None  # if the backlog is not in Redis; the transport's lists are then an inbox
 
     @classmethod
     def on_redis(cls, adapter: str, transport: Transport, messages: MessageFormat, reader: str) -> Self:
@@ -21,3 +24,21 @@ class Connection(NamedTuple):
         return cls(
             adapter, transport, messages, LedgerAddress(transport.endpoint, adapter, transport.key_prefix), reader
         )
+
+    @classmethod
+    def outside_redis(
+        cls, adapter: str, broker: Broker, transport: Transport, messages: MessageFormat, reader: str
+    ) -> Self:
+        """The ledger and the inbox are in the store. Two brokers that share a store never share them."""
+        address = LedgerAddress(transport.endpoint, adapter, broker.identity)
+        return cls(adapter, transport, messages, address, reader, broker)
+
+    @property
+    def has_redis(self) -> bool:
+        """If not, it can only be watched."""
+        return self.ledger_address.endpoint != NO_REDIS
+
+    @property
+    def place(self) -> str:
+        """Where its backlog is, for a person to read."""
+        return str(self.broker or self.transport.endpoint)

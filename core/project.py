@@ -9,6 +9,7 @@ from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.ledger import FailedJobs, Ledger
 from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.no_redis import NO_REDIS
 from watchbill.core.redis.store import Store, check_format
 
 
@@ -28,6 +29,10 @@ class Project:
     def store(self) -> Store:
         return Store(self._store_of._store_endpoint(), self.config.store.namespace, self.timeout)
 
+    @property
+    def has_store(self) -> bool:
+        return bool(self.config.store.url) or any(each.has_redis for each in self._store_of.connections.values())
+
     def ledger(self, connection: str) -> Ledger:
         if connection not in self._ledgers:
             resolved = self.connections[connection]
@@ -45,15 +50,19 @@ class Project:
     def check(self) -> None:
         """Raise a WatchbillError unless every Redis answers, and holds state that this release can read."""
         for name, each in self.connections.items():
-            each.ledger_address.endpoint.check()
-            check_format(self.redis(name), self.config.store.namespace)
-        self.store.endpoint.check()
-        check_format(self.store.redis, self.store.namespace)
+            if each.has_redis:
+                each.ledger_address.endpoint.check()
+                check_format(self.redis(name), self.config.store.namespace)
+        if self.has_store:
+            self.store.endpoint.check()
+            check_format(self.store.redis, self.store.namespace)
 
     def _store_endpoint(self) -> Endpoint:
         if self.config.store.url:
             return Endpoint.from_url(self.config.store.url)
-        endpoints = [each.ledger_address.endpoint for each in self.connections.values()]
+        endpoints = [each.ledger_address.endpoint for each in self.connections.values() if each.has_redis]
+        if not endpoints:
+            return NO_REDIS
         servers = sorted({endpoint.server for endpoint in endpoints})
         if len(servers) > 1:
             raise ConfigError(

@@ -9,13 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from watchbill.adapters.celery.routes import declared_queues
+from watchbill.adapters.celery.transports.amqp import address as amqp
+from watchbill.adapters.celery.transports.amqp.store import store_of
+from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
 from watchbill.adapters.celery.transports.redis.address import endpoint_of, later_servers, point_at
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import export_key_prefixes, prepare_path, source_folders, users_code, where
 from watchbill.adapters.loading.versions import check_version
 from watchbill.core.config import Config
-from watchbill.core.config.connections import ConnectionSettings
+from watchbill.core.config.connections import ConnectionSettings, StoreSettings, is_amqp_url
 from watchbill.core.config.frameworks import CELERY_LAYOUT
 from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
@@ -32,7 +35,9 @@ def load_app(config: Config, connection: str) -> Any:
     app = _import_app(config, connection)
     check_version("celery")
     with users_code(f"the tasks of {settings.app}"):
-        if settings.url:
+        if settings.url and is_amqp_url(settings.url):
+            amqp.point_at(app, settings.url)
+        elif settings.url:
             point_at(app, Endpoint.from_url(settings.url))
         if options := _transport_options(settings):
             app.conf.broker_transport_options = {**app.conf.broker_transport_options, **options}
@@ -46,15 +51,24 @@ def load_app(config: Config, connection: str) -> Any:
 
 
 def transport_of(app: Any, endpoint: Endpoint | None = None) -> CeleryTransport:
-    late, tasks = bool(app.conf.task_acks_late), app.tasks if app.finalized else {}
-    transport = CeleryTransport(
-        endpoint or endpoint_of(app),
-        queues=declared_queues(app),
-        acks_late=late,
-        acks_otherwise=frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
-        remote_control=bool(app.conf.worker_enable_remote_control),
-    )
+    """Of an application on Redis."""
+    transport = CeleryTransport(endpoint or endpoint_of(app), **_facts(app))
     return _with_options(transport, app.conf.broker_transport_options or {})
+
+
+def amqp_transport_of(app: Any, config: Config | None, url: str | None = None) -> AmqpTransport:
+    namespace = (config.store if config else StoreSettings()).namespace
+    return AmqpTransport(amqp.address_of(app, url), store_of(config, app), namespace, **_facts(app))
+
+
+def _facts(app: Any) -> dict[str, Any]:
+    late, tasks = bool(app.conf.task_acks_late), app.tasks if app.finalized else {}
+    return {
+        "queues": declared_queues(app),
+        "acks_late": late,
+        "acks_otherwise": frozenset(name for name, task in tasks.items() if bool(task.acks_late) != late),
+        "remote_control": bool(app.conf.worker_enable_remote_control),
+    }
 
 
 def resolve(config: Config, connection: str) -> Connection:
@@ -64,6 +78,7 @@ def resolve(config: Config, connection: str) -> Connection:
         log.warning(
             "%s: timezone has no effect, since Celery takes an ETA without one for UTC", where(config, connection)
         )
+    transport: CeleryTransport | AmqpTransport
     if settings.app:
         # A process that has the app already may be half-way through importing its tasks.
         ours = settings.app.partition(":")[0] not in sys.modules
@@ -73,16 +88,21 @@ def resolve(config: Config, connection: str) -> Connection:
         with users_code(f"the settings of {settings.app}"):
             app.finalize()
             try:
-                transport = transport_of(app, Endpoint.from_url(settings.url) if settings.url else None)
-                transport = replace(transport, other_servers=() if settings.url else later_servers(app))
+                if amqp.uses_amqp(app, settings.url):
+                    transport = amqp_transport_of(app, config, settings.url)
+                else:
+                    transport = transport_of(app, Endpoint.from_url(settings.url) if settings.url else None)
+                    transport = replace(transport, other_servers=() if settings.url else later_servers(app))
             except ConfigError as error:
                 raise ConfigError(f"{where(config, connection)}: {error}") from None
+    elif settings.url and is_amqp_url(settings.url):
+        address = amqp.AmqpAddress.from_url(settings.url)
+        transport = AmqpTransport(address, store_of(config), config.store.namespace, acks_late=settings.acks_late)
     else:
         transport = CeleryTransport(Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
-    return replace(
-        _with_options(transport, _transport_options(settings)),
-        queues=tuple(dict.fromkeys([*transport.queues, *settings.queues])),
-    ).connection()
+    if isinstance(transport, CeleryTransport):
+        transport = _with_options(transport, _transport_options(settings))
+    return replace(transport, queues=tuple(dict.fromkeys([*transport.queues, *settings.queues]))).connection()
 
 
 def connection_at(endpoint: Endpoint, key_prefix: str, changed_keys: Mapping[str, str]) -> Connection:

@@ -44,7 +44,7 @@ def open_or_recall(config: Config, warn: Callable[[str], None]) -> Project:
         brokers = (config.path and local_connections(config.path)) or _recall(config)
         if not brokers or brokers.keys() != config.connections.keys():
             raise
-        where = ", ".join(f"{name} at {each.transport.endpoint}" for name, each in brokers.items())
+        where = ", ".join(f"{name} at {each.place}" for name, each in brokers.items())
         warn(f"{error}\nUsing the connections as they last resolved on this host: {where}.")
         return Project(config, brokers)
     remember(project)

@@ -8,6 +8,8 @@ from watchbill.core.connection import Connection
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.scripts import lua
 
+DIALECT = lua(__package__, "dialect")
+
 
 @dataclass(frozen=True)
 class CeleryTransport:
@@ -27,7 +29,7 @@ class CeleryTransport:
 
     @property
     def dialect(self) -> str:
-        return lua(__package__, "dialect")
+        return DIALECT
 
     @property
     def changed_keys(self) -> Mapping[str, str]:
