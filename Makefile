@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+RABBITMQ4 ?= .venv-rabbitmq4
 BIN := $(VENV)/bin
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench score chaos outside
+.PHONY: demo test test-all test-rabbitmq4 lint bench score chaos outside
 
 demo: $(VENV)/.demo
 	$(BIN)/watchbill demo $(ARGS)
@@ -14,6 +15,13 @@ test: $(VENV)/.dev
 
 test-all: $(VENV)/.dev
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# The tests that need RabbitMQ, the slow ones too, on conda-forge's 4.x in place of the system's. Needs micromamba.
+test-rabbitmq4: $(VENV)/.dev $(RABBITMQ4)/bin/rabbitmq-server
+	RABBITMQ_BIN=$(abspath $(RABBITMQ4))/bin $(BIN)/pytest -n 4 -m rabbitmq $(ARGS)
+
+$(RABBITMQ4)/bin/rabbitmq-server:
+	micromamba create --yes --quiet --prefix $(abspath $(RABBITMQ4)) --channel conda-forge 'rabbitmq-server=4.*'
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

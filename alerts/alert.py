@@ -31,6 +31,7 @@ class Alert(BaseModel):
     count: int | None = None  # jobs that each need a decision; a rise is announced
     newest_at: float | None = None  # when the last of those jobs failed; a later one is announced
     peak_wait_s: float | None = None  # the longest wait that was seen during the incident
+    wait_exact: bool = True  # if not, that is a lower bound
     ended_at: float | None = None  # in an all-clear: when the fault was first seen to be gone
     url: str | None = None
     since: float
@@ -98,6 +99,8 @@ _TITLES = {
     "supervisor_silent": "Supervisor is silent",
     "supervisor_failing": "Workers cannot boot",
     "redis_unreachable": "Redis is unreachable",
+    "broker_unreachable": "RabbitMQ is unreachable",
+    "broker_alarm": "RabbitMQ blocks new jobs",
     "data_lost": "Redis lost its data",
     "too_many_alerts": "Too many alerts",
     "test": "Test alert",

@@ -14,14 +14,14 @@ ROWS = 4
 MARGIN = 12
 
 
-def plots(points: Sequence[Point], width: int) -> Iterator[Text]:
+def plots(points: Sequence[Point], width: int, exact: bool = True) -> Iterator[Text]:
     """The three panels, one above the other, on one axis of time."""
     if not points:
         yield Text("Nothing has been recorded.")
         return
     began, ended = points[0].at, points[-1].at + points[-1].seconds
     width = max(20, min(width, 120) - MARGIN - 2)
-    for panel in panels(points):
+    for panel in panels(points, exact):
         inked = zip(panel.lines, COLOURS, strict=False)
         latest = [(f"  {line.label} {figure(line.values[-1])}", colour) for line, colour in inked]
         yield Text.assemble(f"{panel.title}:", *latest, "" if latest else "  not recorded")

@@ -41,7 +41,8 @@ def connect(*, alerts: bool = True, senders: bool = True) -> Project:
 
 def brokers_in_words(project: Project) -> list[str]:
     """An endpoint's text has no password."""
-    return [f"The broker of {name} is {each.place}." for name, each in project.connections.items()]
+    lines = [f"The broker of {name} is {each.place}." for name, each in project.connections.items()]
+    return lines if project.has_store else [*lines, f"State is kept on this host, in {project.store.endpoint}."]
 
 
 def say_brokers(project: Project, as_json: bool) -> None:

@@ -22,6 +22,16 @@ from watchbill.core.waits import Sampler
 UNKNOWN = "-"
 _REFRESH = 1.0
 _PAUSED = {False: " (paused)", True: " (pause not obeyed)", None: " (pause may not be obeyed)"}
+_LOWER_BOUND = {  # by whether the queues are all in Redis
+    True: (
+        "≥ at least: these jobs carry no time that can be trusted.",
+        "  With Celery, watchbill.install(app) in the producer adds one.",
+    ),
+    False: (
+        "≥ at least: this is a lower bound, from counts. For a job's own time, call",
+        "  watchbill.install(app) in the producer, and use `run` or management_url.",
+    ),
+}
 _COLUMNS = ("Wait", "Depth", "Held", "Busy", "In/min", "Out/min", "Runtime")
 
 
@@ -40,8 +50,7 @@ def render(found: Overview, alert_lines: int | None = None) -> RenderableType:
         parts += [_brief(alert) for alert in found.alerts[:alert_lines]]
     parts += ["", _queues(found.queues) if found.queues else "No queues found yet."]
     if any(not row.wait_exact for row in found.queues):
-        parts.append(_line("≥ at least: these jobs carry no time that can be trusted.", "dim"))
-        parts.append(_line("  With Celery, watchbill.install(app) in the producer adds one.", "dim"))
+        parts += [_line(line, "dim") for line in _LOWER_BOUND[all(row.consumers is None for row in found.queues)]]
     for state in found.supervisors:
         parts += ["", *_supervisor(state, found.at)]
     return Group(*parts)
@@ -85,7 +94,7 @@ def _headline(found: Overview) -> Text:
     if found.alerts:
         state, style = count(len(found.alerts), "alert"), "bold red"
     elif found.unreachable:
-        state, style = "Redis cannot be read", "bold red"
+        state, style = f"{'The broker' if found.brokers_down else 'Redis'} cannot be read", "bold red"
     elif found.concern:
         state, style = found.concern, "bold yellow"
     else:

@@ -10,4 +10,4 @@ class ConfigError(WatchbillError):
 
 
 class UnreachableError(WatchbillError):
-    """A Redis server does not answer, or refuses us."""
+    """Redis or the broker does not answer, or refuses us."""

@@ -8,8 +8,8 @@ from watchbill.core.config import Config
 from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
 from watchbill.core.ledger import FailedJobs, Ledger
+from watchbill.core.local_store.endpoint import LocalStore
 from watchbill.core.redis.endpoint import Endpoint
-from watchbill.core.redis.no_redis import NO_REDIS
 from watchbill.core.redis.store import Store, check_format
 
 
@@ -31,12 +31,15 @@ class Project:
 
     @property
     def has_store(self) -> bool:
+        """If not, `store` is one on this host alone, which serves only to watch."""
         return bool(self.config.store.url) or any(each.has_redis for each in self._store_of.connections.values())
 
     def ledger(self, connection: str) -> Ledger:
         if connection not in self._ledgers:
             resolved = self.connections[connection]
             address, namespace = resolved.ledger_address, self.config.store.namespace
+            if not resolved.has_redis:
+                address = address._replace(endpoint=self.store.endpoint)
             redis = address.endpoint.connect(self.timeout)
             self._ledgers[connection] = Ledger(address, resolved.transport, resolved.messages, redis, namespace)
         return self._ledgers[connection]
@@ -53,16 +56,15 @@ class Project:
             if each.has_redis:
                 each.ledger_address.endpoint.check()
                 check_format(self.redis(name), self.config.store.namespace)
-        if self.has_store:
-            self.store.endpoint.check()
-            check_format(self.store.redis, self.store.namespace)
+        self.store.endpoint.check()
+        check_format(self.store.redis, self.store.namespace)
 
     def _store_endpoint(self) -> Endpoint:
         if self.config.store.url:
             return Endpoint.from_url(self.config.store.url)
         endpoints = [each.ledger_address.endpoint for each in self.connections.values() if each.has_redis]
         if not endpoints:
-            return NO_REDIS
+            return LocalStore.of(min(each.ledger_address.scope for each in self.connections.values()))
         servers = sorted({endpoint.server for endpoint in endpoints})
         if len(servers) > 1:
             raise ConfigError(

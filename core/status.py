@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from watchbill.core.figures import seconds
 from watchbill.core.fleet.roster import SupervisorState
 
 
@@ -22,7 +23,8 @@ class QueueStatus(BaseModel):
     overdue_s: float | None = None  # how long the oldest held or scheduled job has been due without release
     processes: int | None = None
     prefetched: int | None = None  # jobs that stock Celery workers have taken and not acknowledged, if any is alive
-    busy_elsewhere: int | None = None  # stock RQ workers of this queue that are in a job of another
+    consumers: int | None = None  # as RabbitMQ counts them: one for each stock worker, whatever its size
+    busy_elsewhere: int | None = None  # stock workers of this queue that are in a job of another
     # Workers that no supervisor runs take its jobs, and so ignore a pause. None: it is paused, and some may.
     other_workers: bool | None = False
     paused: bool = False
@@ -40,10 +42,16 @@ class QueueStatus(BaseModel):
     missing: int = 0  # a counter of the jobs whose record was evicted, expired or deleted before their turn
 
 
+def wait_in_words(queue: QueueStatus) -> str:
+    return ("" if queue.wait_exact else "at least ") + seconds(queue.wait_s or 0)
+
+
 class Status(BaseModel):
     at: float
     environment: str | None = None
     queues: list[QueueStatus] = []
     supervisors: list[SupervisorState] = []
     unreachable: dict[str, str] = {}  # connection name, or "store", to the error
+    brokers_down: list[str] = []  # of those, the connections whose broker is not Redis and is what fails
+    alarms: dict[str, str] = {}  # connection name, to why its broker takes no new jobs
     warnings: list[str] = []  # what makes this status less than complete

@@ -11,10 +11,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def no_outside_config(monkeypatch):
+def no_outside_config(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("WATCHBILL_", "CELERY_", "RQ_", "DJANGO_", "SLACK_", "REDIS_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture

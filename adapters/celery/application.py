@@ -10,6 +10,7 @@ from typing import Any
 
 from watchbill.adapters.celery.routes import declared_queues
 from watchbill.adapters.celery.transports.amqp import address as amqp
+from watchbill.adapters.celery.transports.amqp.management import Management
 from watchbill.adapters.celery.transports.amqp.store import store_of
 from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
 from watchbill.adapters.celery.transports.redis.address import endpoint_of, later_servers, point_at
@@ -58,7 +59,9 @@ def transport_of(app: Any, endpoint: Endpoint | None = None) -> CeleryTransport:
 
 def amqp_transport_of(app: Any, config: Config | None, url: str | None = None) -> AmqpTransport:
     namespace = (config.store if config else StoreSettings()).namespace
-    return AmqpTransport(amqp.address_of(app, url), store_of(config, app), namespace, **_facts(app))
+    speaks_json = app.conf.task_serializer == "json" and bool({"json", "application/json"} & {*app.conf.accept_content})
+    control = {"control_exchange": app.conf.control_exchange, "speaks_json": speaks_json}
+    return AmqpTransport(amqp.address_of(app, url), store_of(config, app), namespace, **_facts(app), **control)
 
 
 def _facts(app: Any) -> dict[str, Any]:
@@ -101,7 +104,11 @@ def resolve(config: Config, connection: str) -> Connection:
     else:
         transport = CeleryTransport(Endpoint.from_url(settings.url or ""), acks_late=settings.acks_late)
     if isinstance(transport, CeleryTransport):
+        if settings.management_url:
+            raise ConfigError(f"{where(config, connection)}: management_url is for RabbitMQ, and the broker is Redis.")
         transport = _with_options(transport, _transport_options(settings))
+    elif settings.management_url:
+        transport = replace(transport, management=Management.at(settings.management_url, transport.address))
     return replace(transport, queues=tuple(dict.fromkeys([*transport.queues, *settings.queues]))).connection()
 
 

@@ -1,6 +1,7 @@
 """What a Celery application, and the workers that answer its remote control, say of themselves."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any, cast
 
 from celery import Celery
@@ -10,6 +11,9 @@ from redis import Redis, RedisError
 from watchbill.adapters.celery.application import load_app
 from watchbill.adapters.celery.own_worker.install import is_installed
 from watchbill.adapters.celery.routes import listed_queues, queue_name, routed_queues
+from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
+from watchbill.adapters.celery.transports.amqp.watching.doctor import examine_management, examine_queues
+from watchbill.adapters.celery.transports.amqp.watching.stock_workers import StockWorkers
 from watchbill.adapters.celery.transports.redis.address import broker_urls, point_at
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Unacked
@@ -19,19 +23,30 @@ from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.project import Project
 
 VISIBILITY_TIMEOUT = 3600  # kombu's default
+CONSUMER_TIMEOUT = 1800  # RabbitMQ's default; it does not tell clients its setting
 REPLY_TIMEOUT = 1.5
 
 
 def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
-    transport = cast(CeleryTransport, project.connections[connection].transport)
+    transport = cast(CeleryTransport | AmqpTransport, project.connections[connection].transport)
     app = load_app(project.config, connection) if project.config.connections[connection].app else None
-    found = AppFacts(workers=_workers(project.redis(connection), transport, app))
+    if isinstance(transport, AmqpTransport):
+        found = AppFacts(workers=_workers(StockWorkers(transport).inspect, app))
+        found.findings += examine_management(transport)
+    else:
+        found = AppFacts(workers=_workers_on_redis(project.redis(connection), transport, app))
     if app is None:
         return found
     tasks = [task for name, task in app.tasks.items() if not name.startswith(("celery.", "watchbill."))]
     found.jobs, found.complete = [_job(app, task) for task in tasks], True
     found.routed, found.declared = routed_queues(app), listed_queues(app)
     found.stock_pool = _pool_name(app.conf.worker_pool)
+    if isinstance(transport, AmqpTransport):
+        config = project.config
+        ours = (each for name, each in config.supervisors.items() if config.connection_of(name) == connection)
+        found.findings += examine_queues(transport, app, [queue for each in ours for queue in each.queues])
+        found.consumer_timeout = CONSUMER_TIMEOUT
+        return found
     found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT
     found.other_brokers = 0 if transport.endpoint.sentinels else len(broker_urls(app)[1:])
     now = project.store.now()
@@ -77,7 +92,7 @@ def _pool_name(pool: object) -> str:
     return next((name for name in ("solo", "thread", "gevent", "eventlet") if name in str(pool)), "prefork")
 
 
-def _workers(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]:
+def _workers_on_redis(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]:
     """Asked through an app of our own, which accepts only JSON whatever the user's accepts."""
     with contextlib.suppress(RedisError, KombuError), Celery(set_as_current=False, fixups=[]) as asker:
         if not redis.pubsub_numpat():
@@ -87,12 +102,16 @@ def _workers(redis: Redis, transport: CeleryTransport, app: Any) -> list[Worker]
         asker.conf.broker_transport_options = {**fanout, "global_keyprefix": transport.key_prefix, "sep": transport.sep}
         asker.conf.control_exchange = app.conf.control_exchange if app else "celery"
         point_at(asker, transport.endpoint)
-        answers = asker.control.inspect(timeout=REPLY_TIMEOUT).active_queues() or {}
-        names = [name for name in answers if not name.startswith("watchbill")]
-        stats = (names and asker.control.inspect(names, timeout=REPLY_TIMEOUT).stats()) or {}
-        tasks = (names and asker.control.inspect(names, timeout=REPLY_TIMEOUT).registered()) or {}
-        return [_worker(name, answers[name], stats.get(name, {}), _installed(tasks.get(name), app)) for name in names]
+        return _workers(lambda what, to: getattr(asker.control.inspect(to, timeout=REPLY_TIMEOUT), what)() or {}, app)
     return []
+
+
+def _workers(ask: Callable[[str, list[str] | None], dict[str, Any]], app: Any) -> list[Worker]:
+    answers = ask("active_queues", None)
+    if not (names := [name for name in answers if not name.startswith("watchbill")]):
+        return []
+    stats, tasks = ask("stats", names), ask("registered", names)
+    return [_worker(name, answers[name], stats.get(name, {}), _installed(tasks.get(name), app)) for name in names]
 
 
 def _installed(tasks: list[str] | None, app: Any) -> bool:

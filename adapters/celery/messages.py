@@ -62,12 +62,16 @@ def describe(item: bytes) -> JobInfo:
         return JobInfo(f"unreadable-{hashlib.sha256(item).hexdigest()[:16]}", UNKNOWN_JOB)
     with contextlib.suppress(*_MALFORMED):
         info = info._replace(retries=int(fields.get("retries") or 0))
-    if fields.get("eta"):
+    return info._replace(due=due_time(fields["eta"])) if fields.get("eta") else info
+
+
+def due_time(eta: Any) -> float | None:
+    if eta:
         with contextlib.suppress(*_MALFORMED):
-            moment = datetime.fromisoformat(fields["eta"])
+            moment = datetime.fromisoformat(eta)
             # Whatever `timezone` and `enable_utc` say, Celery takes a time without a zone for UTC.
-            info = info._replace(due=(moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
-    return info
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return None
 
 
 def payload(item: bytes) -> dict[str, Any]:

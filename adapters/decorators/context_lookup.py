@@ -13,6 +13,7 @@ from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.memory import MemoryGuards
 from watchbill.core.policies.policy import Policies
 from watchbill.core.project import Project
+from watchbill.core.redis.no_redis import NEEDS_A_STORE
 from watchbill.core.redis.store import Store
 
 DIRECT_WAIT_LIMIT = 5  # a web request cannot wait for Redis as a job can
@@ -80,6 +81,8 @@ def _eager_rules() -> Rules:
 
 @lru_cache(maxsize=1)
 def _project_rules(project: Project) -> Rules:
+    if not project.has_store:  # a key on one host would not stop a duplicate on another
+        raise ConfigError(f"This code has an idempotency key, so it did not run. {NEEDS_A_STORE}")
     return Rules(Guards(project.store, project.config), Policies(project.config))
 
 

@@ -1,10 +1,11 @@
 """Gathering the facts, and running every check on them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import get_args
 
 from watchbill.adapters import registry
-from watchbill.adapters.doctor import alerting, memory, queues, retries, servers, timeouts
+from watchbill.adapters.doctor import alerting, brokers, memory, queues, retries, servers, timeouts
 from watchbill.adapters.doctor.facts import Facts
 from watchbill.adapters.protocol.facts import Job
 from watchbill.adapters.protocol.finding import Finding, Severity
@@ -35,11 +36,18 @@ def examine(project: Project) -> list[Finding]:
     found += [*queues.over_downstream(every), *retries.broken_policies(gathered)]
     for adapter in dict.fromkeys(each.adapter for each in project.connections.values()):
         found += registry.module(adapter, "doctor").own_findings()
-    found += [*alerting.undeliverable(project), *memory.examine_memory(project)]
+    found += [finding for facts in gathered for finding in facts.framework.findings]
+    found += [*alerting.undeliverable(project), *brokers.examine_brokers(project, status)]
+    if project.has_store:
+        found += _examine_redis(project)
+    return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))
+
+
+def _examine_redis(project: Project) -> Iterator[Finding]:
+    yield from memory.examine_memory(project)
     clients = {project.ledger(name).address.endpoint.server: project.redis(name) for name in project.connections}
     for server, redis in {project.store.endpoint.server: project.store.redis, **clients}.items():
-        found += servers.examine_server(redis, server)
-    return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))
+        yield from servers.examine_server(redis, server)
 
 
 def _gather(project: Project, connection: str, status: Status) -> Facts:

@@ -33,6 +33,21 @@ def past_visibility(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
+def past_consumer_timeout(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+    limit, spans = facts.framework.consumer_timeout, {}
+    for job, most in ((one.job, one.limit) for one in placed if one.supervisor is None):
+        spans[job.name] = max(most or 0, facts.runtime(job.name)) if job.acks_late else 0
+        spans[f"the retry delay of {job.name}"] = job.longest_delay
+    if limit and (over := [what for what, span in spans.items() if span > limit]):
+        yield Finding(
+            code="timeout_order",
+            severity="warning",
+            message=f"RabbitMQ's consumer_timeout is {seconds(limit)} by default, and {listing(over)} can last longer. "
+            "It then closes a stock worker's channel, and delivers that worker's jobs again.",
+            fix=f"Set consumer_timeout above {seconds(max(spans.values()))}, or leave these queues to `watchbill run`.",
+        )
+
+
 def past_grace(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
     for name, settings in facts.supervisors.items():
         spans = {"its timeout": settings.timeout or 0}
@@ -106,4 +121,4 @@ def missing(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-CHECKS = (past_visibility, past_grace, soft_after_hard, inert, missing)
+CHECKS = (past_visibility, past_consumer_timeout, past_grace, soft_after_hard, inert, missing)

@@ -13,13 +13,15 @@ from watchbill.adapters.scanning.found import Found
 _COMMENTS = {
     "app": "the broker and its settings are read from it",
     "preload": "imported once, before workers are forked, as the worker command does",
-    "waits": "another connection on this Redis alerts on these",
+    "waits": "another connection on this broker alerts on these",
     "balance": "queues are taken in this order",
     "min_processes": "for each queue, or in all with balance = false",
     "max_processes": "in all",
 }
 # Any other ${ is the project's own text.
 _MAY_HOLD_VARIABLES = ("url", "django_settings", "min_processes", "max_processes")
+OPTIONAL_STORE = "${WATCHBILL_STORE_URL:-}"
+_WHY_A_STORE = "# `run` records RabbitMQ's jobs in this Redis. While it is empty, `watch` keeps state on this host.\n"
 _ALERTS = """[waits]  # alert when a queue's oldest job has waited this many seconds; 0 mutes
 "*" = 60
 
@@ -62,7 +64,8 @@ class Draft:
         tables += [_table(f"connections.{name}", found.table) for name, found in self.connections.items()]
         tables += [_table(f"supervisors.{name}", table) for name, table in self.supervisors().items()]
         if self.store_url:
-            tables.append("# The Redis that holds fleet-wide state.\n" + _table("store", {"url": self.store_url}))
+            why = _WHY_A_STORE if self.store_url == OPTIONAL_STORE else "# The Redis that holds fleet-wide state.\n"
+            tables.append(why + _table("store", {"url": self.store_url}))
         return "\n".join([*tables, _ALERTS])
 
     def needed_variables(self) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import permutations
 from pathlib import Path
 
 from watchbill.adapters import registry
-from watchbill.adapters.init.draft import Draft
+from watchbill.adapters.init.draft import OPTIONAL_STORE, Draft
 from watchbill.adapters.loading.sources import project_files
 from watchbill.adapters.loading.versions import installed, unsupported
 from watchbill.adapters.scanning import env_files
@@ -15,6 +15,7 @@ from watchbill.adapters.scanning.deployments import deployed
 from watchbill.adapters.scanning.found import UNTRACED, Found
 from watchbill.adapters.scanning.shell import Command, commands
 from watchbill.core.config import env_file
+from watchbill.core.config.connections import is_amqp_url
 from watchbill.core.config.variables import expand
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
@@ -50,7 +51,7 @@ def inspect_project(project: Path, app: str | None = None, lines: Sequence[str] 
     for found in named.values():
         _finish(found, served, own_env_files=chosen is False)
     for found, other in permutations(named.values(), 2):
-        same = found.endpoint == other.endpoint and (found.endpoint or found.table.get("url") == other.table.get("url"))
+        same = found.place == other.place and (found.place or found.table.get("url") == other.table.get("url"))
         if same and found.table["adapter"] == other.table["adapter"]:
             theirs = {queue: 0 for queue in other.served if queue not in found.served}
             found.table["waits"] = found.table.get("waits", {}) | theirs
@@ -70,9 +71,10 @@ def _finish(found: Found, served: set[str], *, own_env_files: bool) -> None:
             found.notes.append("A worker command computes its Redis URL. Check that url names the right variable.")
         if own_env_files:  # the default would be used where the application's file says otherwise
             url = re.sub(r"\$\{(\w+):-(?:[^{}]|\{[^{}]*\})*\}", r"${\1}", url)
-        found.endpoint = None
-        with contextlib.suppress(ConfigError):  # its variable may not be set here
-            found.endpoint = Endpoint.from_url(expand(url, []))
+        if not found.broker:
+            found.endpoint = None
+            with contextlib.suppress(ConfigError):  # its variable may not be set here
+                found.endpoint = Endpoint.from_url(expand(url, []))
         found.table["url"] = without_password(url)
     if not any(each.command for each in found.supervisors):
         found.notes.append("Found no worker command. To carry one over, run `watchbill init --force --from COMMAND`.")
@@ -88,17 +90,20 @@ def without_password(url: str) -> str:
 
     def variable(match: re.Match[str]) -> str:
         named = re.fullmatch(r"\$\{(\w+)(:-.*)?\}", match[2])
-        return f"{match[1]}${{{named[1] if named else 'REDIS_PASSWORD'}}}"
+        default = "RABBITMQ_PASSWORD" if is_amqp_url(url) else "REDIS_PASSWORD"
+        return f"{match[1]}${{{named[1] if named else default}}}"
 
     url = re.sub(r"(://(?:\$\{[^}]*\}|[^:@/])*+:)(.+)(?=@)", variable, url)
     return re.sub(r"(password=)([^&]+)", variable, url)
 
 
 def _store_url(connections: list[Found]) -> str | None:
-    """Needed only where the connections are on different servers."""
+    """Needed only where the connections are on different servers, or one has no Redis."""
+    if any(found.needs_store for found in connections):
+        return OPTIONAL_STORE
     endpoints = [found.endpoint for found in connections if found.endpoint]
     if len({endpoint.server for endpoint in endpoints}) < 2:
         return None
     plain = (f"redis://{endpoint}" for endpoint in endpoints if endpoint.options.keys() <= {"host", "port", "db"})
-    urls = (found.table.get("url") for found in connections)
+    urls = (found.table.get("url") for found in connections if not found.broker)
     return next(filter(None, [*urls, *(url for url in plain if " " not in url)]), "${WATCHBILL_STORE_URL}")

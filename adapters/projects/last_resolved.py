@@ -10,7 +10,7 @@ import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -26,7 +26,7 @@ from watchbill.core.supervisor.master.local_socket import local_connections
 
 _SECRET_OPTIONS = ("password", "ssl_password")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:([^;]*)@|password=([^&;]*)")
-_CHOOSES_BROKER = re.compile(r"REDIS|VALKEY|BROKER|SETTINGS_MODULE|CONFIG_MODULE")
+_CHOOSES_BROKER = re.compile(r"REDIS|VALKEY|AMQP|RABBIT|BROKER|SETTINGS_MODULE|CONFIG_MODULE")
 
 
 class _Source(NamedTuple):
@@ -88,7 +88,9 @@ def _settings() -> dict[str, str]:
 
 
 def _passwords(config: Config) -> dict[_Source, str]:
-    texts = {**os.environ, **{f"connections.{name}": each.url or "" for name, each in config.connections.items()}}
+    texts = {**os.environ, "store.url": config.store.url or "", "RabbitMQ's default": "guest"}
+    for name, each in config.connections.items():
+        texts |= {f"connections.{name}": each.url or "", f"connections.{name}.management": each.management_url or ""}
     found: dict[_Source, str] = {}
     for name, text in texts.items():
         inner = ["".join(groups) for groups in _URL_PASSWORD.findall(text)]
@@ -100,10 +102,11 @@ class _Writer(pickle.Pickler):
     def __init__(self, file: io.BytesIO, passwords: dict[_Source, str]) -> None:
         super().__init__(file)
         self._sources = {password: source for source, password in passwords.items()}
-        self._cleared: list[Endpoint] = []
+        self._cleared: list[Any] = []
 
-    def persistent_id(self, obj: Any) -> Endpoint | None:
-        if not isinstance(obj, Endpoint) or any(obj is each for each in self._cleared):
+    def persistent_id(self, obj: Any) -> Any:
+        is_address = isinstance(obj, Endpoint) or (is_dataclass(obj) and hasattr(obj, "password"))
+        if not is_address or any(obj is each for each in self._cleared):
             return None
         self._cleared.append(_with_options(obj, self._without_secret))
         return self._cleared[-1]
@@ -121,11 +124,14 @@ class _Reader(pickle.Unpickler):
         super().__init__(file)
         self._passwords = passwords
 
-    def persistent_load(self, pid: Endpoint) -> Endpoint:
+    def persistent_load(self, pid: Any) -> Any:
         return _with_options(pid, lambda _, value: self._passwords[value] if isinstance(value, _Source) else value)
 
 
-def _with_options(endpoint: Endpoint, change: Callable[[str, Any], Any]) -> Endpoint:
+def _with_options(endpoint: Any, change: Callable[[str, Any], Any]) -> Any:
+    """Of an Endpoint, or of another server's address, which is a dataclass with a `password`."""
+    if not isinstance(endpoint, Endpoint):
+        return replace(endpoint, password=change("password", endpoint.password))
     options, sentinel_options = (
         {name: change(name, value) for name, value in each.items()}
         for each in (endpoint.options, endpoint.sentinel_options)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from watchbill.adapters.protocol.finding import Finding
+
 
 @dataclass(frozen=True)
 class Job:
@@ -41,5 +43,7 @@ class AppFacts:
     default_timeout: bool = False  # whether a job that sets no timeout still has one
     stock_pool: str = "prefork"
     visibility_timeout: float | None = None
+    consumer_timeout: float | None = None  # after which RabbitMQ takes back a job that is not acknowledged
+    findings: list[Finding] = field(default_factory=list)  # what only this framework or broker checks
     longest_countdown: float = 0  # among the jobs that wait now
     other_brokers: int = 0  # that the application may fail over to

@@ -27,6 +27,15 @@ class Found:
     endpoint: Endpoint | None = None
     notes: list[str] = field(default_factory=list)
     supervisors: list[Supervisor] = field(default_factory=list)
+    broker: str | None = None  # if that is not Redis; `endpoint` is then the Redis that could be its store, if any
+
+    @property
+    def place(self) -> str | None:
+        return self.broker or (str(self.endpoint) if self.endpoint else None)
+
+    @property
+    def needs_store(self) -> bool:
+        return bool(self.broker and not self.endpoint)
 
     def add(self, table: dict[str, Any], options: Options) -> None:
         """A worker command's supervisor, less the queues that another deployment's commands serve already."""

@@ -213,6 +213,7 @@ def _problems(status: Status) -> set[object]:
     """What a sample shows to be wrong at no further cost. A change in it calls for a check at once."""
     return {
         *status.unreachable,
+        *status.alarms.items(),
         *((queue.connection, queue.queue) for queue in status.queues if breached(queue)),
         *((queue.connection, queue.queue, queue.error) for queue in status.queues if queue.wait_s is None),
         *((state.id, state.name, state.silent) for state in status.supervisors if _unhealthy(state)),

@@ -15,7 +15,7 @@ from watchbill.alerts.incidents.store import RETENTION
 from watchbill.core.process.private_folder import private_folder, replace_file
 from watchbill.core.project import Project
 from watchbill.core.redis.scripts import Script, lua
-from watchbill.core.status import Status
+from watchbill.core.status import QueueStatus, Status
 
 # A Redis that nobody has watched for this long may have been replaced on purpose.
 REMEMBERED_FOR = 2 * 3600
@@ -66,7 +66,7 @@ class LossWatch:
             except RedisError:
                 continue  # Its user may not write, or it has just gone away, which the next sample will show.
             rows = [row for row in status.queues if row.connection == place]
-            sizes = {row.queue: size for row in rows if (size := sum(filter(None, [row.depth, row.held, row.running])))}
+            sizes = {row.queue: size for row in rows if (size := self._jobs_in_redis(row))}
             marker.jobs = sum(sizes.values())
             marker.queues = [name[:200] for name in sorted(sizes, key=lambda name: -sizes[name])[:NAMED_QUEUES]]
             if last.token not in ("", marker.token):
@@ -75,8 +75,16 @@ class LossWatch:
         if _summary(now) != _summary(before) or time.monotonic() - self._saved_at > 5:
             self._save()
 
+    def _jobs_in_redis(self, row: QueueStatus) -> int:
+        if self._project.connections[row.connection].broker:  # it keeps the backlog, and stock workers' jobs
+            supervised = not row.other_workers and self._project.config.supervisors_of(row.connection, row.queue)
+            return sum(filter(None, [row.held, row.running])) if supervised else 0
+        return sum(filter(None, [row.depth, row.held, row.running]))
+
     def _servers(self) -> dict[str, Redis]:
         project = self._project
+        if not project.has_store:  # the one on this host holds no job, and a new container starts it afresh
+            return {}
         return {STORE: project.store.redis, **{name: project.redis(name) for name in project.connections}}
 
     def _write_marker(self, redis: Redis, place: str, last: _Marker) -> _Marker:

@@ -68,7 +68,8 @@ def _detailed(alert: Alert) -> str:
 
 def _over(alert: Alert) -> str:
     lasted = "" if alert.ended_at is None else f" after {_exactly(max(alert.ended_at - alert.since, 0))}"
-    peak = "is unknown" if alert.peak_wait_s is None else f"was {_exactly(alert.peak_wait_s)}"
+    was = "was" if alert.wait_exact else "was at least"
+    peak = "is unknown" if alert.peak_wait_s is None else f"{was} {_exactly(alert.peak_wait_s)}"
     return one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved{lasted}. The peak wait {peak}."
 
 

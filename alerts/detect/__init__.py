@@ -14,6 +14,7 @@ log = logging.getLogger("watchbill.alerts")
 
 _DETECTORS: dict[str, Callable[[Project, Findings], None]] = {
     "redis_unreachable": fleet.full,
+    "broker_alarm": fleet.broker_alarm,
     "supervisor_silent": fleet.silent,
     "supervisor_failing": fleet.failing,
     "data_lost": fleet.data_lost,

@@ -46,4 +46,4 @@ def chart(project: Project, alert: Alert) -> bytes | None:
     from watchbill.core.diagnosis.chart import png
 
     points = Metrics(project).series(alert.connection, alert.queue, span=CHART_SPAN)
-    return png(points) if points else None
+    return png(points, alert.wait_exact) if points else None

@@ -15,6 +15,7 @@ from watchbill.core.status import QueueStatus, Status
 _CRITICAL = {
     *("in_doubt", "crashed", "failed_list_full"),
     *("supervisor_silent", "supervisor_failing", "redis_unreachable", "data_lost", "too_many_alerts"),
+    *("broker_unreachable", "broker_alarm"),
 }
 _PAGES = {
     "in_doubt": "/in-doubt",
@@ -64,6 +65,7 @@ class Findings:
         given: dict[str, Any] = {
             "severity": chosen or ("critical" if kind in _CRITICAL else "warning"),
             "since": self.status.at,
+            "wait_exact": all(queue.wait_exact for queue in ([on] if on else self.status.queues)),
         }
         if on is not None:
             given |= {"connection": on.connection, "queue": on.queue, "figures": words.figures(on)}

@@ -1,4 +1,4 @@
-"""Supervisors and Redis servers that are not doing their job."""
+"""Supervisors and servers that are not doing their job."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,11 @@ def unreachable(findings: Findings) -> None:
     down = findings.status.unreachable
     # Without the store nothing is checked, so its alert stands for the connections too.
     for name in [STORE] if STORE in down else down:
+        if name in findings.status.brokers_down:
+            message = f"The broker cannot be used, so its queues are not being checked. {error_line(down[name])}"
+            fix = "Check the RabbitMQ node, and the network and credentials that reach it."
+            findings.add(findings.alert("broker_unreachable", message, connection=name, fix=fix, wait_exact=False))
+            continue
         message = f"Redis cannot be used, so its queues are not being checked: {error_line(down[name])}"
         fix = "Check the Redis server, its memory, and the network and credentials that reach it."
         if "maxmemory" in down[name] or "OutOfMemory" in down[name]:
@@ -27,12 +32,20 @@ def unreachable(findings: Findings) -> None:
         findings.add(findings.alert("redis_unreachable", message, connection=None if name == STORE else name, fix=fix))
 
 
+def broker_alarm(_: Project, findings: Findings) -> None:
+    """Its queues may well be empty, as their producers hang."""
+    for name, reason in findings.status.alarms.items():
+        message = f"{error_line(reason)}, so it blocks everything that sends a job. Waits are still checked."
+        fix = "Free memory or disk on the node, or raise its limit. `rabbitmq-diagnostics alarms` shows the alarm."
+        findings.add(findings.alert("broker_alarm", message, connection=name, fix=fix))
+
+
 def full_servers(project: Project, status: Status) -> list[str]:
     """The store and the connections whose Redis has reached maxmemory, each server once. Cheap enough for a sample."""
     places = {project.store.endpoint.server: (STORE, project.store.redis)}
-    for name, connection in project.connections.items():
+    for name in project.connections:
         if name not in status.unreachable:
-            places.setdefault(connection.ledger_address.endpoint.server, (name, project.redis(name)))
+            places.setdefault(project.ledger(name).address.endpoint.server, (name, project.redis(name)))
     return [name for name, redis in places.values() if refuses_writes(redis, project.store.key("alerts"))]
 
 

@@ -27,7 +27,8 @@ def broken(project: Project, findings: Findings) -> None:
             for job, figures in _subjects(rule, queue, points):
                 named = {"name": rule.name, "job": job, "severity": rule.severity}
                 if test.holds(figures):
-                    values = ", ".join(f"{name} is {number(figures[name])}" for name in test.names)
+                    bound = {} if queue.wait_exact else {"wait_s": "at least "}
+                    values = ", ".join(f"{name} is {bound.get(name, '')}{number(figures[name])}" for name in test.names)
                     message = f"{' '.join(rule.when.split())}: {values}."
                     findings.add(findings.alert("rule", message, queue, **named), must_last=rule.for_)
                 # On a queue that was read, an unknown figure is one that it lacks, as an idle queue does a runtime.

@@ -7,7 +7,7 @@ from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project
-from watchbill.core.status import QueueStatus, Status
+from watchbill.core.status import QueueStatus, Status, wait_in_words
 
 # Queues that cross within this many seconds of each other share a message.
 TOGETHER = 1.5
@@ -31,6 +31,8 @@ def unknown(_: Project, findings: Findings) -> None:
         if queue.error:
             message = f"The queue cannot be read: {error_line(queue.error)}"
             fix = "Delete or rename that key, or give the queue another name. The other queues are not affected."
+            if queue.error.startswith("RabbitMQ"):
+                fix = "Give the user permissions on the queue, or bring its node back. Other queues are not affected."
             findings.add(findings.alert("wait_unknown", message, queue, fix=fix, severity="critical"))
         elif queue.wait_s is None and queue.threshold_s:
             message = "The oldest job's wait cannot be measured, so it may be past its threshold."
@@ -46,8 +48,7 @@ def long(_: Project, findings: Findings) -> None:
         if not threshold:
             findings.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
         elif breached(queue):
-            waited = seconds(wait) if queue.wait_exact else f"at least {seconds(wait)}"
-            message = f"The oldest job has waited {waited}; the threshold is {seconds(threshold)}."
+            message = f"The oldest job has waited {wait_in_words(queue)}; the threshold is {seconds(threshold)}."
             findings.add(findings.alert("long_wait", message, queue, since=findings.status.at - wait + threshold))
             findings.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
         else:
@@ -84,7 +85,7 @@ def predicted(_: Project, findings: Findings) -> None:
         left = seconds_to_breach(queue)
         if left is not None and left <= horizon:
             message = (
-                f"The oldest job has waited {seconds(queue.wait_s or 0)}. At the present rates "
+                f"The oldest job has waited {wait_in_words(queue)}. At the present rates "
                 f"the wait will cross its threshold of {seconds(queue.threshold_s)} in about {seconds(left)}."
             )
             findings.add(findings.alert("predicted_wait", message, queue))

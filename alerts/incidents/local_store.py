@@ -30,7 +30,7 @@ class _Contents(BaseModel):
 
 def local_name(project: Project, more: object) -> str:
     """A file name that is the same for every process which watches these servers."""
-    endpoints, config = sorted(str(each.transport.endpoint) for each in project.connections.values()), project.config
+    endpoints, config = sorted(each.place for each in project.connections.values()), project.config
     identity = repr([endpoints, config.store.url, config.store.namespace, config.environment, more])
     return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:24]
 

@@ -12,7 +12,7 @@ from watchbill.core.config.alerts import AlertSettings
 
 # A failover takes a moment, and supervisors look silent for a moment after Redis comes back.
 # The jobs of a host that died are listed one by one, and should share a message.
-_GRACE = {"redis_unreachable": 2.0, "supervisor_silent": 3.0, "crashed": 2.0, "in_doubt": 2.0}
+_GRACE = {"redis_unreachable": 2, "broker_unreachable": 2, "supervisor_silent": 3, "crashed": 2, "in_doubt": 2}
 _UNCONFIRMED_REMINDER = 300
 _LONGEST_UPDATE_GAP = 600
 _MAX_FLAPS = 5

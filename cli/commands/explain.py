@@ -14,7 +14,7 @@ from watchbill.core.config.problems import choices
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet.roster import Decision, Fleet
-from watchbill.core.status import QueueStatus, Status
+from watchbill.core.status import QueueStatus, Status, wait_in_words
 
 if TYPE_CHECKING:
     from watchbill.core.diagnosis import Case, Diagnosis
@@ -66,7 +66,7 @@ def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: 
     from watchbill.cli.plots import plots
 
     queue = case.queue
-    oldest = f", the oldest for {seconds(queue.wait_s)}" if queue.wait_s else ""
+    oldest = f", the oldest for {wait_in_words(queue)}" if queue.wait_s else ""
     pool = "" if queue.processes is None else f"; {count(queue.processes, 'process')}"
     depth = "an unknown number of jobs" if queue.depth is None else count(queue.depth, "job")
     say(f"{queue.queue} on {queue.connection}: {depth} waiting{oldest}{pool}.", "bold")
@@ -75,7 +75,7 @@ def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: 
         say(f"Fix: {diagnosis.fix}")
     for title, points in [("The whole queue", case.points), *case.jobs.items()]:
         say(f"\n{title}", "bold")
-        for row in plots(points, console.width):
+        for row in plots(points, console.width, queue.wait_exact):
             console.print(row, soft_wrap=True)
     if decisions:
         say("\nThe balancer's latest decisions", "bold")

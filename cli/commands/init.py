@@ -48,7 +48,7 @@ def init(
                 "connection": name,
                 "adapter": found.table["adapter"],
                 "queues": found.queues,
-                "broker": str(found.endpoint) if found.endpoint else None,
+                "broker": found.place,
             }
             for name, found in draft.connections.items()
         ]
@@ -57,7 +57,7 @@ def init(
     for name, found in draft.connections.items():
         what = f"the Celery app {found.table['app']}" if "app" in found.table else "RQ"
         said = [f"Found {what}, with the queues {', '.join(found.queues)}."]
-        said.append(f"The broker of {name} is {found.endpoint or 'not known here'}.")
+        said.append(f"The broker of {name} is {found.place or 'not known here'}.")
         places = dict.fromkeys(each.command.where for each in found.supervisors if each.command)
         said += [f"Carried over the worker commands in {', '.join(places)}."] if places else []
         say("\n".join(said))
@@ -66,4 +66,6 @@ def init(
     say(f"Wrote {file}.")
     old = any(unsupported(found.table["adapter"]) for found in draft.connections.values())
     start = "`watchbill watch` beside your own workers" if old else "`watchbill run`"
+    if not old and any(found.needs_store for found in draft.connections.values()):
+        start = "`watchbill watch` beside your own workers. For `watchbill run`, set WATCHBILL_STORE_URL to a Redis"
     console.print(f"Next: set SLACK_WEBHOOK_URL, try `watchbill alerts test`, and start {start}.", soft_wrap=True)

@@ -34,6 +34,9 @@ def watch(
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, signal.default_int_handler)
             project = connect()
+            for each in project.connections.values():
+                if each.broker:
+                    each.broker.check()
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
             if metrics_port is not None:
@@ -70,7 +73,8 @@ def check(as_json: JsonOption = False) -> None:
     else:
         _report(found)
     for name, error in found.unreachable.items():
-        warn(f"watchbill: could not check, as Redis is unreachable ({name}): {error}")
+        server = "the broker" if name in found.brokers_down else "Redis"
+        warn(f"watchbill: could not check, as {server} is unreachable ({name}): {error}")
     if found.unreachable:
         raise typer.Exit(Exit.UNUSABLE)
     if any(not alert.muted for alert in found.alerts):

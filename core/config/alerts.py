@@ -23,6 +23,8 @@ Kind = Literal[
     "supervisor_silent",
     "supervisor_failing",
     "redis_unreachable",
+    "broker_unreachable",
+    "broker_alarm",
     "data_lost",
     "too_many_alerts",
 ]

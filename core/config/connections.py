@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -28,13 +29,28 @@ def _usable(url: str) -> str:
     return url
 
 
+def _http_url(url: str) -> str:
+    """The error leaves the URL out, since it may hold a password."""
+    try:
+        parts = urlsplit(url := url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if url and (not usable or parts.query or parts.fragment or "@" in parts.path):
+        raise ValueError("must be like http://USER:PASSWORD@HOST:15672, with any / ? # or [ in the password encoded")
+    return url
+
+
 RedisURL = Annotated[str, AfterValidator(_usable)]
+# An AMQP URL is read by the adapter, with Celery's own parser.
+BrokerURL = Annotated[str, AfterValidator(lambda url: url if is_amqp_url(url) else _usable(url))]
 
 
 class ConnectionSettings(Table):
     adapter: Adapter
     app: str | None = None
-    url: RedisURL | None = Field(default=None, repr=False)
+    url: BrokerURL | None = Field(default=None, repr=False)
+    management_url: Annotated[str, AfterValidator(_http_url)] | None = Field(default=None, repr=False)
     preload: tuple[Name, ...] = ()
     pythonpath: tuple[str, ...] = ()
     django_settings: str | None = None
@@ -78,6 +94,8 @@ class ConnectionSettings(Table):
                     raise ValueError(f'{key} is only for adapter = "{name}"{hint}')
         if "app" in own.own_keys and not (self.app or self.url):
             raise ValueError('needs app = "module:attribute", or a url if it is only to be watched')
+        if is_amqp_url(self.url or "") and "management_url" not in own.own_keys:
+            raise ValueError(f"url names RabbitMQ, and {own.title} runs only on Redis")
         if self.app and self.acks_late:
             raise ValueError("acks_late is read from the app; it is for a connection that has only a url")
         allowed = own.prefix_punctuation

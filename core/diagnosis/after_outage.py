@@ -29,10 +29,11 @@ def redis_outage(case: Case) -> Diagnosis | None:
     if late_before or wait > 2 * lasted + queue.threshold_s / 2 or since > wait + FLUSH_S + lasted:
         return None
     watch = Action(do=Do.WATCH_RECOVERY, name=shlex.quote(queue.queue))
+    server, check = ("Redis", [Action(do=Do.CHECK_REDIS)]) if queue.consumers is None else ("RabbitMQ or the store", [])
     return Diagnosis(
         cause="redis_outage",
-        evidence=f"Redis did not answer for {seconds(lasted)}, until {seconds(max(0, since))} ago. "
+        evidence=f"{server} did not answer for {seconds(lasted)}, until {seconds(max(0, since))} ago. "
         "No job could start in that time.",
-        actions=[add_processes(case) if since > RETURN_S else watch, Action(do=Do.CHECK_REDIS)],
+        actions=[add_processes(case) if since > RETURN_S else watch, *check],
         figures={"outage_s": lasted, "ended_s_ago": since, "depth": queue.depth},
     )

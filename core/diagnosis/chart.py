@@ -16,8 +16,8 @@ COLOURS = ("#0072b2", "#d55e00")  # told apart with any colour blindness
 INK, GRID = "#333333", "#dddddd"
 
 
-def png(points: Sequence[Point]) -> bytes:
-    shown = panels(points)
+def png(points: Sequence[Point], exact: bool = True) -> bytes:
+    shown = panels(points, exact)
     image = Image.new("RGB", (WIDTH, PANEL_HEIGHT * len(shown) + FOOT), "white")
     pen = ImageDraw.Draw(image)
     pen.font = ImageFont.load_default(18)

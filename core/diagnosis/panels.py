@@ -22,7 +22,7 @@ class Panel(NamedTuple):
         return 1.1 * max((max(line.values) for line in self.lines), default=0) or 1
 
 
-def panels(points: Sequence[Point]) -> list[Panel]:
+def panels(points: Sequence[Point], exact: bool = True) -> list[Panel]:
     def lines(**figures: str) -> list[Line]:
         found = []
         for label, name in figures.items():
@@ -34,5 +34,5 @@ def panels(points: Sequence[Point]) -> list[Panel]:
     return [
         Panel("Jobs a minute", lines(arrivals="arrivals", completions="throughput")),
         Panel("Runtime, ms", lines(mean="runtime_ms")),
-        Panel("Wait, s", lines(oldest="wait_s") or lines(p95="wait_p95_s")),
+        Panel("Wait, s" if exact else "Wait, s, at least", lines(oldest="wait_s") or lines(p95="wait_p95_s")),
     ]

@@ -51,7 +51,7 @@ def no_workers(case: Case) -> Diagnosis | None:
         )
     # The jobs of a supervisor that has gone count as running until another takes them over.
     abandoned = bool(case.supervisors) and not case.live and not queue.processes
-    if (queue.running and not abandoned) or queue.prefetched or any(state.processes for state in case.live):
+    if (queue.running and not abandoned) or _is_consumed(case) or any(state.processes for state in case.live):
         return None
     if queue.processes:
         return _only_registered(case)
@@ -63,6 +63,11 @@ def no_workers(case: Case) -> Diagnosis | None:
         actions=[_how_to_staff(case)],
         figures={"depth": queue.depth, "processes": queue.processes},
     )
+
+
+def _is_consumed(case: Case) -> bool:
+    """Whether workers that are not ours hold its jobs, or RabbitMQ counts some."""
+    return bool(case.queue.prefetched or (case.queue.consumers and case.queue.other_workers))
 
 
 def _only_registered(case: Case) -> Diagnosis | None:
@@ -100,7 +105,7 @@ def _how_to_staff(case: Case) -> Action:
 def stuck_workers(case: Case) -> Diagnosis | None:
     queue = case.queue
     running, longest = queue.running or 0, queue.longest_running_s
-    unseen = queue.running is None and (queue.processes or queue.prefetched)
+    unseen = queue.running is None and (queue.processes or _is_consumed(case))
     if longest is None and (running or unseen) and _seen_still(case):
         # Workers that do not say what they run have been at it for as long as the queue has stood still.
         running, longest = running or queue.processes or 1, min(queue.wait_s or 0, _still_s(case))
@@ -126,8 +131,9 @@ def stuck_workers(case: Case) -> Diagnosis | None:
     if unseen and queue.processes:
         evidence = f"No job has ended for {seconds(longest)}, on {count(queue.processes, 'process')}; {history}."
     elif unseen:
+        taken = count(queue.prefetched, "job") if queue.prefetched else "jobs"
         evidence = (
-            f"Workers have taken {count(queue.prefetched or 0, 'job')} and moved none on for {seconds(longest)}: "
+            f"Workers have taken {taken} and moved none on for {seconds(longest)}: "
             "they hang, are in long jobs, or have just died."
         )
     return Diagnosis(

@@ -11,8 +11,6 @@ from watchbill.core.errors import ConfigError
 MAX_LENGTH = 8192
 SCHEMES = ("redis", "rediss", "valkey", "valkeys", "sentinel", "unix", "redis+socket", "socket")
 _OTHER_BROKERS = {
-    "amqp": "RabbitMQ (AMQP)",
-    "rabbitmq": "RabbitMQ (AMQP)",
     "sqs": "Amazon SQS",
     "cluster": "Redis Cluster",
     "kafka": "Kafka",
@@ -41,8 +39,10 @@ def refuse_other_brokers(transport: str) -> None:
     """Raise unless this URL scheme, or Celery transport, is a Redis that Watchbill can use."""
     transport = transport.lower()
     if transport not in SCHEMES:
+        if transport in ("amqp", "amqps", "pyamqp"):
+            raise ConfigError("This must be a Redis. RabbitMQ (AMQP) can only be the broker of a Celery connection.")
         name = next((name for word, name in _OTHER_BROKERS.items() if word in transport), f"{transport}://")
-        raise ConfigError(f"{name} is not supported. Watchbill needs one Redis or Valkey, alone or behind Sentinel.")
+        raise ConfigError(f"{name} is not supported. Use Redis or Valkey, or RabbitMQ as Celery's broker.")
 
 
 def scheme_of(url: str) -> str:

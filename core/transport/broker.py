@@ -9,3 +9,6 @@ class Broker(Protocol):
     @property
     def identity(self) -> str:
         """The same for every host that uses this broker, and for no other broker."""
+
+    def check(self) -> None:
+        """Raise a WatchbillError, which names the cause, unless it answers and lets us in."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+from watchbill.core.config import Config
 from watchbill.core.figures import count
 from watchbill.core.ledger import Holds
 from watchbill.core.ledger.ledger import OWN_WORKER_SEEN_S
@@ -34,6 +35,7 @@ class Sample:
     read: list[Sampled] = field(default_factory=list)  # those of them that have no error
     changes: dict[str, Change] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    alarm: str | None = None
 
 
 class ConnectionSampler:
@@ -44,6 +46,8 @@ class ConnectionSampler:
         self._reader = open_reader(project.connections[name], self._ledger.redis, project.config.store.namespace)
         self._clock = Clock(self._ledger.redis)
         self._declared = {*self._ledger.transport.queues, *project.config.connections[name].queues}
+        # A broker outside Redis may be unable to list its queues, and is then asked about each that might be its own.
+        self._possible = _named_in_alerts(project.config, name) if project.connections[name].broker else set()
         self._thresholds: dict[str, float] = {}
         self._holds_read_at = self._workers_read_at = -math.inf
         self._unseen_workers = False
@@ -69,6 +73,7 @@ class ConnectionSampler:
         ended = _include(look, memories, recorded)
         readings = self._reader.read(look)
         self._forget_recording(look, readings)
+        sample.warnings, sample.alarm = [*sample.warnings, *look.warnings], look.alarm
         now = self._clock.now() if any(reading.oldest for reading in readings.values()) else began
         elapsed = None if own.at is None else max(1e-3, began - retimed(own.at))
         weight, bucket = min(elapsed or 1, FINE_STEP), began - began % FINE_STEP
@@ -108,11 +113,11 @@ class ConnectionSampler:
             sample.read.append(Sampled(row, version, coverage if flow else None))
 
         if unknown := [one.row.queue for one in sample.read if one.row.wait_s is None]:
-            reason = readings[unknown[0]].unread
+            reason = readings[unknown[0]].unread or readings[unknown[0]].doubt
             sample.warnings.append(f"The wait is not known in {_some(unknown)} of {self.name}: {reason}.")
         self._doubt_pauses(sample.rows, thorough)
         own.at = began
-        sample.changes[CONNECTION] = Change(own.model_dump_json())
+        sample.changes[CONNECTION] = Change(own.model_dump_json(exclude_defaults=True))
         if buckets:
             idle: Cell = {cells.OLDEST: 0, f"{cells.DEPTH}/": weight}
             counted = {cells.TOTAL: {cells.COUNTED: elapsed}} if idle_counted and elapsed else {}
@@ -141,7 +146,7 @@ class ConnectionSampler:
 
     def _named(self, own: ConnectionMemory, staffed: set[str], thorough: bool) -> set[str]:
         named = self._declared | staffed
-        named |= self._reader.discover(own, named | set(self.memories.texts), thorough)
+        named |= self._reader.discover(own, named | self._possible | set(self.memories.texts), thorough)
         if thorough or time.monotonic() - self._holds_read_at > _HOLDS_EVERY:
             self._holds_read_at = time.monotonic()
             named |= Holds(self._ledger).queues()
@@ -175,6 +180,13 @@ class ConnectionSampler:
                 self._thresholds.clear()
             self._thresholds[queue] = self._config.threshold(self.name, queue)
         return QueueStatus(connection=self.name, queue=queue, threshold_s=self._thresholds[queue], held_by={})
+
+
+def _named_in_alerts(config: Config, connection: str) -> set[str]:
+    alerts = config.alerts
+    names = [*config.waits, *config.connections[connection].waits, *alerts.expect_traffic]
+    names += [*(rule.queue for rule in alerts.rules), *(name for route in alerts.routes for name in route.queue)]
+    return {name for name in names if not set(name) & set("*?[")}
 
 
 def _include(look: Look, memories: dict[str, QueueMemory], recorded: dict[str, int] | None) -> dict[str, int]:

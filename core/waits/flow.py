@@ -92,8 +92,8 @@ def _changes(
 ) -> tuple[dict[str, int], bool]:
     """How the counts have changed, and whether what was recorded meanwhile can be a supervisor's work."""
     held = sum(summary.held_by.values())
-    present = {"pulled": summary.pulled, "listed": summary.listed, "level": reading.level + held}
-    present |= {"held": held, "recorded": recorded}
+    present = {"pulled": summary.pulled, "listed": summary.listed + reading.at_broker}
+    present |= {"level": reading.level + held, "held": held, "recorded": recorded}
     change = {name: value - int(counters.get(name, 0)) for name, value in present.items()}
     if change["pulled"] > 0 or (summary.served and summary.running):
         counters["claimed_at"] = reading.now

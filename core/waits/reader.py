@@ -23,6 +23,7 @@ class ConnectionMemory(BaseModel):
     cursors: dict[str, int] = Field(default_factory=dict)  # where discovery's SCAN stopped, by the type of key
     swept: bool = False  # the last sample would have found any queue that existed
     jumps: list[tuple[float, float]] = Field(default_factory=list)  # the clock was put forward, from and to
+    routes: dict[str, list[str]] = Field(default_factory=dict)  # the queues in which each job class has been seen
 
 
 class QueueMemory(BaseModel):
@@ -66,6 +67,8 @@ class Look:
     memories: dict[str, QueueMemory]
     swept: bool = True  # as in ConnectionMemory
     touched: set[str] = field(default_factory=set)  # queues whose jobs our workers have taken or recorded meanwhile
+    warnings: list[str] = field(default_factory=list)  # this and the next are for the reader to fill in
+    alarm: str | None = None  # why a broker outside Redis takes no new jobs
     _to_class: int = 2000
 
     def to_class(self, new: int) -> int:
@@ -106,6 +109,13 @@ class Reading:
     emptied: int = 0  # jobs of lists in which nothing is left from the last sample
     cancelled: int = 0  # jobs that were removed from behind others
     fully_counted: bool | None = None  # no job can have come and gone unseen; None if there is no sign either way
+    # For a broker outside Redis:
+    at_broker: int = 0  # of `depth`, the jobs that are still there
+    consumers: int | None = None
+    partial: bool = False  # workers may hold older jobs, so the wait is a lower bound even if none is seen
+    at_most: float | None = None  # how long the wait may be, if that could be well over what `oldest` says
+    doubt: str | None = None  # why
+    holds_unseen: bool = False  # countdowns that are not in the ledger cannot be counted
 
     def waits_since(self, since: Since | None) -> None:
         if since and since.at < self.now - LONGEST_WAIT:

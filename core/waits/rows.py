@@ -97,17 +97,23 @@ def queue_row(
     # What has been read is a lower bound, and that is worth having only if it is late already.
     if not reading.unread or 0 < row.threshold_s < wait:
         row.depth, row.wait_s = reading.depth + summary.due + summary.lane, wait
-        row.wait_exact = not reading.unread and (oldest is None or oldest.exact)
+        row.wait_exact = not (reading.unread or reading.partial) and (oldest is None or oldest.exact)
+    if row.threshold_s and wait <= row.threshold_s < (reading.at_most or 0):
+        row.wait_s = None
     row.missing = summary.missing
     row.held = summary.held + reading.held_by.total()
+    if reading.holds_unseen and not (row.held or summary.served):
+        row.held = None
     if row.held or summary.held_by:
         row.held_by = dict(reading.held_by + Counter(summary.held_by))
     # A supervisor claims due holds where they are: they only wait their turn.
     row.overdue_s = age(reading.overdue_since, None if summary.served else due)
     row.processes = _processes(staff, reading)
     if reading.running is not None or summary.running or row.processes is not None:
-        row.running = max(summary.running, reading.running or 0)
+        together = sum if reading.consumers is not None else max  # stock workers on RabbitMQ report only their own
+        row.running = together((summary.running, reading.running or 0))
     row.prefetched, row.busy_elsewhere = reading.prefetched, reading.busy_elsewhere
+    row.consumers = reading.consumers
     row.longest_running_s = age(claim, reading.running_since)
     row.other_workers = bool(reading.stock_processes or reading.stock_seen) and not reading.suspended
     row.paused = staff.paused or reading.suspended

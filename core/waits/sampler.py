@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from redis import RedisError, ResponseError
 
+from watchbill.core.errors import UnreachableError
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics.buckets import Buckets
@@ -28,7 +29,7 @@ class Sampler:
         self._first = True
 
     def sample(self, *, thorough: bool = False) -> Status:
-        """Redis errors go to `unreachable`. The first sample, and a thorough one, search further for queues."""
+        """Servers' errors go to `unreachable`. The first sample, and a thorough one, search further for queues."""
         with self._lock:
             status = Status(at=time.time(), environment=self._project.config.environment)
             pauses: list[Pause] = []
@@ -57,10 +58,16 @@ class Sampler:
         try:
             sample = connection.sample(staff, recorded, self._reachable(status), thorough)
         except RedisError as error:
-            endpoint = self._project.connections[connection.name].transport.endpoint
+            endpoint = self._project.ledger(connection.name).address.endpoint
             status.unreachable[connection.name] = f"Cannot read Redis at {endpoint}: {error}"
             return connection.blank_rows(staff)
+        except UnreachableError as error:
+            status.unreachable[connection.name] = str(error)
+            status.brokers_down.append(connection.name)
+            return connection.blank_rows(staff)
         status.warnings += sample.warnings
+        if sample.alarm:
+            status.alarms[connection.name] = sample.alarm
         if buckets := self._reachable(status):
             with _store_errors(status):
                 _save(connection, buckets, sample, status)

@@ -46,8 +46,10 @@ class Endpoints:
     def _health(self, query: Fields) -> Response:
         try:
             self.project.store.redis.ping()
-            for connection in self.project.connections:
-                self.project.redis(connection).ping()
+            for name, connection in self.project.connections.items():
+                self.project.redis(name).ping()
+                if connection.broker:
+                    connection.broker.check()
         except (RedisError, WatchbillError):
             # No address or error text: this route is open to everyone.
             return Response.json({"status": "unreachable"}, HTTPStatus.SERVICE_UNAVAILABLE)

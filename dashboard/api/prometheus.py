@@ -25,6 +25,7 @@ _STATES = ("running", "paused", "draining", "failing", "silent")
 # The gauge, the field of QueueStatus, what to divide it by for base units, and the help text.
 _QUEUE_GAUGES = [
     ("wait_seconds", "wait_s", 1, "Age of the oldest job that is due and has not started."),
+    ("wait_exact", "wait_exact", 1, "0 while the wait is only a lower bound."),
     ("wait_threshold_seconds", "threshold_s", 1, "The wait that raises an alert; 0 is muted."),
     ("depth", "depth", 1, "Jobs that are due and wait for a process."),
     ("running_jobs", "running", 1, "Jobs that are running."),
@@ -78,7 +79,7 @@ class _Fleet(Collector):
             store_up = "store" not in found.unreachable
         except (RedisError, UnreachableError):
             families, up, store_up = [], dict.fromkeys(self.project.connections, False), False
-        yield _metric("up", "1 if the connection's Redis answers.", ["connection"], {(name,): up[name] for name in up})
+        yield _metric("up", "1 if the connection's broker answers.", ["connection"], {(name,): up[name] for name in up})
         yield _metric("store_up", "1 if the Redis that holds fleet-wide state answers.", [], {(): store_up})
         yield from families
 

@@ -80,6 +80,7 @@ class Charts:
             if any(point.failures for point in self._own):
                 lines.append(self._line("Failed", "bad", "count", self._own, lambda point: point.failures))
         label = "Oldest age in the queue" if self._job else "Oldest age"
+        label += ", at least" if self._project.connections[self._place[0]].broker else ""
         lines.append(self._line(label, "ink", "seconds", self._whole, lambda point: point.wait_s))
         # It also sets the scale, so that a harmless wait looks harmless.
         if threshold:

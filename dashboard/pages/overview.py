@@ -35,7 +35,8 @@ def reading(context: PageContext) -> Overview:
 
 def headline(found: Overview) -> Headline:
     if found.unreachable:
-        return Headline("bad", f"Cannot reach Redis for {', '.join(found.unreachable)}")
+        server = "the broker" if found.brokers_down else "Redis"
+        return Headline("bad", f"Cannot reach {server} for {', '.join(found.unreachable)}")
     if firing := sum(not alert.muted for alert in found.alerts):
         return Headline("bad", count(firing, "open incident"))
     if found.alerts:
@@ -75,6 +76,7 @@ def overview(context: PageContext) -> Page:
             found, sorted(found.alerts, key=lambda alert: alert.muted)[:TOP_INCIDENTS]
         ),
         "longest": max((queue.wait_s for queue in found.queues if queue.wait_s is not None), default=None),
+        "longest_exact": all(queue.wait_exact for queue in found.queues),
         "total": total,
         "hosts": len({state.host for state in found.supervisors if not state.silent}),
         "queues": queues,

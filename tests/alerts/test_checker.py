@@ -213,7 +213,7 @@ def test_an_unmute_and_the_peak_wait_need_no_regular_check(site, slack):
         until(lambda: checker.status.queues[0].wait_s > checked + 0.9)
         site.queue().empty()
         [post] = until(lambda: slack.about("resolved"))
-    assert float(re.search(r"peak wait was ([\d.]+) s", post.text)[1]) > checked + 0.4
+    assert float(re.search(r"peak wait was (?:at least )?([\d.]+) s", post.text)[1]) > checked + 0.4
 
 
 def test_checks_and_the_heartbeat_go_on_when_the_hosts_clock_steps(site, slack, monkeypatch):

@@ -64,7 +64,7 @@ def test_the_table_wins_over_the_app(folder):
         ("app = 5", "is a int, not a Celery app"),
         ("def app(): pass", 'write "shop.celery:app()"'),
         ("", "has no attribute 'app'"),
-        ("from celery import Celery\napp = Celery()", "RabbitMQ"),
+        ("from celery import Celery\napp = Celery(broker='sqs://')", "SQS"),
     ],
 )
 def test_an_app_that_fails_is_one_line(folder, source, said):

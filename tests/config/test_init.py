@@ -116,7 +116,7 @@ def test_an_existing_config_is_replaced_only_by_force(folder):
 
 
 @pytest.mark.parametrize(
-    ("source", "said"), [("", "Found no Celery app"), (FLASK.replace("redis://", "amqp://"), "RabbitMQ")], ids=[0, 1]
+    ("source", "said"), [("", "Found no Celery app"), (FLASK.replace("redis://", "sqs://"), "SQS")], ids=[0, 1]
 )
 def test_nothing_is_written_where_nothing_can_run(folder, source, said):
     folder.write({"shop.py": source})

@@ -22,8 +22,8 @@ from watchbill.adapters.scanning.options import Options
 from watchbill.adapters.scanning.probe import probe, pythonpath
 from watchbill.adapters.scanning.shell import Command, now
 from watchbill.core.config import Config
+from watchbill.core.connection import Connection
 from watchbill.core.errors import ConfigError
-from watchbill.core.transport.protocols import Transport
 
 MAX_GUESSES = 12
 
@@ -67,7 +67,7 @@ def find(
 
 def _key(app: object, found: Found, workers: list[Options], others: dict[object, tuple[Found, Defaults]]) -> object:
     """One application has several spellings, and another deployment may give it another broker."""
-    if app not in others or others[app][0].endpoint == found.endpoint:
+    if app not in others or others[app][0].place == found.place:
         return app
     if workers[0].command.deployment in others[app][0].deployments:
         return app, found.table["url"]
@@ -87,7 +87,7 @@ def _without_a_command(queues: list[str], app: Defaults) -> dict[str, Any]:
 def _load(
     project: Path, files: list[Source], named: str | None, url: str | None, workers: list[Options], *, strict: bool
 ) -> tuple[object, Found, Defaults] | None:
-    """The first guess that imports and has a Redis broker; else the likeliest that failed to import, with a note."""
+    """The first guess that imports and has a usable broker; else the likeliest that failed to import, with a note."""
     sources = [file for file in files if file.path.suffix == ".py" and b"celery" in file.text.lower()]
     table: dict[str, Any] = {"url": url, "pythonpath": []}
     if workers:
@@ -100,17 +100,16 @@ def _load(
         roots = list(dict.fromkeys([*table["pythonpath"], *pythonpath(root)]))
         found = Found({"adapter": "celery", "app": app, **table, "pythonpath": roots}, ["celery"])
         try:
-            main, transport, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
+            main, connection, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
         except ConfigError as error:
             failures.append((found, error))
             if app == named and not isinstance(error, LoadError):
                 break
         else:
-            found.endpoint, found.queues = (
-                transport.endpoint,
-                list(dict.fromkeys([*transport.queues, *_sent_to(files)])),
-            )
-            if defaults.failover_list:
+            found.endpoint = connection.transport.endpoint if connection.has_redis else None
+            found.broker = connection.place if connection.broker else None
+            found.queues = list(dict.fromkeys([*connection.transport.queues, *_sent_to(files)]))
+            if defaults.failover_list and not found.broker:
                 found.notes.append(f"`watchbill run` {NO_FAILOVER_LIST}")
             return main, found, defaults
     if not failures:
@@ -123,11 +122,11 @@ def _load(
     return named, found, Defaults(tuple(found.queues))
 
 
-def _read(config: Config) -> tuple[tuple[str, ...], Transport, Defaults]:
+def _read(config: Config) -> tuple[tuple[str, ...], Connection, Defaults]:
     os.environ[OVERRIDE] = "1"  # `watch` works on any release, and needs a config too
     logging.getLogger("watchbill").disabled = True
     app = load_app(config, "main")
-    return (str(app.main), *sorted(app.tasks)), resolve(config, "main").transport, Defaults.of(app)
+    return (str(app.main), *sorted(app.tasks)), resolve(config, "main"), Defaults.of(app)
 
 
 def _guesses(files: list[Source], sources: list[Source]) -> Iterator[tuple[str, str]]:

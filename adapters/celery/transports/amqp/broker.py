@@ -13,5 +13,8 @@ class RabbitMQ:
     def identity(self) -> str:
         return f"amqp://{self.address.identity}"
 
+    def check(self) -> None:
+        self.address.check()
+
     def __str__(self) -> str:
         return f"RabbitMQ at {self.address}"

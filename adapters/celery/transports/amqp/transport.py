@@ -7,6 +7,7 @@ from urllib.parse import quote
 from watchbill.adapters.celery.messages import CeleryMessages
 from watchbill.adapters.celery.transports.amqp.address import AmqpAddress
 from watchbill.adapters.celery.transports.amqp.broker import RabbitMQ
+from watchbill.adapters.celery.transports.amqp.management import Management
 from watchbill.adapters.celery.transports.redis.transport import DIALECT
 from watchbill.core.connection import Connection
 from watchbill.core.redis.endpoint import Endpoint
@@ -21,6 +22,9 @@ class AmqpTransport:
     acks_late: bool = False  # task_acks_late
     acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
     remote_control: bool = True  # worker_enable_remote_control
+    control_exchange: str = "celery"
+    speaks_json: bool = True  # its workers accept JSON, and answer remote control in it
+    management: Management | None = None
 
     @property
     def key_prefix(self) -> str:
@@ -42,5 +46,5 @@ class AmqpTransport:
         return self.acks_late != (job in self.acks_otherwise)
 
     def connection(self) -> Connection:
-        reader = f"{__package__}.reader:AmqpReader"
+        reader = f"{__package__}.watching.reader:AmqpReader"
         return Connection.outside_redis("celery", RabbitMQ(self.address), self, CeleryMessages(), reader)

@@ -29,8 +29,6 @@ def later_servers(app: Any) -> tuple[Endpoint, ...]:
 def endpoint_of(app: Any, url: str | None = None) -> Endpoint:
     """Of the first server, or of the one at `url`."""
     urls, transport = [url] if url else broker_urls(app), app.conf.broker_transport
-    if not urls and not transport:
-        raise ConfigError("The Celery app sets no broker_url, so it would use RabbitMQ (AMQP), which is not supported.")
     # Before kombu sees it, since kombu would import the other broker's client library.
     if urls and "://" in urls[0]:
         redis_url.refuse_other_brokers(redis_url.scheme_of(urls[0]))

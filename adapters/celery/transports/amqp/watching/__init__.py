@@ -1,0 +1,1 @@
+"""Watching queues on RabbitMQ, with no message taken."""
