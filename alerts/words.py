@@ -2,6 +2,7 @@
 
 from redis import RedisError
 
+from watchbill.core.figures import one_line as one_line
 from watchbill.core.masking.redaction import redact
 from watchbill.core.redis.outage import cause
 from watchbill.core.status import QueueStatus
@@ -18,11 +19,6 @@ def figures(queue: QueueStatus) -> str:
         f"depth {number(queue.depth)}, arrivals/min {number(queue.arrivals)}, "
         f"throughput/min {number(queue.throughput)}, processes {number(queue.processes)}"
     )
-
-
-def one_line(text: str) -> str:
-    """Control characters spelled out, so that a name cannot forge a line of a message or a log."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def error_line(error: object) -> str:

@@ -42,7 +42,9 @@ def start(site, kind, queues=("q",), processes=2, reuse=False, floor=None):
     """A stock fleet or Watchbill's, once it has run a job."""
     if kind == "watchbill":
         floor = floor or max(1, processes // len(queues))
-        site.configure(queues=list(queues), min_processes=floor, max_processes=processes, reuse_processes=reuse)
+        quiet = ["--quiet"] if site.framework == "rq" else []  # as stock is below
+        sizes = {"min_processes": floor, "max_processes": processes}
+        site.configure(queues=list(queues), **sizes, reuse_processes=reuse, worker_args=quiet)
         fleet = site.start()
     elif site.framework == "celery":
         flags = ["-Q", ",".join(queues), "-c", str(processes), "--without-gossip", "--without-mingle"]

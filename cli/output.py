@@ -7,6 +7,7 @@ import typer
 from rich.console import Console
 
 from watchbill.cli.options import Exit
+from watchbill.core.figures import one_line
 
 # Names come from users and their producers, so nothing printed is read as markup or emoji codes.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -19,7 +20,7 @@ def print_json(value: Any) -> None:
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+    return "\n".join(map(one_line, text.split("\n")))
 
 
 def say(text: str, style: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Numbers as they are written in reasons, evidence and advice."""
+"""Numbers and names as they are written in reasons, evidence and advice."""
 
 from datetime import UTC, datetime
 
@@ -39,3 +39,8 @@ def size(amount: float) -> str:
 def stamp(at: float) -> str:
     # Producers write these times, and the calendar ends with the year 9999.
     return datetime.fromtimestamp(min(max(at, 0), 2.5e11), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def one_line(text: str) -> str:
+    """Control characters spelled out, so that a name cannot forge a line of a message or a log."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -3,6 +3,7 @@
 On Linux it has a timer and a signal of its own, so a job may use `alarm` and SIGALRM as it likes.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in slow enum lookups
 import contextlib
 import ctypes
 import os
@@ -59,7 +60,7 @@ def signal_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    due, armed, outer = time.monotonic() + seconds, True, signal.getsignal(_SIGNAL)
+    due, armed, outer = time.monotonic() + seconds, True, _signal.getsignal(_SIGNAL)
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         nonlocal armed
@@ -70,14 +71,14 @@ def signal_alarm(seconds: float, error: Callable[[], BaseException]) -> Iterator
             outer(number, frame)
 
     signal.alarm(0)
-    signal.signal(_SIGNAL, on_signal)
+    _signal.signal(_SIGNAL, on_signal)
     try:
         with _timer(min(seconds, _LONGEST)):
             yield
     finally:
         armed = False
         # Never back to the default action, with which a signal that is already on its way would end the process.
-        signal.signal(_SIGNAL, outer if callable(outer) else _ignore)
+        _signal.signal(_SIGNAL, outer if callable(outer) else _ignore)
 
 
 def _ignore(number: int, frame: FrameType | None) -> None:

@@ -5,11 +5,12 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from watchbill.core.figures import one_line
+
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # Names come from producers. Spelling out control characters keeps them from forging lines.
-        record.message = "".join(char if char.isprintable() else repr(char)[1:-1] for char in record.message)
+        record.message = one_line(record.message)
         return super().formatMessage(record)
 
 

@@ -17,7 +17,7 @@ from redis import ConnectionError as RedisConnectionError
 from redis import ConnectionPool, ResponseError
 from redis.exceptions import ReadOnlyError
 
-ROLE_CHECK_EVERY = 2
+ROLE_CHECK_EVERY = 4
 
 # Redis 6 quotes a script's error inside its own. NOREPLICAS is what a primary says once it has been cut off.
 _DEMOTED = re.compile(r"(?:^|-)(?:READONLY|MASTERDOWN|NOREPLICAS|REDIRECT|UNBLOCKED) |^Link with \w+ is down")

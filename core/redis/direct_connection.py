@@ -24,8 +24,9 @@ class DirectConnection:
     def run(self, script: Script, *args: Any) -> Any:
         if not self._is_mine():
             return script(self._redis, *args)
-        words = [b"EVALSHA", script.sha.encode(), b"0", *map(self._connection.encoder.encode, args)]
-        command = b"".join([b"*%d\r\n" % len(words), *(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)])
+        encode = self._connection.encoder.encode
+        words = [word.encode() if type(word) is str else encode(word) for word in ("EVALSHA", script.sha, "0", *args)]
+        command = b"".join([b"*%d\r\n" % len(words), *[b"$%d\r\n%b\r\n" % (len(word), word) for word in words]])
         try:
             self._connection.send_packed_command([command], False)
             return self._connection.read_response()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
 from watchbill.adapters.celery.attempt.results import ResultSerializer
@@ -79,7 +80,9 @@ class TaskRun:
             # This very message has been run before, and that run sent whatever follows it.
             request.chain = request.callbacks = request.chord = None
         continues = bool(request.chain or request.callbacks or request.chord)
-        stores = bool(request.errbacks) or (not self.task.ignore_result and bool(self.task.app.conf.result_backend))
+        stores = bool(request.errbacks) or not (
+            self.task.ignore_result or isinstance(self.task.backend, DisabledBackend)
+        )
         try:
             return self.attempt.run(
                 lambda: self._timed(body),

@@ -24,6 +24,7 @@ from watchbill.adapters.rq.worker.lost_jobs import record_loss
 from watchbill.adapters.rq.worker.options import FOR_THE_WORKER, completed, worker_options
 from watchbill.adapters.rq.worker.overrides import Overrides
 from watchbill.adapters.rq.worker.remote_control import RemoteControl
+from watchbill.adapters.rq.worker.serializers import check_serializers_once
 from watchbill.adapters.rq.worker.supervised import supervised_class
 from watchbill.adapters.workers import django_connections, error_trackers
 from watchbill.core.config.supervisors import SupervisorSettings
@@ -31,7 +32,9 @@ from watchbill.core.errors import ConfigError
 from watchbill.core.execution.attempt import failure_of
 from watchbill.core.execution.retry import crash_rule
 from watchbill.core.execution.services import Services
+from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.ledger import Failure
+from watchbill.core.process import logs
 from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover, until_answered
 from watchbill.core.supervisor.link import Link
@@ -62,6 +65,7 @@ class RQRunner:
             self._services = services
             check_policies(services)
             job_log.set_up(self._options)
+            check_serializers_once()
             self._worker = self._make_worker(cast(RQTransport, services.ledger.transport))
         self._version = self._worker.get_redis_server_version()
         for queue in self._queues.values():
@@ -103,6 +107,9 @@ class RQRunner:
         """Do once what each forked job would otherwise do for itself: late imports, and caches that start empty."""
         importlib.import_module("rq.results")
         utcparse(utcformat(now()))
+        logs.formatter(json=False).format(logging.makeLogRecord({}))
+        with signal_alarm(CONNECTION_TIMEOUT, TimeoutError):
+            pass
         for script in ("start", "finish"):
             self._services.ledger.script(script)
         for name, func in known_jobs(self._services.project.config, self._services.connection, imports=False).items():
