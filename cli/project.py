@@ -16,9 +16,7 @@ from watchbill.core.project import Project
 
 def read_config(path: Path | None = None, *, alerts: bool = True, senders: bool = True) -> Config:
     """With `senders=False` the alert rules are read, but none of the operators' secrets."""
-    return load_config(
-        path or chosen.config, chosen.env, alerts=alerts, senders=senders, dashboard=senders, export=True
-    )
+    return load_config(path or chosen.config, chosen.env, alerts=alerts, senders=senders, dashboard=False, export=True)
 
 
 def config_file() -> Path:

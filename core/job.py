@@ -35,6 +35,18 @@ def call_of(*texts: object) -> int | None:
     return zlib.crc32(" ".join(map(str, texts))[:4096].encode(errors="replace").translate(None, b"()[],'\""))
 
 
+class GroupRole(NamedTuple):
+    """A job's part in its group."""
+
+    position: int | None = None  # from 0
+    is_callback: bool = False  # it runs after a chord's members, and is not one of them
+    callback: str | None = None  # the name of the job that follows its chord
+    leads_to: str | None = None  # the id of the member, if this is an earlier step of that member's chain
+
+
+_PLAIN_MEMBER = GroupRole()
+
+
 class JobInfo(NamedTuple):
     """What can be read from a message without running or unpickling anything."""
 
@@ -44,6 +56,8 @@ class JobInfo(NamedTuple):
     due: float | None = None
     retries: int = 0
     call: int | None = None  # see `call_of`
+    group: str | None = None  # the Celery group or chord, or the RQ group
+    group_role: GroupRole = _PLAIN_MEMBER
 
     @property
     def waits_since(self) -> float | None:
@@ -64,7 +78,8 @@ class JobRun:
     attempt: int = 1
     tags: tuple[str, ...] = ()
     silenced: bool = False
-    group: str | None = None  # the Celery group or chord, or the RQ group
+    group: str | None = None
+    group_role: GroupRole = _PLAIN_MEMBER
     call: int | None = None  # see `call_of`
     duplicate: bool = False  # it was dropped because its work had been done
     second_hand: bool = False  # a checker learnt of it from the framework's events or registries

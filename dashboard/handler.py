@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from http import HTTPStatus
+from urllib.parse import unquote, urlsplit
 
 from redis import RedisError
 
@@ -29,8 +30,25 @@ class Dashboard:
         self.endpoints = Endpoints(self.readings)
         self.masker = masker_for(project.config)
 
+    def locate(self, request: Request) -> Request:
+        """Put a request under the path of [dashboard] url, whether or not a proxy has taken that path off."""
+        url = urlsplit(self.settings.url or "")
+        public = unquote(url.path)
+        if request.prefix:  # a mount, which may also be reached without the proxy
+            hosts = {request.headers.get(name, "").lower() for name in ("host", "x-forwarded-host")}
+            proxied = url.netloc.lower() in hosts and public.endswith(request.prefix)
+            return replace(request, prefix=public) if proxied else request
+        rest = request.path.removeprefix(public)
+        # The public path may itself be named as a page is: /jobs, or /queues.
+        under = self._serves(rest) if rest else not self._serves(request.path)
+        return replace(request, prefix=public, path=(rest or "/") if under else request.path)
+
+    def _serves(self, path: str) -> bool:
+        return path in self.endpoints.routes or path in actions.ROUTES or path.startswith("/static/") or pages.has(path)
+
     def handle(self, request: Request, access: Access) -> Response:
         """Answer a user who has been authorized."""
+        request = self.locate(request)
         if self.settings.read_only:
             access = replace(access, read_only=True)
         access = replace(access, user=access.user or request.client or "anonymous")
@@ -52,7 +70,7 @@ class Dashboard:
             return self.endpoints.answer(request)
         if action := actions.ROUTES.get(request.path):
             self._check_change(request, context.access)
-            context.fields.update(Fields.parse(request.form))
+            context.fields.update(Fields.parse(request.form, never_blank=actions.SCOPE_FIELDS))
             try:
                 return actions.perform(action, context)
             finally:

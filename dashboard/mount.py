@@ -9,11 +9,22 @@ from pathlib import Path
 from watchbill.adapters.projects.opening import open_project
 from watchbill.core.config import load_config
 from watchbill.core.errors import WatchbillError
+from watchbill.dashboard import pages
 from watchbill.dashboard.handler import Dashboard
 from watchbill.dashboard.http.access import granted
+from watchbill.dashboard.http.links import Links
 from watchbill.dashboard.http.messages import MAX_FORM_BYTES, Refusal, Request, Response
+from watchbill.dashboard.pages import actions
 
 log = logging.getLogger("watchbill.dashboard")
+
+
+def page_of(request: Request) -> str | None:
+    """Where a person should come back to after signing in. None for what only programs ask for."""
+    link = Links(request.prefix)
+    if pages.has(request.path):
+        return link(request.path) + (f"?{request.query}" if request.query else "")
+    return link("/") if request.path in actions.ROUTES else None
 
 
 class Mount:
@@ -43,5 +54,6 @@ class Mount:
     def _open(self) -> Dashboard:
         with self._lock:
             if self._dashboard is None:
-                self._dashboard = Dashboard(open_project(load_config(self._config, self._env, senders=False)))
+                config = load_config(self._config, self._env, senders=False, dashboard=False)
+                self._dashboard = Dashboard(open_project(config))
             return self._dashboard

@@ -2,6 +2,7 @@
 
 import json
 
+from watchbill.core.groups import GroupRecord
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
 
@@ -12,7 +13,7 @@ def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[
     return []  # Celery has no list of them: they wait in a queue or in a worker
 
 
-def group_size(ledger: Ledger, group: str) -> int | None:
+def group_record(ledger: Ledger, group: str) -> GroupRecord:
     # Celery's result backend has a prefix of its own; projects that set one mostly use the broker's.
     for prefix in dict.fromkeys(["", ledger.transport.key_prefix]):
         key = f"{prefix}celery-taskset-meta-{group}"
@@ -20,7 +21,7 @@ def group_size(ledger: Ledger, group: str) -> int | None:
             ledger.redis.pipeline(transaction=False).get(f"{key}.s").getrange(key, 0, _MAX_SAVED_BYTES).execute()
         )
         try:
-            return int(chord_size) if chord_size else len(json.loads(saved)["result"][1])
+            return GroupRecord(int(chord_size) if chord_size else len(json.loads(saved)["result"][1]))
         except (ValueError, LookupError, TypeError, RecursionError):
             continue  # never saved, too large, or not JSON
-    return None
+    return GroupRecord()

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from watchbill.adapters.celery.groups import with_group
 from watchbill.core.job import UNKNOWN_JOB, JobInfo, call_of, clean_name
 
 # Headers that `watchbill.install` adds, as Unix times. Retries copy headers, so the second one survives them.
@@ -62,6 +63,7 @@ def describe(item: bytes) -> JobInfo:
         return JobInfo(f"unreadable-{hashlib.sha256(item).hexdigest()[:16]}", UNKNOWN_JOB)
     with contextlib.suppress(*_MALFORMED):
         info = info._replace(retries=int(fields.get("retries") or 0))
+    info = with_group(info, fields)
     return info._replace(due=due_time(fields["eta"])) if fields.get("eta") else info
 
 

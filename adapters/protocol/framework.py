@@ -17,6 +17,7 @@ from watchbill.adapters.scanning.found import Found
 from watchbill.adapters.scanning.shell import Command
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
+from watchbill.core.groups import GroupRecord
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
@@ -64,8 +65,8 @@ class Calls(Protocol):
 class Listing(Protocol):
     """listing.py, for the dashboard. Importing it must not import the framework."""
 
-    def group_size(self, ledger: Ledger, group: str) -> int | None:
-        """How many jobs a group has, if the framework has left that on the ledger's Redis."""
+    def group_record(self, ledger: Ledger, group: str) -> GroupRecord:
+        """What the framework has left about a group on the ledger's Redis."""
 
     def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
         """Jobs that the framework itself keeps for later, soonest first. `offset` counts the ledger's holds first."""

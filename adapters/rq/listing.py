@@ -3,8 +3,13 @@
 from typing import cast
 
 from watchbill.adapters.rq.queues.transport import RQTransport
+from watchbill.core.groups import GroupRecord
+from watchbill.core.job import Outcome
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
+
+_MOST_MEMBERS = 1000
+_ENDS: dict[bytes, Outcome] = {b"finished": "done", b"failed": "failed", b"stopped": "dropped", b"canceled": "dropped"}
 
 
 def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
@@ -22,5 +27,14 @@ def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[
     return found
 
 
-def group_size(ledger: Ledger, group: str) -> int | None:
-    return int(ledger.redis.scard(f"{ledger.transport.key_prefix}:group:{group}")) or None
+def group_record(ledger: Ledger, group: str) -> GroupRecord:
+    """RQ drops a job from its group when the result expires, so this is not the size."""
+    keys, key = cast(RQTransport, ledger.transport).keys, f"{ledger.transport.key_prefix}:group:{group}"
+    if (size := ledger.redis.scard(key)) > _MOST_MEMBERS:
+        return GroupRecord(size, whole=False)
+    ids = list(ledger.redis.smembers(key))
+    with ledger.redis.pipeline(transaction=False) as pipe:
+        for id in ids:
+            pipe.hget(keys.of_job(id), "status")
+        statuses = zip(ids, pipe.execute(), strict=True)
+    return GroupRecord(members={id.decode(errors="replace"): _ENDS.get(status) for id, status in statuses if status})

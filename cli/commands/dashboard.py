@@ -35,8 +35,11 @@ def dashboard(
     from watchbill.dashboard.http.sign_in import SignIn, is_loopback
 
     log_buffer.start(json=False)
-    settings = load_config(chosen.config, chosen.env, senders=False, export=True)
-    password = os.environ.get(PASSWORD_VARIABLE) or settings.dashboard.password
+    settings = load_config(chosen.config, chosen.env, senders=False, dashboard=False, export=True)
+    # The config's own password is read only if it is needed: it may name a variable that is not set here.
+    password = (
+        os.environ.get(PASSWORD_VARIABLE) or load_config(settings.path, chosen.env, senders=False).dashboard.password
+    )
     if not is_loopback(host) and not password:
         raise ConfigError(
             f"Refusing to serve on {host} without a password: whoever reaches it could read and retry jobs. "
@@ -51,6 +54,7 @@ def dashboard(
         warn(f"watchbill: {error}")
 
     def handle(request: Request) -> Response:
+        request = pages.locate(request)
         return pages.handle(request, Access(user=sign_in.admit(request), read_only=read_only))
 
     server = Server(handle, host, port)

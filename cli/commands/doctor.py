@@ -22,7 +22,7 @@ def doctor(as_json: JsonOption = False) -> None:
     """Look for problems in the config, the application and Redis. Exits 1 if it finds an error."""
     from watchbill.adapters.doctor import examine
 
-    project = open_project(load_config(chosen.config, chosen.env, allow_inert=True, export=True))
+    project = open_project(load_config(chosen.config, chosen.env, dashboard=False, allow_inert=True, export=True))
     say_brokers(project, as_json)
     project.check()
     with contextlib.redirect_stdout(sys.stderr):  # job modules may print as they are imported

@@ -136,20 +136,24 @@ def _add_decision(action: str, done: str, summary: str) -> None:
         # Deciding about a charge that may have gone through is never a side effect of a sweep.
         doubted = [] if ids or reason else [each for each in jobs if each.reason == "in_doubt"]
         selected = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
-        changed = (failures.retry if action == "retry" else failures.forget)(project, selected)
-        log_activity(project, action, selected[0].id if len(selected) == 1 else count(changed, "failed job"))
+        changed, duplicates = (failures.retry if action == "retry" else failures.forget)(project, selected)
+        if changed == len(selected) == 1:
+            log_activity(project, *failures.log_entry(action == "retry", selected[0], duplicates))
+        elif changed:
+            log_activity(project, action, count(changed + duplicates, "failed job"))
         if doubted:
             warn(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
         if changed < len(selected):
             warn(f"{count(len(selected) - changed, 'job')} had already left the failed list.")
         if json:
-            print_json({done: changed, "left_in_doubt": len(doubted)})
+            print_json({done: changed, "duplicates": duplicates, "left_in_doubt": len(doubted)})
         else:
-            console.print(f"{done.capitalize()}: {count(changed, 'job')}.")
+            also = f", and {count(duplicates, 'duplicate')}" if duplicates else ""
+            console.print(f"{done.capitalize()}: {count(changed, 'job')}{also}.")
 
     decide.__doc__ = summary
     command(action, group)(decide)
 
 
 _add_decision("retry", "retried", "Queue failed jobs again, with their attempts counted from zero.")
-_add_decision("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done.")
+_add_decision("forget", "forgotten", "Remove failed jobs. One in doubt then counts as done, with its duplicates.")

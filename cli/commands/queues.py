@@ -30,7 +30,7 @@ def clear(queue: str, yes: YesOption = False, connection: ConnectionOption = Non
     for name in having:
         confirm(f"Delete {count(sizes[name], 'job')} from {queue} on {name}?", yes)
         cleared = Holds(project.ledger(name)).clear(queue)
-        log_activity(project, "clear", f"{queue} on {name}")
+        log_activity(project, "clear", f"{count(cleared, 'job')} from {queue} on {name}")
     if json:
         print_json({"cleared": cleared})
     else:

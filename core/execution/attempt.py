@@ -14,6 +14,7 @@ from watchbill.core.job import Outcome
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.current import running
 from watchbill.core.policies.verdicts import (
+    DUPLICATE_IN_DOUBT,
     Call,
     Duplicate,
     Ending,
@@ -45,7 +46,8 @@ def failure_of(error: BaseException, *, timed_out: bool = False) -> Failure:
     lines = traceback.format_exception(error)
     # Not the last line of the traceback, which may be a note. This also copes with a __str__ that raises.
     message = str(traceback.TracebackException(type(error), error, None)).strip()
-    return Failure("timeout" if timed_out else "error", type(error).__name__, message, "".join(lines))
+    kind = type(error)
+    return Failure("timeout" if timed_out else "error", kind.__name__, message, "".join(lines), module=kind.__module__)
 
 
 class Attempt:
@@ -61,9 +63,8 @@ class Attempt:
         *,
         dispatched_at: float | None,
         charged: bool,
-        group: str | None,
     ) -> None:
-        self.services, self.handle, self._group = services, handle, group
+        self.services, self.handle = services, handle
         info = handle.info
         self.policy = policy = services.policies.resolve(info.name, func)
         self.tags = policy.tags_for(func, args, kwargs, dispatched_at) if policy.tags else ()
@@ -115,7 +116,9 @@ class Attempt:
     ) -> Any:
         """Call the job. `continues`: the framework sends more jobs after it. `stores`: it saves the result."""
         if isinstance(self.verdict, Refused):
-            raise RefusedError(self.verdict.failure.error, self.verdict.failure)
+            failure = self.verdict.failure
+            failure = failure._replace(error=DUPLICATE_IN_DOUBT) if failure.reason == "in_doubt" else failure
+            raise RefusedError(failure.error, failure)
         if isinstance(self.verdict, Duplicate):
             self._confirm(continues, stores)
             return codec.loads(self.verdict.result)
@@ -155,7 +158,7 @@ class Attempt:
             failure = failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure
         handle = self.handle
         wait = None if handle.since is None else max(0, handle.at - handle.since)
-        observed = Observed(self._runtime, wait, self.policy.silenced, self._group, tuple(self._slow_calls), duplicate)
+        observed = Observed(self._runtime, wait, self.policy.silenced, tuple(self._slow_calls), duplicate)
         end_attempt(self.services, handle, outcome, failure, self.tags, observed)
 
     def _without_secrets(self, failure: Failure) -> Failure:

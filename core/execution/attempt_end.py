@@ -22,7 +22,6 @@ class Observed(NamedTuple):
     runtime_s: float | None
     wait_s: float | None
     silenced: bool
-    group: str | None = None
     slow_calls: SlowCalls = ()
     duplicate: bool = False
 
@@ -43,7 +42,7 @@ def end_attempt(
     seen = observed or Observed(None, None, services.policies.resolve(info.name, None).silenced)
     run = JobRun(
         *(services.connection, job.queue, info.name, info.id, outcome, seen.runtime_s, seen.wait_s),
-        *(info.retries + 1, tags, seen.silenced, seen.group),
+        *(info.retries + 1, tags, seen.silenced, info.group, info.group_role),
         call=info.call,
         duplicate=seen.duplicate,
     )

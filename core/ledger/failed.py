@@ -6,6 +6,7 @@ A crashed or in-doubt job awaits a person, and no limit removes it.
 import contextlib
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ class Failure(NamedTuple):
     error: str
     traceback: str = ""
     key: str | None = None  # the idempotency key that is in doubt
+    module: str = ""  # the exception's, where one was raised
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class FailedJob:
     tags: list[str]
     key: str | None
     failed_at: float
+    exception_class: str  # with its module, where that is known
 
 
 class Usage(NamedTuple):
@@ -69,7 +72,7 @@ class Filter(NamedTuple):
     queue: str | None = None
     job: str | None = None
     reason: str | None = None
-    exception: str | None = None
+    exception: str | None = None  # a name, or with its module one class of that name
     tag: str | None = None
     text: str | None = None  # in the id, name, tags or error, in any case
 
@@ -77,10 +80,11 @@ class Filter(NamedTuple):
         return [f"by:{name}:{value}" for name, value in self._asdict().items() if value and name != "text"] or ["all"]
 
     def accepts(self, job: FailedJob) -> bool:
-        exact = zip(self[:4], (job.queue, job.job, job.reason, job.exception), strict=True)
-        text = " ".join([job.id, job.job, job.exception, job.error, *job.tags]).casefold()
+        exact = zip(self[:3], (job.queue, job.job, job.reason), strict=True)
+        text = " ".join([job.id, job.job, job.exception_class, job.error, *job.tags]).casefold()
         return (
             all(wanted in (None, actual) for wanted, actual in exact)
+            and self.exception in (None, job.exception, job.exception_class)
             and (self.tag is None or self.tag in job.tags)
             and (self.text or "").casefold() in text
         )
@@ -120,12 +124,15 @@ class FailedJobs:
             "key": failure.key,
         }
         indexes = ["all", *(f"by:{name}:{value}" for name, value in named.items()), *(f"by:tag:{tag}" for tag in tags)]
+        # Not in the record, which earlier releases read strictly.
+        exception_class = _storable(f"{failure.module[:256]}.{exception}") if failure.module else ""
+        if exception_class:
+            indexes.append(f"by:exception:{exception_class}")
         traceback = _storable(failure.traceback[-MAX_TRACEBACK:])
         # Redis cannot read part of a hash's value, so the start is kept apart.
         start = json.dumps(preview(self.ledger.messages.payload(item, {}))) if len(item) > LARGE else ""
-        answer = self.ledger.run(
-            "fail", *claim, json.dumps(record), traceback, key, item, start, json.dumps(indexes), *self._limits
-        )
+        entry = json.dumps(record), traceback, key, item, start, json.dumps(indexes)
+        answer = self.ledger.run("fail", *claim, *entry, *self._limits, exception_class)
         if answer == b"over":
             with contextlib.suppress(RedisError):
                 all(self._trim_some() for _ in range(_MOST_TRIMS))
@@ -175,9 +182,18 @@ class FailedJobs:
             yield from jobs
 
     def exceptions(self, limit: int = 50) -> list[tuple[str, int]]:
-        """The commonest exceptions, with their counts."""
+        """The commonest exceptions, with their counts. One that has a module is counted under that."""
         found = self._redis.zrevrange(f"{self._prefix}exceptions", 0, limit - 1, withscores=True)
-        return [(name.decode(), int(count)) for name, count in found]
+        counts = Counter({name.decode(): int(count) for name, count in found})
+        classes = [name.decode() for name in self._redis.zrange(f"{self._prefix}classes", 0, -1)]
+        classes = [name for name in classes if name.rpartition(".")[2] in counts]
+        with self._redis.pipeline(transaction=False) as pipe:
+            for name in classes:
+                pipe.zcard(f"{self._prefix}by:exception:{name}")
+            for name, count in zip(classes, pipe.execute(), strict=True):
+                counts[name] = min(count, counts[name.rpartition(".")[2]])
+                counts[name.rpartition(".")[2]] -= counts[name]
+        return (+counts).most_common(limit)
 
     def get(self, id: str) -> FailedJob | None:
         return next(iter(self._read([id], "all")), None)
@@ -191,6 +207,10 @@ class FailedJobs:
             return reply["traceback"], json.loads(reply["preview"])
         payload = self.ledger.messages.payload(*reply.job(reply))
         return reply["traceback"], preview(payload) if reply["cut"] else payload
+
+    def describe(self, id: str) -> JobInfo | None:
+        reply = self.ledger.ask("failed_read", id, 0)
+        return self.ledger.messages.describe(*reply.job(reply)) if reply else None
 
     def retry(self, id: str) -> bool:
         """Queue the job again, with its attempts counted from zero. False if it is gone or already queued."""
@@ -224,7 +244,7 @@ class FailedJobs:
         """Entries of `index` whose job is no longer in Redis are dropped on the way."""
         with self._redis.pipeline(transaction=False) as pipe:
             for id in ids:
-                pipe.hmget(f"{self._prefix}job:{id}", "record", "at", "refers")
+                pipe.hmget(f"{self._prefix}job:{id}", "record", "at", "refers", "class")
             rows = {id: row for id, row in zip(ids, pipe.execute(), strict=True) if row[0]}
             referring = [id for id, row in rows.items() if row[2]]
             for id in referring:
@@ -235,7 +255,8 @@ class FailedJobs:
         if gone := [id for id in ids if id not in rows]:
             with contextlib.suppress(ResponseError):  # a reader may have no right to write
                 self.ledger.run("failed_drop", index, *gone)
-        return [
-            FailedJob(**{**json.loads(record), "id": id}, connection=self.connection, failed_at=float(at))
-            for id, (record, at, _) in rows.items()
-        ]
+        jobs = []
+        for id, (record, at, _, exception_class) in rows.items():
+            fields = {**json.loads(record), "id": id, "connection": self.connection, "failed_at": float(at)}
+            jobs.append(FailedJob(**fields, exception_class=(exception_class or b"").decode() or fields["exception"]))
+        return jobs

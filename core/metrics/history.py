@@ -1,4 +1,4 @@
-"""Single jobs that have finished: the latest ones, those with a monitored tag, and the progress of groups."""
+"""Single jobs that have finished: the latest ones, and those with a monitored tag."""
 
 import json
 from dataclasses import dataclass, fields
@@ -7,7 +7,7 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.job import Outcome, clean_name
 from watchbill.core.redis.store import Store
 
-MAX_LISTED = 1000  # recent jobs, jobs of each monitored tag, and groups
+MAX_LISTED = 1000  # recent jobs, and jobs of each monitored tag
 MAX_MONITORED_TAGS = 100
 
 
@@ -23,17 +23,6 @@ class FinishedJob:
     wait_s: float | None
     attempt: int
     tags: list[str]
-
-
-@dataclass(frozen=True, slots=True)
-class GroupProgress:
-    id: str
-    connection: str
-    job: str  # the class of its latest job
-    done: int
-    failed: int
-    first_at: float
-    last_at: float
 
 
 class History:
@@ -83,19 +72,6 @@ class History:
     def tagged(self, tag: str, limit: int = 50, offset: int = 0) -> list[FinishedJob]:
         """The attempts with a monitored tag, newest first, silenced ones included."""
         return self._listed(f"tagged:{clean_name(tag)}")[offset : offset + limit]
-
-    def groups(self, limit: int = 50, offset: int = 0) -> list[GroupProgress]:
-        """Celery groups and chords, and RQ groups, by their latest job."""
-        latest = self._redis.zrevrange(self._prefix + "groups", 0, -1, withscores=True)[offset : offset + limit]
-        with self._redis.pipeline(transaction=False) as pipe:
-            for id, _ in latest:
-                pipe.hmget(f"{self._prefix}group:{id.decode()}", "connection", "job", "done", "failed", "first_at")
-            rows = pipe.execute()
-        return [
-            GroupProgress(id.decode(), connection.decode(), job.decode(), int(done), int(failed), float(first), last)
-            for (id, last), (connection, job, done, failed, first) in zip(latest, rows, strict=True)
-            if first
-        ]
 
     def _listed(self, name: str) -> list[FinishedJob]:
         names = [field.name for field in fields(FinishedJob)]

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from watchbill.core.config import Config
+from watchbill.core.groups import counting
 from watchbill.core.job import UNKNOWN_JOB, JobRun, clean_name
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import MERGE, Buckets
@@ -29,7 +30,7 @@ _MAX_TAGS, _MAX_TAG_BYTES = 20, 1000  # listed for one job
 _LONGEST = 3 * 365 * 86400  # a longer wait or runtime comes from a wrong clock
 _SENDING_S = 0.25  # of one flush; after an outage the rest of the backlog goes with the next ones
 _NOT_DONE = {"failed": cells.FAILED, "retried": cells.RETRIED, "dropped": cells.DROPPED}
-_RECORD = Script(MERGE, lua(__package__, "record"), WHICH_ARE_PERIODIC)
+_RECORD = Script(MERGE, counting.COUNT_GROUPS, lua(__package__, "record"), WHICH_ARE_PERIODIC)
 
 
 def _add(cell: Cell, name: str, amount: float = 1) -> None:
@@ -72,7 +73,6 @@ def _listings(runs: list[JobRun]) -> dict[str, Any]:
     rows: list[str] = []
     recent: list[int] = []  # these two count the rows from 1, as Lua does
     tagged: dict[str, list[int]] = {}
-    groups: dict[str, dict[str, Any]] = {}
     for run in runs:
         job, tags = clean_name(run.job), [clean_name(tag) for tag in run.tags[:_MAX_TAGS]]
         row = {"connection": run.connection, "queue": clean_name(run.queue), "job": job, "id": clean_name(run.id)}
@@ -82,11 +82,7 @@ def _listings(runs: list[JobRun]) -> dict[str, Any]:
             recent.append(len(rows))
         for tag in set(tags):
             tagged.setdefault(tag, []).append(len(rows))
-        if run.group and run.outcome != "retried":
-            group = groups.setdefault(clean_name(run.group), {"connection": run.connection, "done": 0, "failed": 0})
-            group["job"] = job
-            group["failed" if run.outcome == "failed" else "done"] += 1
-    return {"rows": rows, "recent": recent, "tagged": tagged, "groups": groups}
+    return {"rows": rows, "recent": recent, "tagged": tagged, "groups": counting.changes(runs)}
 
 
 class Recorder:

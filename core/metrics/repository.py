@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from watchbill.core.errors import WatchbillError
+from watchbill.core.groups import GroupProgress, Groups
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline
 from watchbill.core.metrics.history import History
@@ -66,6 +67,10 @@ class Metrics(History):
         totals = map(window.total, buckets.read([name for name, own in owns.items() if own], window))
         total = cells.combine([*totals, {cells.RECORDED: len(series)}])
         return point(window.now - window.span, window.span, total, cells.combine(owns.values()))
+
+    def groups(self, limit: int = 50, offset: int = 0) -> list[GroupProgress]:
+        """Celery groups and chords, and RQ groups, by their latest job."""
+        return Groups(self._project.store).latest(limit, offset)
 
     def summary(self, connection: str, queue: str, job: str | None = None, span: float = 60) -> Point:
         """The last `span` seconds of a queue, or of one job class in it, as one point."""

@@ -4,13 +4,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from heapq import merge
+from itertools import islice
+from typing import NamedTuple
 
 from watchbill.core.figures import count, size
+from watchbill.core.groups import Groups
+from watchbill.core.job import JobRun
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.ledger.failed import Usage
 from watchbill.core.masking import Masker
 from watchbill.core.policies.guards import Guards
+from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT
 from watchbill.core.project import Project
+
+_IN_DOUBT = Filter(reason="in_doubt")
+
+
+class Decided(NamedTuple):
+    jobs: int  # of those that were named, how many were still in the failed list
+    duplicates: int  # other jobs that were settled with them
 
 
 def matching(project: Project, where: Filter, connection: str | None = None) -> Iterator[FailedJob]:
@@ -30,6 +42,14 @@ def masked(project: Project, masker: Masker, job: FailedJob) -> FailedJob:
         _, payload = project.failed(job.connection).details(job.id) or ("", None)
         key = masker.key(job.job, key, payload)
     return replace(job, error=masker.text(job.error), tags=[masker.text(tag) for tag in job.tags], key=key)
+
+
+def log_entry(retried: bool, job: FailedJob, duplicates: int) -> tuple[str, str]:
+    """A decision about one job, as the activity log's action and target."""
+    target = f"{job.job} {job.id}" + (f", and {count(duplicates, 'duplicate')}" if duplicates else "")
+    if job.reason != "in_doubt":
+        return "retry" if retried else "forget", target
+    return ("retry", f"{target}: it did not happen") if retried else ("mark_done", f"{target}: it happened")
 
 
 def losses(usage: Usage) -> str:
@@ -54,23 +74,55 @@ def all_losses(project: Project, connection: str | None = None) -> list[str]:
     return [f"{name}: {text}" if len(project.connections) > 1 else text for name, text in found.items() if text]
 
 
-def retry(project: Project, jobs: Iterable[FailedJob]) -> int:
-    """Queue them again, oldest first. Returns how many."""
-    guards, changed = Guards(project.store, project.config), 0
+def is_duplicate(job: FailedJob) -> bool:
+    """Whether it never ran, because another job had left its key in doubt."""
+    return job.error == DUPLICATE_IN_DOUBT
+
+
+def with_original(project: Project, job: FailedJob) -> list[FailedJob]:
+    """A duplicate comes after the job that it repeats, if that is in the failed list."""
+    if not is_duplicate(job):
+        return [job]
+    same_key = (other for other in matching(project, _IN_DOUBT) if other.key == job.key and not is_duplicate(other))
+    return [*islice((other for other in same_key if other.failed_at < job.failed_at), 1), job]
+
+
+def retry(project: Project, jobs: Iterable[FailedJob]) -> Decided:
+    """Queue them again, oldest first. The duplicates of a job in doubt follow it, and the key lets only one run."""
+    return _decide(project, jobs, happened=False)
+
+
+def forget(project: Project, jobs: Iterable[FailedJob]) -> Decided:
+    """Remove them. A job in doubt then counts as done, so its duplicates go too."""
+    return _decide(project, jobs, happened=True)
+
+
+def _decide(project: Project, jobs: Iterable[FailedJob], happened: bool) -> Decided:
+    guards, remove = Guards(project.store, project.config), _forget_one if happened else _retry_one
+    changed, settled_keys = 0, set()
     for job in sorted(jobs, key=lambda job: job.failed_at):
-        if job.key:
-            guards.decide(job.key, False, job.id)
-        changed += project.failed(job.connection).retry(job.id)
-    return changed
+        done = job.key and guards.decide(job.key, happened, job.id)
+        removed = remove(project, job)
+        changed += removed
+        if job.key and (done if happened else removed):
+            settled_keys.add(job.key)
+    doubted = matching(project, _IN_DOUBT) if settled_keys else []
+    duplicates = [job for job in doubted if job.key in settled_keys and is_duplicate(job)]
+    return Decided(changed, sum(remove(project, job) for job in reversed(duplicates)))
 
 
-def forget(project: Project, jobs: Iterable[FailedJob]) -> int:
-    guards, changed = Guards(project.store, project.config), 0
-    for job in jobs:
-        if job.key:
-            guards.decide(job.key, True, job.id)
-        changed += project.failed(job.connection).forget(job.id)
-    return changed
+def _retry_one(project: Project, job: FailedJob) -> bool:
+    return project.failed(job.connection).retry(job.id)
+
+
+def _forget_one(project: Project, job: FailedJob) -> bool:
+    listed = project.failed(job.connection)
+    info = listed.describe(job.id) if job.reason == "in_doubt" else None
+    forgotten = listed.forget(job.id)
+    if forgotten and info:
+        run = JobRun(job.connection, job.queue, job.job, info.id, "done", None, None)
+        Groups(project.store).correct(replace(run, group=info.group, group_role=info.group_role))
+    return forgotten
 
 
 def ledgers(project: Project, connection: str | None = None) -> list[str]:

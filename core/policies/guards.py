@@ -113,9 +113,9 @@ class Guards:
     def evicted_results(self) -> int:
         return int(self.store.redis.hget(f"{self._prefix}results:totals", "evicted") or 0)
 
-    def decide(self, key: str, happened: bool, id: str | None = None) -> None:
-        """A person's decision on a key in doubt, made about the failed job `id`."""
-        self._run("resolve_doubt", key, int(happened), id or "")
+    def decide(self, key: str, happened: bool, id: str | None = None) -> bool:
+        """A person's decision on a key in doubt, made about the failed job `id`. True if the key is now done."""
+        return bool(self._run("resolve_doubt", key, int(happened), id or ""))
 
     def spend(self, call: Call) -> bool:
         """Pay for one retry inside a running job. False if a budget has no room."""

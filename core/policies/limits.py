@@ -39,6 +39,16 @@ class DownstreamUse:
     rate_jobs: int | None  # how many may
     gate: str  # Holds.waiting_at(gate) counts the jobs that wait for it
 
+    @property
+    def binds(self) -> str:
+        """The limits that have no room now, in words."""
+        full = []
+        if self.concurrency and self.running >= self.concurrency:
+            full.append(f"concurrency {self.concurrency:,}")
+        if self.rate_jobs and self.rate_per_s and (self.started or 0) >= self.rate_jobs:
+            full.append(f"rate {self.rate_jobs:,} in {self.rate_jobs / self.rate_per_s:g}s")
+        return " and ".join(full)
+
 
 @dataclass(frozen=True, slots=True)
 class BudgetUse:

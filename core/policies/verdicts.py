@@ -109,6 +109,15 @@ class RefusedError(WatchbillError):
         self.failure = failure or Failure("error", type(self).__name__, message)
 
 
+# Stored with the failed job, which is later known for a duplicate by these words. A job that met the key in one of its
+# steps is not one: it has other work to do.
+DUPLICATE_IN_DOUBT = (
+    "It did not run: an earlier job with its idempotency key was cut off, so the work may or may not have been done. "
+    "Deciding about that job settles this one too. If that job is not in the failed list, decide about this one, "
+    "or call watchbill.decide(key, happened=...)."
+)
+
+
 def in_doubt(key: str) -> Refused:
     message = (
         "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from urllib.parse import parse_qsl
@@ -38,11 +38,17 @@ class Fields(dict[str, str]):
     """A query string or a form. An empty field is a missing one."""
 
     @classmethod
-    def parse(cls, encoded: str) -> "Fields":
+    def parse(cls, encoded: str, never_blank: Collection[str] = ()) -> "Fields":
         try:
-            return cls(parse_qsl(encoded, max_num_fields=MAX_FIELDS))
+            pairs = parse_qsl(encoded, keep_blank_values=True, max_num_fields=MAX_FIELDS)
         except ValueError:
             raise Refusal(HTTPStatus.BAD_REQUEST, f"A request may have at most {MAX_FIELDS} fields.") from None
+        for name, value in pairs:
+            if name in never_blank and not value:
+                raise Refusal(HTTPStatus.BAD_REQUEST, f"The field {name} is empty, so nothing was changed.")
+        # What is typed or pasted often has a space at one end.
+        trimmed = ((name, value.strip() if name == "q" else value) for name, value in pairs)
+        return cls(pair for pair in trimmed if pair[1])
 
     def __missing__(self, name: str) -> str:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The field {name} is missing.")

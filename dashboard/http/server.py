@@ -47,6 +47,7 @@ class Server:
             max_request_body_size=MAX_FORM_BYTES,
             max_request_header_size=MAX_FORM_BYTES,
             asyncore_use_poll=True,
+            clear_untrusted_proxy_headers=False,  # SignIn weighs X-Forwarded-For itself
         )
         self._thread = threading.Thread(target=self.run, name="watchbill-http", daemon=True)
 

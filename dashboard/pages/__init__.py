@@ -27,6 +27,10 @@ _ROUTES: dict[str, View] = {
 }
 
 
+def has(path: str) -> bool:
+    return path in _ROUTES or path.startswith("/queues/")
+
+
 def find(path: str) -> View:
     if path.startswith("/queues/"):
         return queue.queue

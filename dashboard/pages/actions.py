@@ -2,16 +2,18 @@
 
 import glob
 import re
+import threading
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from watchbill.alerts.incidents.mutes import MAX_SECONDS, Mutes
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Controls, Order, Pause
 from watchbill.core.fleet.roster import Fleet
-from watchbill.core.ledger import FailedJob
 from watchbill.core.metrics import Metrics
 from watchbill.core.operations import failures, ordering, pausing
 from watchbill.dashboard.http.messages import Fields, Refusal, Response
@@ -20,12 +22,16 @@ from watchbill.dashboard.views.formats import duration
 from watchbill.dashboard.views.page_context import PageContext
 
 ANSWER_WAIT = 3
+# Left out, each of these means "all". Sent empty, it must not.
+SCOPE_FIELDS = ("connection", "queue", "supervisor", "id")
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+_UNDER_WAY = WeakValueDictionary[object, threading.Semaphore]()
 
 
 class Done(NamedTuple):
     notice: str
     number: int | None = None
+    page: str | None = None  # where to go, if not back
 
 
 Action = Callable[[PageContext], Done]
@@ -48,7 +54,11 @@ _NOTICES = {
     "still-muted": "That mute has ended, but a wider one covers it. The overview lists every mute.",
     "not-muted": "Nothing changed: that mute had already ended.",
     "retried": "Queued {n} job{s} again.",
+    "retried-with-duplicates": "Queued the job again, and {n} duplicate{s} behind it. Its key lets only one succeed.",
     "forgotten": "Forgot {n} job{s}.",
+    "marked-done": "Marked {n} job{s} as done.",
+    "marked-done-with-duplicates": "Marked the job as done, and settled {n} duplicate{s}, which will not run.",
+    "already-decided": "Already retried or forgotten: no longer in the failed list, so nothing more was changed.",
     "monitored": "Jobs with this tag are listed from now on.",
     "unmonitored": "The tag is no longer monitored.",
 }
@@ -64,7 +74,10 @@ def perform(action: Action, context: PageContext) -> Response:
     back = context.fields.get("back", "")
     if not (_OWN_PAGE.fullmatch(back) and back.startswith(context.link("/"))):
         back = context.link("/")
-    done = action(context)
+    # A double click sends a form twice. The second waits, and then finds the work done.
+    with _UNDER_WAY.setdefault((context.path, *context.fields.items()), threading.Semaphore()):
+        done = action(context)
+    back = done.page or back
     count = "" if done.number is None else f"&n={done.number}"
     return Response.redirect(f"{back}{'&' if '?' in back else '?'}done={done.notice}{count}")
 
@@ -154,50 +167,58 @@ def _unmute(context: PageContext) -> Done:
     return Done("not-muted")
 
 
-def _failed_jobs(context: PageContext, action: str) -> list[FailedJob]:
-    """One job by id, or all that match. Logged beforehand, so that a long run that is cut short is on record."""
-    fields = context.fields
-    connection, where = chosen(context)
-    until = fields.number("until")
-    if "id" in fields:
-        job = failures.find(context.project, fields["id"], connection)
-        if job is None:
-            raise Refusal(
-                HTTPStatus.NOT_FOUND,
-                "The job is no longer in the failed list. Someone may have retried or forgotten it already.",
-            )
-        # The user decided about an earlier failure. This one may have charged a card.
-        if until is not None and job.failed_at > until:
-            raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was loaded. Nothing was changed.")
-        _log(context, action, f"{job.job} {job.id}" + (", in doubt" if job.reason == "in_doubt" else ""))
-        return [job]
-    # Only what had failed when the page was loaded, and no job in doubt unless those were asked for by name.
+def _decide_one(context: PageContext, retry: bool) -> Done:
+    project, until = context.project, context.fields.number("until")
+    job = failures.find(project, context.fields["id"], chosen(context)[0])
+    if job is None:
+        return Done("already-decided")
+    # The user decided about an earlier failure. This one may have charged a card.
+    if until is not None and job.failed_at > until:
+        raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was loaded. Nothing was changed.")
+    # Whether the work was done is a question about the key, whichever of its jobs was on the screen.
+    jobs = failures.with_original(project, job)
+    decided = (failures.retry if retry else failures.forget)(project, jobs)
+    if not decided.jobs:
+        return Done("already-decided")
+    duplicates = sum(decided) - 1
+    _log(context, *failures.log_entry(retry, jobs[0], duplicates))
+    notice = "retried" if retry else "marked-done" if job.reason == "in_doubt" else "forgotten"
+    return Done(f"{notice}-with-duplicates", duplicates) if duplicates else Done(notice, 1)
+
+
+def _decide_all(context: PageContext, retry: bool) -> Done:
+    """Only what had failed when the page was loaded, and no job in doubt unless those were asked for by name."""
+    (connection, where), until = chosen(context), context.fields.number("until")
     if until is None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Name one job with id, or many with until.")
+    doubted = where.reason == "in_doubt"
     jobs = [
         job
         for job in failures.matching(context.project, where, connection)
-        if job.failed_at <= until and (job.reason != "in_doubt" or where.reason == "in_doubt")
+        if job.failed_at <= until and (doubted or job.reason != "in_doubt")
     ]
+    if not jobs:
+        return Done("already-decided")
     terms = ", ".join(
         f"{name} {value}" for name, value in {"connection": connection, **where._asdict()}.items() if value
     )
-    _log(context, action, f"{len(jobs):,} failed: {terms or 'all'}")
-    return jobs
+    # Beforehand, so that a long run that is cut short is on record.
+    _log(context, "retry" if retry else "mark_done" if doubted else "forget", f"{len(jobs):,} failed: {terms or 'all'}")
+    changed = sum((failures.retry if retry else failures.forget)(context.project, jobs))
+    if not changed:
+        return Done("already-decided")
+    return Done("retried" if retry else "marked-done" if doubted else "forgotten", changed)
 
 
-def _retry(context: PageContext) -> Done:
-    return Done("retried", failures.retry(context.project, _failed_jobs(context, "retry")))
-
-
-def _forget(context: PageContext) -> Done:
-    return Done("forgotten", failures.forget(context.project, _failed_jobs(context, "forget")))
+def _decide(context: PageContext, retry: bool) -> Done:
+    return (_decide_one if "id" in context.fields else _decide_all)(context, retry)
 
 
 def _monitor(context: PageContext) -> Done:
-    Metrics(context.project).monitor_tag(context.fields["tag"])
-    _log(context, "monitor", f"tag {context.fields['tag']}")
-    return Done("monitored")
+    tag = context.fields["tag"].strip()
+    Metrics(context.project).monitor_tag(tag)
+    _log(context, "monitor", f"tag {tag}")
+    return Done("monitored", page=context.link("/tags", tag=tag))
 
 
 def _unmonitor(context: PageContext) -> Done:
@@ -212,8 +233,8 @@ ROUTES: dict[str, Action] = {
     "/actions/scale": _scale,
     "/actions/mute": _mute,
     "/actions/unmute": _unmute,
-    "/actions/retry": _retry,
-    "/actions/forget": _forget,
+    "/actions/retry": partial(_decide, retry=True),
+    "/actions/forget": partial(_decide, retry=False),
     "/actions/monitor": _monitor,
     "/actions/unmonitor": _unmonitor,
 }

@@ -1,8 +1,10 @@
 """A queue's history, as the data that static/charts.js draws."""
 
 import math
+import zlib
 from collections.abc import Callable
 from http import HTTPStatus
+from itertools import chain, islice
 from typing import Any
 
 from watchbill.alerts import history
@@ -12,7 +14,8 @@ from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.views.page_context import PageContext
 
 SPANS = {"1h": 3600, "6h": 6 * 3600, "1d": 86400, "7d": 7 * 86400}
-MAX_CLASSES = 7
+MAX_CLASSES = 8  # as many as frame.css has colours
+LATELY = 300
 MAX_MARKS = 100
 # A history that has just begun is drawn wide enough to read.
 LEAST_SHOWN = 300
@@ -29,6 +32,29 @@ def _chosen_span(context: PageContext) -> int:
 
 def _seconds(field: str) -> Callable[[Point], float | None]:
     return lambda point: None if (ms := getattr(point, field)) is None else ms / 1000
+
+
+def worth_drawing(classes: dict[str, Point], lately: dict[str, Point]) -> list[str]:
+    """In turn: the class that has slowed most, the slowest, and the busiest. `classes` come busiest first."""
+
+    def worst(job: str) -> float:
+        return max(classes[job].runtime_p99_ms or 0, (lately[job].runtime_p99_ms or 0) if job in lately else 0)
+
+    def slowing(job: str) -> float:
+        # Against at least 10 ms, below which a ratio is noise.
+        return worst(job) / max(classes[job].runtime_p50_ms or 0, 10)
+
+    rankings = (sorted(classes, key=rank, reverse=True) for rank in (slowing, worst))
+    return sorted(islice(dict.fromkeys(chain(*zip(*rankings, classes, strict=True))), MAX_CLASSES))
+
+
+def colours_of(jobs: list[str]) -> dict[str, str]:
+    """By name, so that a class keeps its colour whatever its rank. No two share one."""
+    taken: dict[int, str] = {}
+    for job in sorted(jobs):
+        first = zlib.crc32(job.encode())
+        taken[next(slot for n in range(MAX_CLASSES) if (slot := (first + n) % MAX_CLASSES) not in taken)] = job
+    return {job: f"s{slot + 1}" for slot, job in taken.items()}
 
 
 class Charts:
@@ -50,6 +76,7 @@ class Charts:
         self._times = [point.at for point in self._whole if point.seconds >= self._whole[0].seconds / 2]
         self._start = min(self._times[0], self._end - LEAST_SHOWN) if self._times else self._end - self._span
         self._marks = self._read_marks()
+        self._classes: dict[str, tuple[str, list[Point]]] = {}
 
     @property
     def empty(self) -> bool:
@@ -62,14 +89,19 @@ class Charts:
             min(self._span, max(60, math.ceil((self._end - self._times[0]) / 60) * 60)) if self._times else self._span
         )
 
-    def flow(self, threshold: float, classes: list[str]) -> Chart:
-        """With `classes`, a pair of lines for each of them takes the place of the queue's own."""
-        lines = []
-        for index, job in enumerate(classes[:MAX_CLASSES]):
-            points, colour = self._series(job), f"s{index + 1}"
-            lines.append(self._line(f"{job} out", colour, "count", points, lambda point: point.throughput))
-            lines.append(self._line(f"{job} in", colour, "count", points, lambda point: point.arrivals, dashed=True))
-        if not classes:
+    def choose_classes(self, classes: dict[str, Point]) -> int:
+        """Pick which of a queue's classes get lines of their own, and return how many."""
+        lately = self._metrics.jobs(*self._place, LATELY) if len(classes) > MAX_CLASSES else {}
+        colours = colours_of(worth_drawing(classes, lately))
+        self._classes = {job: (colour, self._series(job)) for job, colour in colours.items()}
+        return len(self._classes)
+
+    def flow(self, threshold: float, by_class: bool = False) -> Chart:
+        if by_class:
+            lines = self._class_lines(" out", "count", lambda point: point.throughput)
+            lines += self._class_lines(" in", "count", lambda point: point.arrivals, dashed=True)
+            lines.sort(key=lambda line: line["job"])
+        else:
             lines = [
                 self._line("Dispatched", "s1", "count", self._own, lambda point: point.arrivals),
                 self._line("Completed", "s2", "count", self._own, lambda point: point.completed),
@@ -93,6 +125,9 @@ class Charts:
             [self._line(rank, ranks[rank], "seconds", self._own, _seconds(f"runtime_{rank}_ms")) for rank in ranks]
         )
 
+    def runtime_by_class(self) -> Chart:
+        return self._chart(self._class_lines("", "seconds", _seconds("runtime_p95_ms")))
+
     def processes(self) -> Chart:
         return self._chart(
             [
@@ -103,6 +138,14 @@ class Charts:
 
     def _series(self, job: str) -> list[Point]:
         return self._metrics.series(*self._place, job, span=self._span)
+
+    def _class_lines(
+        self, suffix: str, unit: str, read: Callable[[Point], float | None], dashed: bool = False
+    ) -> list[Chart]:
+        return [
+            {**self._line(job + suffix, colour, unit, points, read, dashed), "job": job}
+            for job, (colour, points) in self._classes.items()
+        ]
 
     def _line(
         self,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from http import HTTPStatus
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
@@ -14,6 +14,14 @@ GROUPS = 12
 # Only whole ledgers keep counts by exception. Under a filter, this many of the newest failures are counted.
 SAMPLE = 500
 FILTER_FIELDS = ("connection", "queue", "job", "reason", "exception", "tag", "q")
+
+
+class Kind(NamedTuple):
+    """One exception among the failures."""
+
+    label: str  # with its module only if another has the same name
+    exception: str
+    jobs: int
 
 
 def chosen(context: PageContext) -> tuple[str | None, Filter]:
@@ -52,7 +60,8 @@ def failed(context: PageContext) -> Page:
 def in_doubt(context: PageContext) -> Page:
     lists = [context.project.failed(name) for name in failures.ledgers(context.project)]
     jobs, pager = _page(context, lists, Filter(reason="in_doubt"))
-    return Page("in_doubt.html", {"jobs": _masked(context, jobs), "pager": pager})
+    rows = [(shown, failures.is_duplicate(job)) for shown, job in zip(_masked(context, jobs), jobs, strict=True)]
+    return Page("in_doubt.html", {"rows": rows, "pager": pager})
 
 
 def failed_job(context: PageContext) -> Page:
@@ -82,7 +91,7 @@ def _page(context: PageContext, lists: list[FailedJobs], where: Filter) -> tuple
     return jobs[:PAGE_SIZE], Pager(first, context.here(before=f"{horizon:.6f}") if horizon else None)
 
 
-def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[tuple[str, int]], bool]:
+def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[Kind], bool]:
     """The commonest exceptions, and whether their counts are of a sample."""
     counts, sampled = Counter[str](), False
     for each in lists:
@@ -90,6 +99,13 @@ def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[tuple[str, int
             counts.update(dict(each.exceptions()))
         else:
             jobs, more = each.page(where, None, SAMPLE, scan=SAMPLE)
-            counts.update(job.exception for job in jobs)
+            counts.update(job.exception_class for job in jobs)
             sampled |= more is not None
-    return counts.most_common(GROUPS), sampled
+    names = Counter(name.rpartition(".")[2] for name in counts)
+    kinds = []
+    for name, count in counts.most_common(GROUPS):
+        bare = name.rpartition(".")[2]
+        # Failures that were stored without a module can be had only with all others of their name.
+        count = sum(n for other, n in counts.items() if other.rpartition(".")[2] == bare) if name == bare else count
+        kinds.append(Kind(bare if names[bare] == 1 else name, name, count))
+    return kinds, sampled

@@ -1,20 +1,44 @@
 """The progress of Celery groups and chords, and of RQ groups."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from http import HTTPStatus
+from typing import NamedTuple
+
 from watchbill.adapters import registry
-from watchbill.core.metrics import GroupProgress, Metrics
-from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext
+from watchbill.core.groups import GroupProgress, Groups
+from watchbill.core.project import Project
+from watchbill.dashboard.http.messages import Refusal
+from watchbill.dashboard.pages.overview import reading
+from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
+
+
+class Row(NamedTuple):
+    group: GroupProgress
+    whole: bool  # whether its least size is its size
 
 
 def groups(context: PageContext) -> Page:
-    project = context.project
-    found, pager = context.window(Metrics(project).groups(PAGE_SIZE + 1, context.fields.count("offset")))
+    counted = Groups(context.project.store)
+    if "id" not in context.fields:
+        found, pager = context.window(counted.latest(PAGE_SIZE + 1, context.fields.count("offset")))
+    elif group := counted.get(context.fields["id"]):
+        found, pager = [group], Pager()
+    else:
+        raise Refusal(HTTPStatus.NOT_FOUND, "No job of this group has ended yet, or the group is no longer kept.")
+    rows = [_sized(context.project, group) for group in found]
+    return Page("groups.html", {"rows": rows, "pager": pager})
 
-    def size(group: GroupProgress) -> int | None:
-        if group.connection not in project.connections:
-            return None
-        listing = registry.module(project.connections[group.connection].adapter, "listing")
-        known = listing.group_size(project.ledger(group.connection), group.id)
-        # RQ drops a job from its group when the result expires.
-        return known and max(known, group.done + group.failed)
 
-    return Page("groups.html", {"groups": [(group, size(group)) for group in found], "pager": pager})
+def _sized(project: Project, group: GroupProgress) -> Row:
+    if group.connection not in project.connections:
+        return Row(group, False)
+    if group.callback and group.callback.id and group.ended == group.least_size:
+        return Row(group, True)
+    listing = registry.module(project.connections[group.connection].adapter, "listing")
+    record = listing.group_record(project.ledger(group.connection), group.id)
+    if record.members is not None:
+        return Row(Groups(project.store).with_members(group, record.members), True)
+    size, whole = (record.size, record.whole) if record.size else (0, False)
+    return Row(replace(group, least_size=max(group.least_size, size)), whole)

@@ -24,7 +24,9 @@ def _place(context: PageContext) -> tuple[str, str]:
     rest = context.path.removeprefix("/queues/")
     for connection in sorted(context.project.connections, key=len, reverse=True):
         if rest.startswith(f"{connection}/"):
-            return connection, rest.removeprefix(f"{connection}/")
+            if name := rest.removeprefix(f"{connection}/"):
+                return connection, name
+            raise Refusal(HTTPStatus.NOT_FOUND, "The address names no queue.")
     raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")
 
 
@@ -40,6 +42,7 @@ def queue(context: PageContext) -> Page:
     pauses = Controls(project.store).pauses()
     threshold = project.config.threshold(connection, name)
     classes = Metrics(project).jobs(connection, name, charts.covered)
+    drawn = charts.choose_classes(classes)
     shown, pager = context.paged(list(classes.items()))
     alerts = [alert for alert in found.alerts if (alert.connection, alert.queue) == (connection, name)]
     values = {
@@ -52,7 +55,9 @@ def queue(context: PageContext) -> Page:
         "mutes": [mute for mute in Mutes(project.store).list() if mute.reaches(connection, name)],
         "spans": SPANS,
         "charts": charts,
-        "flow": charts.flow(threshold, list(classes) if "split" in context.fields else []),
+        "flow": charts.flow(threshold, by_class=bool(drawn) and "split" in context.fields),
+        "drawn": drawn,
+        "class_count": len(classes),
         "classes": shown,
         "pager": pager,
         "shares": [
@@ -75,7 +80,7 @@ def job_class(context: PageContext) -> Page:
         "summary": metrics.summary(connection, name, job, charts.covered),
         "spans": SPANS,
         "charts": charts,
-        "flow": charts.flow(context.project.config.threshold(connection, name), []),
+        "flow": charts.flow(context.project.config.threshold(connection, name)),
         "slow_calls": metrics.slow_calls(job, charts.covered)[:SHORT_LIST],
     }
     return Page("class.html", values)

@@ -5,19 +5,47 @@
   const GIVE_UP_MS = 20000;
   const NOTICE_MS = 15000;
   const IDLE_MS = 8000;
+  const STALE_MS = 12000;
   const FOCUSABLE = "a, button, input, select";
+  const WHY_OLD = {
+    down: "The dashboard does not answer",
+    slow: "The next refresh has not come yet",
+    "sign-in": "Your sign-in has ended",
+    dialog: "The page does not refresh while a dialog is open",
+    use: "The page does not refresh while you type, select or point",
+    off: "The refresh is switched off",
+  };
   const byId = (id) => document.getElementById(id);
   let live = true;
+  let fault = null; // why the last refresh failed
+  let drawnAt = Date.now(); // by the wall clock, which goes on while a laptop sleeps
   let touchedAt = -Infinity;
   for (const name of ["pointermove", "pointerdown", "keydown"]) addEventListener(name, () => (touchedAt = performance.now()));
 
   // Replacing the page would throw away what the visitor is typing, selecting, pointing at or confirming.
   // A pointer that was only left somewhere must not freeze figures that say "Live".
-  function busy() {
-    const field = document.querySelector("main input:focus");
-    if (!live || document.querySelector(":popover-open") || field?.value !== field?.defaultValue) return true;
+  function heldBy() {
+    const field = document.querySelector("main input:focus, .side input[type=search]:focus");
+    if (!live) return "off";
+    if (document.querySelector(":popover-open")) return "dialog";
+    if (field?.value !== field?.defaultValue) return "use";
     const engaged = document.querySelector("main form:has(input:not([type=hidden])):focus-within, main button:hover, .u-over:hover") || !getSelection().isCollapsed;
-    return engaged && performance.now() - touchedAt < IDLE_MS;
+    return engaged && performance.now() - touchedAt < IDLE_MS ? "use" : null;
+  }
+
+  function showFreshness() {
+    if (!byId("frame").dataset.live) return;
+    const held = heldBy();
+    const reason = fault ?? (Date.now() - drawnAt > STALE_MS ? held ?? "slow" : null);
+    const banner = byId("stale");
+    banner.hidden = !reason;
+    banner.classList.toggle("bad", Boolean(fault));
+    const words = reason ? `${WHY_OLD[reason]}, so these figures are old. They are from ${new Date(drawnAt).toLocaleTimeString()}. ` : "";
+    if ((banner.firstChild?.data ?? "") !== words) {
+      const again = Object.assign(document.createElement("a"), { href: new URL(byId("frame").dataset.live, location.origin), textContent: "Sign in again" });
+      banner.replaceChildren(words, ...(reason === "sign-in" ? [again] : []));
+    }
+    byId("live-state").textContent = fault ? "Not updating" : reason || held === "off" || held === "dialog" ? "On hold" : "Live";
   }
 
   // Every row's "Continue" reads the same, and only its form tells which it is.
@@ -28,12 +56,16 @@
 
   function settle() {
     for (const time of document.querySelectorAll("[data-clock]")) {
-      time.textContent = new Date(time.dataset.clock * 1000).toLocaleTimeString();
+      const at = new Date(time.dataset.clock * 1000);
+      time.textContent = "day" in time.dataset ? at.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" }) : at.toLocaleTimeString();
     }
     const toggle = byId("live");
     if (toggle) {
       toggle.parentElement.hidden = false;
-      toggle.onchange = () => (live = toggle.checked);
+      toggle.onchange = () => {
+        live = toggle.checked;
+        showFreshness();
+      };
     }
     document.dispatchEvent(new Event("watchbill:drawn"));
   }
@@ -48,6 +80,7 @@
     const { scrollX, scrollY } = window;
     document.title = next.title;
     byId("frame").replaceWith(next.getElementById("frame"));
+    drawnAt = Date.now();
     settle();
     scrollTo(scrollX, scrollY);
     document.querySelector(".side nav").scrollLeft = scrolled;
@@ -58,19 +91,33 @@
   async function refresh() {
     const address = byId("frame").dataset.live;
     if (!address) return;
-    if (!document.hidden && !busy()) {
+    if (!document.hidden && !heldBy()) {
       try {
-        const response = await fetch(new URL(address, location.origin), { signal: AbortSignal.timeout(GIVE_UP_MS) });
+        // A redirect can only be to a login page, which may be on a site that we cannot read.
+        const response = await fetch(new URL(address, location.origin), { redirect: "manual", signal: AbortSignal.timeout(GIVE_UP_MS) });
         const next = new DOMParser().parseFromString(await response.text(), "text/html");
-        const ours = next.getElementById("frame") !== null;
-        if (ours && !busy()) replace(next);
-        byId("stale").hidden = ours;
+        const signedOut = response.type === "opaqueredirect" || [401, 403].includes(response.status);
+        fault = signedOut ? "sign-in" : next.getElementById("frame") ? null : "down";
+        // An old password that is sent again and again would count as guessing.
+        if (response.status === 401) return showFreshness();
+        if (!fault && !heldBy()) replace(next);
       } catch {
-        byId("stale").hidden = false;
+        fault = "down";
       }
     }
+    showFreshness();
     setTimeout(refresh, EVERY_MS);
   }
+
+  // One click is one order. The second of a double click may even land on the next page, on another job's button.
+  let sent = null;
+  addEventListener("click", (event) => event.detail > 1 && event.target.closest("button[popovertarget], form[method=post] button") && event.preventDefault(), true);
+  addEventListener("submit", (event) => {
+    if (event.target.method !== "post") return;
+    if (sent?.form === event.target && Date.now() - sent.at < GIVE_UP_MS) event.preventDefault();
+    else sent = { form: event.target, at: Date.now() };
+  });
+  addEventListener("pageshow", () => (sent = null));
 
   document.addEventListener("keydown", (event) => {
     const search = document.querySelector("input[type=search]");
@@ -88,4 +135,5 @@
   section?.parentElement.scrollTo({ left: section.offsetLeft - 100 });
   settle();
   setTimeout(refresh, EVERY_MS);
+  setInterval(showFreshness, 1000);
 })();

@@ -6,14 +6,16 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.waiting import until
-from support.web import fail_waiting, program, serving, start_dashboard
+from support.web import fail_waiting, program, record_earlier, serving, start_dashboard
 
 from watchbill.cli.demo.fake_slack import FakeSlack
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.fleet.roster import Fleet
+from watchbill.core.job import JobRun
 from watchbill.core.ledger import Filter
 from watchbill.core.redis.private_server import free_port
 from watchbill.dashboard.pages import jobs
+from watchbill.dashboard.pages.charts import colours_of
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
 expect.set_options(timeout=60_000)
@@ -27,9 +29,14 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def device():
+    return {}
+
+
+@pytest.fixture
+def page(browser, device):
     """Fails its test on a script error, or on anything that the content security policy blocks."""
-    with browser.new_context() as context:
+    with browser.new_context(**device) as context:
         context.set_default_timeout(60_000)
         made, faults = context.new_page(), []
         made.on("pageerror", lambda error: faults.append(error))
@@ -75,6 +82,8 @@ def test_from_an_alert_to_its_queue_to_retrying_its_failures(site, page):
         page.get_by_label("Processes on each host").fill("2")
         page.keyboard.press("Enter")
         until(lambda: [state.processes for state in Fleet(project.store).supervisors()] == [2])
+        expect(page.locator("tbody")).to_contain_text("Fixed at 2 until watchbill run restarts")
+        expect(page.locator("[data-label=Processes]")).to_have_text("2 fixed")
         page.get_by_role("link", name="Activity").click()
         expect(page.locator("tbody tr")).to_contain_text(["Scale supervisor pool to 2", "Retry 3 failed"])
 
@@ -129,6 +138,94 @@ def test_a_resting_pointer_does_not_stop_the_refresh_and_the_focus_keeps_its_row
         page.clock.fast_forward(10_000)
         expect(buttons).to_have_count(3)
         expect(buttons.last).to_be_focused()
+
+
+@only_rq
+def test_a_page_says_when_and_why_its_figures_are_old(site, page):
+    site.configure()
+    page.clock.install()
+    with serving(site.project()) as web:
+        page.goto(str(web.base_url))
+        state, banner = page.locator("#live-state"), page.get_by_role("alert")
+        page.get_by_role("button", name="Pause all").click()
+        page.clock.fast_forward(15_000)
+        expect(banner).to_contain_text("while a dialog is open, so these figures are old")
+        expect(state).to_have_text("On hold")
+        page.keyboard.press("Escape")
+        page.mouse.move(0, 0)
+        page.clock.fast_forward(3000)
+        expect(banner).to_be_hidden()
+        expect(state).to_have_text("Live")
+
+        for refusal in [{"status": 302, "headers": {"Location": "/login"}}, {"status": 403}, {"status": 401}]:
+            page.route("**/", lambda route, _, refusal=refusal: route.fulfill(**refusal))
+            page.clock.fast_forward(3000)
+            expect(banner).to_contain_text("Your sign-in has ended")
+            expect(state).to_have_text("Not updating")
+            page.unroute("**/")
+            with page.expect_navigation():
+                banner.get_by_role("link", name="Sign in again").click()
+            expect(banner).to_be_hidden()
+
+
+@only_rq
+def test_a_double_click_retries_one_job(site, page):
+    site.configure()
+    project = site.project()
+    site.send_many("quick", [["a"]] * 3)
+    fail_waiting(project, ValueError())
+    with serving(project) as web:
+        page.goto(f"{web.base_url}/failed")
+        retry = page.get_by_role("button", name="Retry", exact=True).first
+        retry.dblclick()
+        expect(page.get_by_role("status")).to_have_text("Queued 1 job again.")
+        # A slow second click, which lands on the next page.
+        retry.hover()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        page.get_by_role("link", name="Activity").click()
+        expect(page.locator("tbody tr")).to_have_count(1)
+    assert project.failed("main").count(Filter()) == 2
+
+
+@only_rq
+@pytest.mark.parametrize("device", [{"has_touch": True, "is_mobile": True, "viewport": {"width": 390, "height": 800}}])
+def test_a_charts_reading_zoom_and_colours_outlast_a_refresh(site, page):
+    def colours():
+        markers = "rows => rows.map(row => [row.textContent, row.firstChild.style.borderColor])"
+        return dict(page.locator(".chart").nth(1).locator(".u-legend th").evaluate_all(markers))
+
+    def refresh():
+        page.locator("#frame").evaluate("frame => frame.classList.add('old')")
+        page.clock.fast_forward(10_000)
+        expect(page.locator("#frame.old")).to_have_count(0)
+
+    def reading_at(x):
+        page.locator(".u-over").first.tap(position={"x": x, "y": 50})
+        return reading.inner_text()
+
+    site.configure()
+    project = site.project()
+    # "a" and "j" both come first to the same colour, so the server moves "j" when "a" joins.
+    assert colours_of(["a"])["a"] == colours_of(["j"])["j"]
+    for minutes in range(30, 0, -1):
+        record_earlier(project, minutes * 60, *(JobRun("main", "q", job, "id", "done", 1, 0) for job in "jb"))
+    page.clock.install()
+    with serving(project) as web:
+        page.goto(f"{web.base_url}/queues/main/q")
+        reading, before = page.locator(".u-legend .u-value").first, colours()
+        whole = reading_at(20)
+        assert whole != "latest"
+        record_earlier(project, 60, JobRun("main", "q", "a", "id", "done", 1, 0))
+        refresh()
+        expect(reading).to_have_text(whole)
+        assert before.items() < colours().items()
+        reading_at(120)
+        page.get_by_role("button", name="Zoom in").tap()
+        refresh()
+        assert reading_at(20) != whole
+        page.get_by_role("button", name="Whole span").tap()
+        expect(page.get_by_role("button", name="Whole span")).to_be_hidden()
 
 
 @only_rq

@@ -78,6 +78,7 @@ REQUESTS = {
     "admin acts": ("admin", "POST", "/actions/pause", "queue=%C3%A9", {"Sec-Fetch-Site": "same-origin"}),
     "queue": ("admin", "GET", "/queues/main/a%2Fb%20%C3%A9", "", {}),
     "activity": ("admin", "GET", "/activity", "", {}),
+    "proxied": ("admin", "GET", "/failed", "", {"X-Forwarded-Host": "shop.example"}),
     "style": ("admin", "GET", "/static/frame.css", "", {}),
 }
 
@@ -86,7 +87,8 @@ REQUESTS = {
 def answers(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     with RedisServer(folder / "redis") as server, Site("rq", server, folder) as site:
-        site.configure('[alerts.slack]\nwebhook_url = "${NOT_SET_IN_THE_WEB_PROCESS}"')
+        dashboard = '[dashboard]\npassword = "${NOT_SET}"\nurl = "https://shop.example/outer/ops/queues"'
+        site.configure(f'{dashboard}\n[alerts.slack]\nwebhook_url = "${{NOT_SET_IN_THE_WEB_PROCESS}}"')
         site.send("quick", "a", queue="a/b é")
         ran = site.run("python", "-c", BEFORE + APPLICATIONS[request.param] + AFTER, input=json.dumps(REQUESTS))
         assert ran.returncode == 0, ran.stderr
@@ -112,6 +114,60 @@ def test_pages_link_below_the_mount_and_keep_their_policy(answers):
     addresses = re.findall(r' (?:href|src|action)="([^#"][^"]*)"', page["text"])
     assert {address[:12] for address in addresses} == {"/ops/queues/"}
     assert answers["style"]["content-type"].startswith("text/css")
+    assert 'href="/outer/ops/queues/jobs"' in answers["proxied"]["text"]
+
+
+ADMIN_SITE = """
+import django, json
+from django.conf import settings
+contrib = ["admin", "auth", "contenttypes", "sessions", "messages"]
+settings.configure(
+    ROOT_URLCONF="__main__", SECRET_KEY="x", ALLOWED_HOSTS=["*"],
+    INSTALLED_APPS=[f"django.contrib.{name}" for name in contrib],
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
+    MIDDLEWARE=[
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.contrib.auth.middleware.AuthenticationMiddleware",
+    ],
+)
+django.setup()
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.test import Client
+from django.urls import include, path
+from watchbill.dashboard.django import urls
+urlpatterns = [
+    path("admin/", admin.site.urls),
+    path("watchbill/", include(urls(authorize=lambda request: request.user.is_staff))),
+]
+call_command("migrate", verbosity=0)
+User.objects.create_user("ana", password="pw", is_staff=True)
+staff, customer, link = Client(), Client(), "/watchbill/queues/main/a%20b?span=1d"
+customer.force_login(User.objects.create_user("bo"))
+seen = {"refused": [customer.get(link).status_code, staff.get("/watchbill/metrics").status_code]}
+seen["login"] = staff.get(link).url
+landed = staff.post(seen["login"], {"username": "ana", "password": "pw"}, follow=True)
+seen["landed"] = [landed.redirect_chain[-1][0], landed.status_code]
+settings.LOGIN_URL = "/sso/"
+seen["own login"] = Client().post("/watchbill/actions/pause").url
+print(json.dumps(seen))
+"""
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_signed_out_django_staff_get_the_login_page_and_then_their_own(site):
+    site.configure()
+    ran = site.run("python", "-c", ADMIN_SITE)
+    assert ran.returncode == 0, ran.stderr
+    seen = json.loads(ran.stdout)
+    assert seen.pop("login").startswith("/admin/login/?next=")
+    assert seen == {
+        "refused": [403, 403],
+        "landed": ["/watchbill/queues/main/a%20b?span=1d", 200],
+        "own login": "/sso/?next=/watchbill/",
+    }
 
 
 @pytest.mark.parametrize("answer", ["readonly", "no", object(), (False, "why")])

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import pytest
 from support.waiting import until
-from support.web import fail_waiting, serving
+from support.web import fail_waiting, forms, notice, record, serving, words
 
 from watchbill.adapters.projects.opening import open_project
 from watchbill.alerts.incidents.mutes import Mutes
@@ -20,7 +20,6 @@ from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure, Filter, Holds, Terms
-from watchbill.core.metrics import Recorder
 from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.waits import waiting_jobs
 from watchbill.dashboard.pages import jobs
@@ -60,13 +59,6 @@ def walk(web, path):
     return ids
 
 
-def record(project, *runs):
-    recorder = Recorder(project.store, project.config)
-    for run in runs:
-        recorder.add(run)
-    recorder.flush()
-
-
 def test_every_link_works_and_names_stay_text(site, project, web):
     site.send(f"jobs.{HOSTILE}", HOSTILE, queue=HOSTILE)
     fail_waiting(project, type(HOSTILE, (Exception,), {})(HOSTILE), HOSTILE, "in_doubt", (HOSTILE,), HOSTILE)
@@ -102,10 +94,11 @@ def test_a_queue_of_any_name_has_a_page(site, web, name):
 @only_rq
 def test_bad_requests_are_told_what_is_wrong(site, web):
     site.send("quick", "a")
-    for path, status, words in [
+    for path, status, said in [
         ("/nowhere", 404, "no such page"),
         ("/static/..%2Fhandler.py", 404, "no such file"),
         ("/queues/other/q", 404, "no such connection"),
+        ("/queues/main/", 404, "names no queue"),
         ("/queues/main/never", 200, "No queue"),
         ("/queues/main/q?span=1y", 400, "span must be"),
         ("/jobs?state=lost", 400, "state must be"),
@@ -114,7 +107,7 @@ def test_bad_requests_are_told_what_is_wrong(site, web):
         ("/failed/job?connection=main", 400, "id is missing"),
     ]:
         page = web.get(path)
-        assert (page.status_code, words in page.text) == (status, True), path
+        assert (page.status_code, said in page.text) == (status, True), path
     assert web.get("/jobs?self=1&path=2&done=%3Cb%3E&n=%C2%B2").status_code == 200
     assert web.post("/actions/forget").status_code == 400
     assert web.post("/actions/pause", data={"supervisor": "typo"}).status_code == 404
@@ -137,7 +130,10 @@ def test_a_held_job_shows_why(site, project, web):
     page = web.get("/jobs?state=held").text
     assert id in page
     assert "A downstream is at its limit" in page
-    assert 'data-label="Held">1<' in web.get("/downstreams").text
+    site.redis.sadd("watchbill:guards:holders:downstream:payments", *"abcd")
+    link, cell = re.search(r'data-label="Held"><a href="([^"]*)">(.*?)</td>', web.get("/downstreams").text).groups()
+    assert words(cell) == "1 by concurrency 4"
+    assert id in web.get(html.unescape(link)).text
 
 
 @only_rq
@@ -154,7 +150,7 @@ def test_failures_are_grouped_paged_and_searched(site, project, web):
     declined = fail_waiting(project, ValueError("Card declined"), tags=("customer:7",))
     assert re.findall(r">(\w+) <b>(\d+)", web.get("/failed").text) == [("ConnectionError", "30"), ("ValueError", "2")]
     assert walk(web, "/failed") == [*refused, *declined][::-1]
-    for query in ["q=card+DECLINED", "q=flaky", "q=customer:7", "tag=customer:7", "exception=ValueError&queue=q"]:
+    for query in ["q=card+DECLINED", "q=+flaky+", "q=customer:7", "tag=customer:7", "exception=ValueError&queue=q"]:
         assert walk(web, f"/failed?{query}") == declined[::-1]
     assert walk(web, f"/failed?q={refused[0]}") == refused[:1]
 
@@ -175,7 +171,7 @@ def test_retrying_all_takes_what_matched_and_was_seen_and_is_not_in_doubt(site, 
     web.post("/actions/forget", data=LATER)
     assert walk(web, "/in-doubt") == walk(web, "/failed") == doubtful
     assert web.post("/actions/forget", data={"id": doubtful[0]}).status_code == 303
-    assert web.post("/actions/retry", data={"id": doubtful[0]}).status_code == 404
+    assert web.post("/actions/retry", data={"id": doubtful[0]}).headers["location"] == "/?done=already-decided"
     assert project.failed("main").count(Filter()) == 0
     assert ActivityLog(project.store).entries()[-1].target == "30 failed: exception ConnectionError"
 
@@ -189,12 +185,11 @@ def test_a_button_acts_only_on_the_failure_that_was_shown(site, project, web):
     fail("order-1")
     fail("order-10")
     page = web.get("/failed?q=order-1").text
-    forms = re.findall(r'action="/actions/(?:retry|forget)">(.*?)</form>', page, re.DOTALL)
-    forms = [dict(re.findall(r'name="(\w+)" value="([^"]*)"', form)) for form in forms]
-    assert [form.get("id") for form in forms] == ["order-1", "order-1"]
-    assert web.post("/actions/retry", data=forms[0]).status_code == 303
+    buttons = forms(page, "(?:retry|forget)")
+    assert [form.get("id") for form in buttons] == ["order-1", "order-1"]
+    assert web.post("/actions/retry", data=buttons[0]).status_code == 303
     fail_waiting(project, ValueError(), reason="in_doubt", key="k")
-    assert web.post("/actions/retry", data=forms[0]).status_code == 409
+    assert web.post("/actions/retry", data=buttons[0]).status_code == 409
     assert walk(web, "/in-doubt") == ["order-1"]
 
 
@@ -280,24 +275,34 @@ def test_finished_jobs_leave_out_the_silenced_but_a_monitored_tag_keeps_them(pro
     assert (walk(web, "/jobs?state=finished"), walk(web, "/tags?tag=vip")) == (["loud"], ["quiet"])
 
 
-def test_a_group_shows_its_size_where_the_framework_has_left_it(site, project, web):
-    if site.framework == "rq":
-        from rq.group import Group
+@only_rq
+def test_a_new_tag_is_trimmed_and_shown(project, web):
+    for tag in ["a:1", " b:2 "]:
+        [form] = forms(web.get("/tags").text, "monitor")
+        page = web.post("/actions/monitor", data={**form, "tag": tag}, follow_redirects=True)
+        assert f"<h2>{tag.strip()}</h2>" in page.text
+    record(project, JobRun("main", "q", "j", "tagged", "done", 1, 0, tags=("b:2",)))
+    assert walk(web, str(page.url)) == ["tagged"]
+    assert web.post("/actions/monitor", data={"tag": " "}).status_code == 400
 
-        queue = site.queue()
-        Group.create(site.redis, "g").enqueue_many(queue, [queue.prepare_data("jobs.quick")] * 5)
-    else:
-        from celery.backends.base import DisabledBackend
-        from celery.result import AsyncResult
 
-        site.celery_conf["result_backend"] = site.url
-        with site.celery() as app:
-            app.GroupResult("g", [AsyncResult(str(number), backend=DisabledBackend(app)) for number in range(5)]).save()
-            app.backend.set_chord_size("chord", 9)
-    record(project, *(JobRun("main", "q", "j", group, "done", 1, 0, group=group) for group in ["g", "chord", "other"]))
-    sizes = re.findall(r'<b>1</b> <span class="soft">([^<]*)', web.get("/groups").text)
-    unknown = "ended; size unknown"
-    assert set(sizes) == {"of 5", unknown, "of 9" if site.framework == "celery" else unknown}
+@only_rq
+def test_an_empty_name_never_means_everything(project, web):
+    Controls(project.store).pause(Pause(None, "main", "q"))
+    for action in ["pause", "continue", "mute", "retry", "forget"]:
+        for name in ["connection", "queue", "supervisor", "id"]:
+            fields = {name: "", "seconds": 60, **LATER}
+            assert web.post(f"/actions/{action}", data=fields).status_code == 400, (action, name)
+    assert (Controls(project.store).pauses(), Mutes(project.store).list()) == ([Pause(None, "main", "q")], [])
+
+
+@only_rq
+def test_the_activity_log_tells_what_happened_and_when(project, web):
+    web.post("/actions/pause")
+    refused = web.post("/actions/continue", data={"connection": "main", "queue": "q[1]"}, follow_redirects=True)
+    assert notice(refused).startswith("Still paused")
+    row = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC \S+ ago ana Continue refused queue main/q\[1\]; still paused: everything"
+    assert re.search(row, words(web.get("/activity").text))
 
 
 @only_rq

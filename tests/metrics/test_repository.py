@@ -133,7 +133,7 @@ def test_recent_jobs_tags_and_groups(project):
     assert [job.job for job in metrics.recent()] == ["Mail", "?"]
     assert [job.outcome for job in metrics.recent(text="mail")] == ["failed"]
     assert ([job.tags for job in metrics.tagged("vip")], metrics.tagged("x")) == ([["vip", "x"]], [])
-    assert [(group.id, group.done, group.failed) for group in metrics.groups()] == [("g", 1, 1)]
+    assert [(group.id, group.done, group.failed) for group in metrics.groups()] == [("g", 0, 1)]
     metrics.unmonitor_tag("vip")
     assert metrics.tagged("vip") == metrics.monitored_tags() == []
 

@@ -139,7 +139,7 @@ class Site:
         from watchbill.adapters.projects.opening import open_project
         from watchbill.core.config import load_config
 
-        config = load_config(self.folder / "watchbill.toml")
+        config = load_config(self.folder / "watchbill.toml", dashboard=False)
         prefix = self.celery_conf.get("broker_transport_options", {}).get("global_keyprefix")
         main = config.connections["main"]
         bare = {"app": None, "url": self.url, "preload": (), "key_prefix": prefix or main.key_prefix}

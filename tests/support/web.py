@@ -1,16 +1,19 @@
 """A site's dashboard, served from this process, and failed jobs to show on it."""
 
 import contextlib
+import html
 import os
 import re
 import shutil
-import traceback
+import time
+from unittest import mock
 
 import httpx
 import pytest
 
 from support.waiting import until
-from watchbill.core.ledger import Failure
+from watchbill.core.execution.attempt import failure_of
+from watchbill.core.metrics import Recorder
 from watchbill.dashboard import Access
 from watchbill.dashboard.handler import Dashboard
 from watchbill.dashboard.http.server import Server
@@ -50,7 +53,7 @@ def start_dashboard(site, *flags):
 def fail_waiting(project, error, queue="q", reason="error", tags=(), key=None):
     """Move every job that waits in a queue to the failed list, as a worker would. Returns their ids."""
     ledger, ids = project.ledger("main"), []
-    failure = Failure(reason, type(error).__name__, str(error), "".join(traceback.format_exception(error)), key)
+    failure = failure_of(error)._replace(reason=reason, key=key)
     name = ledger.transport.lists(queue)[0]
     while batch := ledger.peek(name, 100):
         for item, info in batch:
@@ -58,3 +61,41 @@ def fail_waiting(project, error, queue="q", reason="error", tags=(), key=None):
             project.failed("main").add(queue, name, item, info, failure, tags)
             ids.append(info.id)
     return ids
+
+
+def record(project, *runs):
+    recorder = Recorder(project.store, project.config)
+    for run in runs:
+        recorder.add(run)
+    recorder.flush()
+
+
+def words(markup):
+    """What a person reads in some HTML."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def forms(page, action):
+    """The hidden fields of each form that posts to an action."""
+    found = re.findall(rf'action="[^"]*/actions/{action}">(.*?)</form>', page, re.DOTALL)
+    return [
+        {name: html.unescape(value) for name, value in re.findall(r'name="(\w+)" value="([^"]*)"', each)}
+        for each in found
+    ]
+
+
+def notice(response):
+    return words(re.search(r'<p id="notice".*?</p>', response.raise_for_status().text)[0])
+
+
+def record_earlier(project, seconds, *runs):
+    """As a batch that an outage has kept back for so long."""
+    recorder = Recorder(project.store, project.config)
+    with mock.patch("watchbill.core.metrics.recorder.time", mock.Mock(wraps=time)) as clock:
+        clock.monotonic.return_value = 1000
+        for run in runs:
+            recorder.add(run)
+        with mock.patch.object(recorder, "_send"):
+            recorder.flush()
+        clock.monotonic.return_value += seconds
+        recorder.flush()

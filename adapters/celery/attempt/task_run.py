@@ -42,8 +42,6 @@ class TaskRun:
             *(services, handle, task.run, args, kwargs),
             dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
             charged=handle.info.retries > 0 and not polls,
-            # A chord's body has its header's group id, but no place in it.
-            group=None if headers.get("group_index") is None else headers.get("group"),
         )
         self.policy = self.attempt.policy
         self.soft_limit: float | None = None

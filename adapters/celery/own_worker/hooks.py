@@ -20,6 +20,7 @@ from watchbill.adapters.celery.application import transport_of
 from watchbill.adapters.celery.attempt.revoking import remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.groups import with_group
 from watchbill.adapters.celery.messages import call_in, enqueued_at
 from watchbill.adapters.workers.setup import own_services, report_problems
 from watchbill.core.execution.attempt_end import end_attempt
@@ -86,6 +87,7 @@ class OwnHooks:
         due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
         headers = request.message.headers
         info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(headers), due, retries, call_in(headers))
+        info = with_group(info, request.request_dict, request.message.payload)
         ours = {_ENVELOPE: request.message._raw, _INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
         request.request_dict["properties"] = {**request.message.properties, **ours}
         if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:

@@ -23,6 +23,7 @@ from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
 from kombu.serialization import prepare_accept_content
 from kombu.transport.virtual import Message
 
+from watchbill.adapters.celery.groups import with_group
 from watchbill.adapters.celery.messages import call_in, enqueued_at
 from watchbill.core.job import JobInfo, clean_name
 
@@ -60,7 +61,8 @@ class Delivery:
         with contextlib.suppress(TypeError, ValueError):
             retries = int(fields.get("retries") or 0)
         id, name = clean_name(fields["id"]), clean_name(fields["task"])
-        return JobInfo(id, name, enqueued_at(headers), due, retries, call_in(headers))
+        info = JobInfo(id, name, enqueued_at(headers), due, retries, call_in(headers))
+        return with_group(info, fields, body)
 
     def ack(self, *_: Any) -> None:
         self.acknowledged = True

@@ -73,7 +73,6 @@ class JobAttempt:
             *(services, handle, func, args, kwargs),
             dispatched_at=max(created_at.timestamp(), float(fields.get(DISPATCHED_AT) or 0)),
             charged=bool(fields.get(CHARGED)),
-            group=job.group_id,
         )
         if func is _unloadable:
             self.attempt.waive_guards()

@@ -161,7 +161,7 @@ class Own(Managed):
 
     def _begin(self, job: Any, queue: Any, *, load: bool) -> JobAttempt:
         services = self.services
-        names = (*FIELDS, b"data", b"description", b"enqueued_at", b"number_of_retries")
+        names = (*FIELDS, b"data", b"description", b"enqueued_at", b"number_of_retries", b"group_id")
         fields = {
             name: value for name, value in zip(names, self.connection.hmget(job.key, names), strict=True) if value
         }

@@ -35,6 +35,7 @@ class RQMessages:
             enqueued_at=timestamp(data.get(b"enqueued_at")),
             retries=int(retries) if retries.isdigit() else 0,
             call=call_of(data.get(b"description", b"").decode(errors="replace") or None),
+            group=data.get(b"group_id", b"").decode(errors="replace") or None,
         )
 
     def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 -- Add a job to the failed list, and end its claim if it has one.
 -- ARGV: lease, token, the record as JSON, traceback, list, item, the preview or '', its indexes as JSON,
--- and the limits: retention, most jobs, most bytes or ''.
+-- the limits: retention, most jobs, most bytes or '', and the exception with its module or ''.
 -- Returns 'taken', 'ok', or 'over' if the list needs more trimming.
 writes()
 local record, item, indexes = cjson.decode(ARGV[5]), ARGV[8], cjson.decode(ARGV[10])
@@ -30,6 +30,11 @@ call('HSET', key, 'record', ARGV[5], 'traceback', ARGV[6], 'list', ARGV[7], 'ite
 if refers and ttl ~= -2 then call('HSET', key, 'refers', refers) end
 if ARGV[9] ~= '' then call('HSET', key, 'preview', ARGV[9]) end
 call('ZINCRBY', F .. 'exceptions', 1, record.exception)
+if ARGV[14] ~= '' then
+  call('HSET', key, 'class', ARGV[14])
+  call('ZADD', F .. 'classes', stamp(now), ARGV[14])
+  call('ZREMRANGEBYRANK', F .. 'classes', 0, -501)
+end
 
 -- One that would not fit even alone must not push all the others out first.
 local size = measure(id)

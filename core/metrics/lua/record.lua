@@ -1,11 +1,10 @@
--- Follows merge.lua. Store one batch from a worker, once however often it is sent.
+-- Follows merge.lua and the groups' count.lua. Store one batch from a worker, once however often it is sent.
 -- ARGV[2]: the prefix of our keys; [3]: how many seconds ago the batch was closed; [4]: the batch as JSON.
 -- Keys, after the prefix:
 --   batches             sorted set of the latest batches' ids
 --   recorded:CONNECTION sorted set: queue -> when a job of it last ended
 --   ended:CONNECTION    hash: queue -> how many attempts have ended
 --   recent, tagged:TAG  lists of finished jobs, newest first;  tags is the set of monitored tags
---   groups              sorted set: group -> when a job of it last ended;  group:GROUP is a hash of its counts
 local P, age, batch = ARGV[2], tonumber(ARGV[3]), cjson.decode(ARGV[4])
 local function keep(key) call('EXPIRE', key, batch.retention) end
 
@@ -47,16 +46,4 @@ for _, tag in ipairs(next(batch.tagged) and call('SMEMBERS', P .. 'tags') or {})
   list(P .. 'tagged:' .. tag, batch.tagged[tag] or {})
 end
 
-for id, group in pairs(batch.groups) do
-  local key = P .. 'group:' .. id
-  call('HSETNX', key, 'first_at', now - age)
-  call('HSET', key, 'connection', group.connection, 'job', group.job)
-  for _, name in ipairs({'done', 'failed'}) do call('HINCRBY', key, name, group[name]) end
-  keep(key)
-  call('ZADD', P .. 'groups', now - age, id)
-  keep(P .. 'groups')
-end
-for _, id in ipairs(next(batch.groups) and call('ZRANGE', P .. 'groups', 0, -batch.listed - 1) or {}) do
-  call('ZREM', P .. 'groups', id)
-  call('DEL', P .. 'group:' .. id)
-end
+count_groups(P, batch.groups, now - age, batch.retention)

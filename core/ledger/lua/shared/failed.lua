@@ -3,12 +3,14 @@
 --                           data      empty, or in an entry of an earlier release a copy of the framework's record
 --                           refers    the key of the framework's record, if that holds the payload
 --                           preview   the start of a large payload, as JSON
+--                           class     the exception's name with its module
 --                           measured  present once the entry is in failed:sizes
 --   failed:all            sorted set: id -> time
 --   failed:by:FIELD:VALUE the same, for one queue, job, reason, exception or tag
 --   failed:expiring       the same, without the jobs that await a person, which only a person may remove
 --   failed:lapsing        sorted set: id -> when the framework's record expires, if that is within the retention
 --   failed:exceptions     sorted set: exception -> count
+--   failed:classes        sorted set: exception with its module -> when it was last raised
 --   failed:sizes          sorted set: id -> bytes, negative for a job that awaits a person
 --   failed:totals         hash: bytes, awaiting_bytes, missing, evicted_at, and how many each limit has evicted
 --   failed:audit          hash: the cursors of failed_audit.lua, and when it is next due
@@ -91,11 +93,12 @@ end
 
 local function forget(id)
   local key = F .. 'job:' .. id
-  local found = call('HMGET', key, 'indexes', 'record')
+  local found = call('HMGET', key, 'indexes', 'record', 'class')
   unmeasure(id)
   if not found[1] then return forget_missing(id) end
   for _, index in ipairs(cjson.decode(found[1])) do call('ZREM', F .. index, id) end
   uncount(cjson.decode(found[2]).exception)
+  if found[3] and call('EXISTS', F .. 'by:exception:' .. found[3]) == 0 then call('ZREM', F .. 'classes', found[3]) end
   call('UNLINK', key)
 end
 
