@@ -1,8 +1,6 @@
 """The progress of Celery groups and chords, and of RQ groups."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -10,7 +8,6 @@ from watchbill.adapters import registry
 from watchbill.core.groups import GroupProgress, Groups
 from watchbill.core.project import Project
 from watchbill.dashboard.http.messages import Refusal
-from watchbill.dashboard.pages.overview import reading
 from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
 
 
