@@ -11,9 +11,6 @@ import threading
 from jobs import note
 from redis.connection import AbstractConnection
 
-from watchbill.core.execution.attempt import Attempt
-from watchbill.core.policies.guards import Guards
-
 lit = {}
 
 
@@ -32,6 +29,10 @@ def put_out(**_):
 
 
 def lay(first_time, *, ends_at_close):
+    # Not at the top, since the upgrade tests load this module under a release with another layout.
+    from watchbill.core.execution.attempt import Attempt
+    from watchbill.core.policies.guards import Guards
+
     admit, send, close = Guards.admit, AbstractConnection.send_packed_command, Attempt.close
 
     def lighting(guards, call):
