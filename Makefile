@@ -32,6 +32,9 @@ score: $(VENV)/.dev
 
 # 1,000 faults under 60,000 jobs on each framework. `make -j2 chaos` runs the two at once.
 chaos: chaos-celery chaos-rq
+# Celery on RabbitMQ, with kills of the broker and of the store among the faults.
+chaos-rabbitmq: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m chaos --framework rabbitmq --faults 500 --jobs 100000 $(ARGS)
 chaos-%: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m chaos --framework $* $(ARGS)
 

@@ -41,7 +41,9 @@ class Project:
             if not resolved.has_redis:
                 address = address._replace(endpoint=self.store.endpoint)
             redis = address.endpoint.connect(self.timeout)
-            self._ledgers[connection] = Ledger(address, resolved.transport, resolved.messages, redis, namespace)
+            self._ledgers[connection] = Ledger(
+                address, resolved.transport, resolved.messages, redis, namespace, resolved.broker
+            )
         return self._ledgers[connection]
 
     def redis(self, connection: str) -> Redis:

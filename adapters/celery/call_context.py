@@ -8,11 +8,16 @@ from celery.exceptions import Retry, SoftTimeLimitExceeded, TaskPredicate
 
 from watchbill.adapters.celery.attempt.results import ResultSerializer
 from watchbill.adapters.celery.messages import DISPATCHED_AT
+from watchbill.adapters.celery.transports.amqp.address import uses_amqp
+from watchbill.adapters.celery.transports.amqp.store import store_of
 from watchbill.adapters.celery.transports.redis.address import endpoint_of
 from watchbill.adapters.protocol.call_context import CallContext
+from watchbill.core.errors import ConfigError
 from watchbill.core.execution.retry import decide_from_error
 from watchbill.core.execution.soft_timeout import signal_alarm
 from watchbill.core.policies.policy import Policy
+from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.redis.no_redis import NEEDS_A_STORE, NO_REDIS
 
 
 def context() -> CallContext | None:
@@ -25,7 +30,7 @@ def context() -> CallContext | None:
         "func": task.run,
         "receiver": task,
         "eager": _eager(app),
-        "endpoint": partial(endpoint_of, app),
+        "endpoint": partial(_redis_of, app),
         "serializer": ResultSerializer(app),
     }
     if request.called_directly:
@@ -37,6 +42,13 @@ def context() -> CallContext | None:
     known["timed"] = lambda seconds: signal_alarm(seconds, SoftTimeLimitExceeded)
     known["redelivered"] = partial(_send_nothing_more, request)
     return CallContext(request.id, **known, dispatched_at=stamp, on_worker=True, retry=partial(_retry, task))
+
+
+def _redis_of(app: Any) -> Endpoint:
+    endpoint = store_of(None, app) if uses_amqp(app) else endpoint_of(app)
+    if endpoint == NO_REDIS:
+        raise ConfigError(f"This code has an idempotency key and nowhere to keep it, so did not run. {NEEDS_A_STORE}")
+    return endpoint
 
 
 def _in_memory(app: Any) -> bool:

@@ -101,6 +101,7 @@ def reset_attempts(item: bytes) -> bytes:
             ENQUEUED_AT: time.time(),
             RETRIED_BY_HAND: True,
         }
+        (envelope.get("properties") or {}).pop("expiration", None)
         reset = {"retries": 0, "eta": None, "expires": None}
         if "task" not in headers and (fields := _protocol_1(item, envelope)):
             body = json.dumps(fields | reset)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from watchbill.adapters.celery.transports.amqp.address import uses_amqp
+
 
 def declared_queues(app: Any) -> tuple[str, ...]:
     names = [app.conf.task_default_queue, *listed_queues(app), *routed_queues(app)]
@@ -39,7 +41,8 @@ def queue_name(target: Any) -> str | None:
 def way_back(app: Any, queue: str) -> dict[str, str]:
     """Options for a retry. On Redis, Celery drops one that it sends through a topic exchange it has not declared."""
     exchange = getattr(app.amqp.queues.get(queue), "exchange", None)
-    return {"queue": queue, "exchange": "", "routing_key": queue} if getattr(exchange, "type", None) == "topic" else {}
+    dropped = getattr(exchange, "type", None) == "topic" and not uses_amqp(app)
+    return {"queue": queue, "exchange": "", "routing_key": queue} if dropped else {}
 
 
 def _static_routes(routers: Any) -> Iterator[Any]:

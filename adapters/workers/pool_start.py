@@ -23,6 +23,7 @@ from watchbill.core.redis.outage import until_answered
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool.pool import Pool
 from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.transfer.demand import Demand
 
 # Short, since the pool's loop also enforces timeouts and must not hang on a Redis that does.
 REDIS_TIMEOUT = 2
@@ -73,7 +74,9 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     setproctitle(f"watchbill: {name}: pool")
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.send(Leased(lease.id))
-    return Pool(PoolContext(name, runner, lease, services, runner.settings, master_pid), master, assignment.master)
+    demand = Demand(runner.settings.queues) if services.ledger.broker else None
+    context = PoolContext(name, runner, lease, services, runner.settings, master_pid, demand)
+    return Pool(context, master, assignment.master)
 
 
 def _leave_if_unwanted(master: Channel) -> None:

@@ -50,8 +50,6 @@ def run(
         return found
 
     def beside(project: Project) -> contextlib.AbstractContextManager[None]:
-        if any(each.broker for each in project.connections.values()):
-            raise WatchbillError("`run` does not support RabbitMQ. Use `watchbill watch` beside your own workers.")
         remember(project)
         for line in brokers_in_words(project):
             logging.getLogger("watchbill.master").info("%s", line)

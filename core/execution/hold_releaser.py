@@ -9,7 +9,9 @@ from watchbill.core.execution.gate_opener import GateOpener
 from watchbill.core.execution.lost_own_workers import fail_orphans
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Holds
+from watchbill.core.ledger.inbox import Inbox
 from watchbill.core.process.loop import Loop
+from watchbill.core.transfer.sending import Sending
 
 _MOST_GATES = 1000
 _IN_TURN = 5  # queues that get a look each second although nothing is known to be due there
@@ -23,13 +25,20 @@ class HoldReleaser:
         self._due_at: dict[str, float] = {}  # for each queue that has holds and no pool
         self._turn = 0
         self._gate_opened = False
-        steps = self._promote_due, self._promote_in_turn, self._fail_orphans, self._maintain_failed, self._register
+        steps = [self._promote_due, self._promote_in_turn, self._fail_orphans, self._maintain_failed, self._register]
+        broker = services.ledger.broker
+        self.sending = Sending(services.failed, broker) if broker else None
+        self._inbox = Inbox(services.ledger)
+        if broker:
+            steps.append(self._give_back_unserved)
         self._holds_loop = Loop(
             "Releasing holds", *(partial(self._on_the_primary, step) for step in steps), after_error=5
         )
         self._gates_loop: Loop = Loop("Opening gates", lambda: self._gate_opener.lead(self._gates_loop))
 
     def start(self) -> list[Loop]:
+        if self.sending:
+            self.sending.start()
         return [self._gates_loop.start(), self._holds_loop.start()]
 
     def release_now(self) -> None:
@@ -72,10 +81,18 @@ class HoldReleaser:
 
     def _promote(self, queue: str) -> None:
         moved, due_in = self._holds.promote(queue)
+        if moved and self.sending:
+            self._inbox.give_back(queue)
         if due_in == 0 and not moved:
             due_in = 0.25  # what is due cannot be moved, and asking again at once would not change that
         if queue in self._due_at:
             self._due_at[queue] = math.inf if due_in is None else time.monotonic() + due_in
+
+    def _give_back_unserved(self) -> float:
+        """Only supervisors read an inbox."""
+        for queue in self._holds.unserved(self._inbox.queues()):
+            self._inbox.give_back(queue)
+        return 1
 
     def _fail_orphans(self) -> float:
         return _STEP if fail_orphans(self._services) else 2

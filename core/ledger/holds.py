@@ -1,7 +1,7 @@
 """Holds: the one way to say "not now". A held job is in Redis, with a reason, and never expires by itself."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,9 +78,9 @@ class Holds:
         """The queues that have holds."""
         return {field.decode().partition(":")[2] for field in self._redis.hkeys(f"{self._prefix}held")}
 
-    def unserved(self) -> list[str]:
-        """The queues that have holds, and no pool to claim them."""
-        queues = list(self.queues())
+    def unserved(self, among: Iterable[str] | None = None) -> list[str]:
+        """The queues that no pool serves, by default among those that have holds."""
+        queues = list(self.queues() if among is None else among)
         until, now = (self._redis.zmscore(f"{self._prefix}served", queues), self.ledger.now()) if queues else ([], 0)
         return [queue for queue, at in zip(queues, until, strict=True) if (at or 0) <= now]
 
@@ -168,11 +168,13 @@ class Holds:
     def size(self, queue: str) -> int:
         """How many jobs `clear` would drop."""
         summary = self.ledger.summaries([queue])[queue]
-        return summary.listed + sum(summary.held_by.values()) + int(self.ledger.run("clear_scheduled", queue, 0))
+        waiting = summary.listed + (self.ledger.broker.depth(queue) if self.ledger.broker else 0)
+        return waiting + sum(summary.held_by.values()) + int(self.ledger.run("clear_scheduled", queue, 0))
 
     def clear(self, queue: str) -> int:
         """Drop a queue's waiting, held and scheduled jobs. Running ones are left alone."""
-        dropped = sum(self._empty(queue, line, "drop") for line in self._lines(queue))
+        dropped = self.ledger.broker.purge(queue) if self.ledger.broker else 0
+        dropped += sum(self._empty(queue, line, "drop") for line in self._lines(queue))
         # Bounded by the length now, so that a busy producer cannot keep us here.
         left = self.ledger.summaries([queue])[queue].listed
         for key in self.ledger.transport.lists(queue):

@@ -62,6 +62,7 @@ class Renewal(NamedTuple):
     owned: set[str]
     taken: set[str]
     lapsed: dict[str, float]  # lease, to how long we must have been in touch with Redis before adopting it
+    unknown: bool = False  # Redis had no record of our lease
 
 
 class Lease:
@@ -119,7 +120,13 @@ class Lease:
 
     def renew(self, serving: list[str]) -> Renewal:
         reply = self._go_through_claims("renew", *serving)
-        return Renewal(float(reply["now"]), set(reply["owned"]), set(reply["taken"]), reply["lapsed"])
+        tokens = set(reply["owned"]), set(reply["taken"])
+        return Renewal(float(reply["now"]), *tokens, reply["lapsed"], "unknown" in reply)
+
+    def restore(self, claim: Claim, pid: int, *, known_lost: bool) -> bool:
+        """Write a claim again, if Redis has lost its data and the broker no longer has the job."""
+        job = claim.token, claim.queue, claim.list, claim.item, claim.info.id, claim.info.name, pid
+        return bool(self.ledger.broker and self.ledger.run("restore", self.id, self.seconds, *job, int(known_lost)))
 
     def adopt(self, other: str) -> list[str]:
         return list(self._go_through_claims("adopt", other)["tokens"])

@@ -16,6 +16,7 @@ from watchbill.core.ledger.reply import Reply
 from watchbill.core.redis.direct_connection import DirectConnection
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import FORMAT
+from watchbill.core.transport.broker import Broker
 from watchbill.core.transport.protocols import MessageFormat, Transport
 
 log = logging.getLogger("watchbill.ledger")
@@ -57,9 +58,9 @@ class RunningJob:
 
 
 @cache
-def _script(dialect: str, name: str) -> Script:
+def _script(dialect: str, name: str, outbox: bool) -> Script:
     shared = ["base", "lists", "holds", "claims", *(["failed"] if name.startswith(("fail", "start")) else [])]
-    parts = (lua(__package__, f"shared/{part}") for part in shared)
+    parts = (lua(__package__, f"shared/{part}") for part in [*shared, *(["outbox"] if outbox else [])])
     return Script(lua(__package__, "prelude"), dialect, *parts, lua(__package__, name))
 
 
@@ -69,18 +70,35 @@ def registered(redis: Redis, namespace: str) -> list[tuple[str, str, dict[str, s
     return [(adapter, prefix, later[0] if later else {}) for adapter, prefix, *later in entries]
 
 
+def left_behind(redis: Redis, namespace: str) -> set[str]:
+    """The brokers outside Redis that have jobs on this one, and no live supervisor."""
+    now = redis.time()[0]
+    return {
+        broker.decode()
+        for prefix, broker in redis.hgetall(f"{namespace}:broker_ledgers").items()
+        if redis.exists(*(prefix + key for key in (b"held", b"inboxes", b"outbox", b"leases")))
+        and not redis.zcount(prefix + b"leases", now, "+inf")
+    }
+
+
 class Ledger:
     def __init__(
-        self, address: LedgerAddress, transport: Transport, messages: MessageFormat, redis: Redis, namespace: str
+        self,
+        address: LedgerAddress,
+        transport: Transport,
+        messages: MessageFormat,
+        redis: Redis,
+        namespace: str,
+        broker: Broker | None = None,
     ) -> None:
-        self.address, self.transport, self.messages = address, transport, messages
+        self.address, self.transport, self.messages, self.broker = address, transport, messages, broker
         self.redis = redis
         self.direct = DirectConnection(redis)
         self.namespace = namespace
         self.prefix = address.prefix(namespace)
 
     def script(self, name: str) -> Script:
-        return _script(self.transport.dialect, name)
+        return _script(self.transport.dialect, name, self.broker is not None)
 
     def run(self, name: str, *args: bytes | str | float) -> Any:
         return self.script(name)(self.redis, self.prefix, self.transport.key_prefix, *args)
@@ -108,7 +126,9 @@ class Ledger:
     def register(self) -> None:
         """Leave what `watchbill release` needs to find this ledger from a URL alone."""
         entry = self.address.adapter, self.transport.key_prefix, self.transport.changed_keys
-        self.run("register", self.namespace, FORMAT, json.dumps(entry))
+        # One whose broker is elsewhere is kept apart, since its jobs cannot be handed back without a login there.
+        where = (self.broker.identity, "broker_ledgers") if self.broker else (json.dumps(entry), "ledgers")
+        self.run("register", self.namespace, FORMAT, *where)
 
     def summaries(self, queues: Sequence[str]) -> dict[str, Summary]:
         found: dict[str, Summary] = {}

@@ -16,6 +16,7 @@ from watchbill.core.masking import Masker
 from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT
 from watchbill.core.project import Project
+from watchbill.core.transfer.sending import flush_or_warn
 
 _IN_DOUBT = Filter(reason="in_doubt")
 
@@ -89,7 +90,10 @@ def with_original(project: Project, job: FailedJob) -> list[FailedJob]:
 
 def retry(project: Project, jobs: Iterable[FailedJob]) -> Decided:
     """Queue them again, oldest first. The duplicates of a job in doubt follow it, and the key lets only one run."""
-    return _decide(project, jobs, happened=False)
+    decided = _decide(project, jobs, happened=False)
+    for name in ledgers(project) if decided.jobs else ():
+        flush_or_warn(project.failed(name))
+    return decided
 
 
 def forget(project: Project, jobs: Iterable[FailedJob]) -> Decided:

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+from watchbill.core.errors import UnreachableError
 from watchbill.core.execution.services import Services
+from watchbill.core.figures import count
 from watchbill.core.ledger import Holds, Lease
+from watchbill.core.ledger.inbox import Inbox
 from watchbill.core.supervisor.pool.recovery import HOST_LOST, fail_orphaned, recover
+from watchbill.core.transfer.sending import flush
 
 
 class Released(NamedTuple):
@@ -15,11 +19,19 @@ class Released(NamedTuple):
 
 
 def release(services: Services) -> Released:
-    lease, recovered, failed = Lease(services.ledger, 60), 0, 0
+    lease, recovered, failed, inbox = Lease(services.ledger, 60), 0, 0, Inbox(services.ledger)
+    unclaimed = sum(summary.listed for summary in services.ledger.summaries(inbox.queues()).values())
     while lapsed := lease.renew([]).lapsed:
         for token in (token for other in lapsed for token in lease.adopt(other)):
             if found := recover(lease, services, token, HOST_LOST._replace(cause="interrupt")):
                 fail_orphaned(lease, services, found[0], found[1].failure)
             failed, recovered = failed + bool(found), recovered + (not found)
     lease.close()
-    return Released(Holds(services.ledger).hand_back(), recovered, failed, services.ledger.leases())
+    held = Holds(services.ledger).hand_back()
+    for queue in inbox.queues():
+        inbox.give_back(queue)
+    if left := flush(services.failed):
+        raise UnreachableError(
+            f"{services.ledger.broker} has not taken {count(left, 'job')}. They are safe in the store: release again."
+        )
+    return Released(held + unclaimed, recovered, failed, services.ledger.leases())

@@ -11,7 +11,7 @@ from pathlib import Path
 from chaos.run import run
 
 parser = argparse.ArgumentParser(prog="python -m chaos")
-parser.add_argument("--framework", choices=["celery", "rq"], required=True)
+parser.add_argument("--framework", choices=["celery", "rq", "rabbitmq"], required=True, help="rabbitmq is Celery on it")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=1000)
 parser.add_argument("--jobs", type=int, default=60_000)

@@ -31,10 +31,12 @@ WEIGHTS = {
     "step_host_clock": 5,
     "step_redis_clock": 3,
 }
+BROKER_WEIGHTS = {"kill_broker": 3, "pause_broker": 3, "drop_broker_connections": 10, "memory_alarm": 1}
 
 
 class Faults:
-    def __init__(self, site, random, lease, redis_clock):
+    def __init__(self, site, random, lease, redis_clock, rabbit=None):
+        self._rabbit = rabbit
         self._site, self._random, self._lease, self._redis_clock = site, random, lease, redis_clock
         self.blows = []
         self.ahead = []  # the spans in which Redis's clock was ahead, and timed jobs could start early
@@ -133,6 +135,24 @@ class Faults:
         self._redis_clock.set(0)
         if offset > 0:
             self.ahead.append((began, time.monotonic()))
+
+    def kill_broker(self, host):
+        self._rabbit.node.kill()
+        self._rabbit.node.start()
+
+    def pause_broker(self, host):
+        members = self._rabbit.node.processes()
+        signal_all(members, signal.SIGSTOP)
+        time.sleep(self._random.choice([0.1, 0.3, 1.3]) * self._lease)
+        signal_all(members, signal.SIGCONT)
+
+    def drop_broker_connections(self, host):
+        return bool(self._rabbit.drop_connections())
+
+    def memory_alarm(self, host):
+        self._rabbit.node.ctl("set_vm_memory_high_watermark", "0")
+        time.sleep(self._random.uniform(0.5, 1.5) * self._lease)
+        self._rabbit.node.ctl("set_vm_memory_high_watermark", "0.4")
 
     def _pools(self, host):
         return [pool for pool in host.processes("pool") if _parent(pool) == host.master.pid]

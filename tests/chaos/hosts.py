@@ -60,8 +60,9 @@ class Host:
             reader = self._readers[-1:]
             self.read_on()
             until(lambda: self.up or all(each.poll() is not None for each in reader))
-            # The only good reason for a run to end by itself is to find no Redis when it starts.
-            assert not self.up and "Redis" in self.site.log(self.master), self.site.log(self.master)[-3000:]
+            # The only good reason for a run to end by itself is to find a server away when it starts.
+            log = self.site.log(self.master)
+            assert not self.up and ("Redis" in log or "Cannot reach RabbitMQ" in log), log[-3000:]
             self.boot()
 
     @property

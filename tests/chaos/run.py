@@ -16,11 +16,12 @@ from support.waiting import until
 
 from chaos.audit import Blow, audit, unaccounted
 from chaos.clocks import Clock
-from chaos.faults import WEIGHTS, Faults
+from chaos.faults import BROKER_WEIGHTS, WEIGHTS, Faults
 from chaos.hosts import Host
 from chaos.stream import Stream
 from watchbill.core.fleet.controls import Controls, Order
 from watchbill.core.ledger import Filter
+from watchbill.core.ledger.outbox import Outbox
 from watchbill.core.operations import ordering
 from watchbill.core.redis.private_server import server_binary
 
@@ -29,6 +30,14 @@ QUEUES = ["q", "side"]
 STALLED = 45  # seconds without a line in the journal, after which what is missing counts as lost
 # Redis writes its log before it replies, so killing its process loses nothing even with no fsync.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "16mb")
+ON_RABBITMQ = """
+    from celery_site import app
+    from kombu import Queue
+
+    quorum = Queue("side", routing_key="side", queue_arguments={"x-queue-type": "quorum"})
+    app.conf.task_queues = [Queue("q", routing_key="q"), quorum]
+    app.conf.broker_native_delayed_delivery_queue_type = "classic"  # 28 quorum queues would slow each restart
+"""
 
 
 @dataclass
@@ -42,16 +51,27 @@ class Report:
 
 
 def run(framework, seed, faults, jobs, folder, say=lambda text: None):
+    if framework != "rabbitmq":
+        return _run(framework, None, seed, faults, jobs, folder, say)
+    from support.rabbitmq import RabbitNode
+
+    with RabbitNode(folder / "rabbitmq") as node, node.vhost() as rabbit:
+        return _run("celery", rabbit, seed, faults, jobs, folder, say)
+
+
+def _run(framework, rabbit, seed, faults, jobs, folder, say):
     clock = Clock(folder, "redis")
     redis = NamedRedis(folder / "redis", *DURABLE, binary=clock.wrap(server_binary()))
     with redis as server, Site(framework, server, folder) as site:
         site.add_module("work", (Path(__file__).parent / "work.py").read_text())
+        if rabbit:
+            site.run_on(rabbit.url).add_module("queues", ON_RABBITMQ)
         pool = f"queues = {json.dumps(QUEUES)}\nmax_processes = 6\n"
         reuse = "reuse_processes = true" if framework == "rq" else ""
         site.configure(f"[supervisors.a]\n{pool}{reuse}\n[supervisors.b]\n{pool}", connection={"lease": LEASE})
         hosts = [Host(site, name) for name in "ab"]
         try:
-            return Run(site, hosts, clock, seed, say).play(faults, jobs)
+            return Run(site, hosts, clock, rabbit, seed, say).play(faults, jobs)
         finally:
             destroy(site)
             for host in hosts:
@@ -61,17 +81,19 @@ def run(framework, seed, faults, jobs, folder, say=lambda text: None):
 
 
 class Run:
-    def __init__(self, site, hosts, redis_clock, seed, say):
+    def __init__(self, site, hosts, redis_clock, rabbit, seed, say):
+        self._rabbit, self._weights = rabbit, WEIGHTS | (BROKER_WEIGHTS if rabbit else {})
         self._site, self._say, self._project = site, say, site.project()
         # Apart, so that the plan of jobs and of faults does not depend on what the processes happen to be doing.
         self._plan, self._chance = Random(f"plan {seed}"), Random(f"chance {seed}")
-        self._stream = Stream(site, Random(f"jobs {seed}"), long_seconds=LEASE * 1.5)
-        self._faults = Faults(site, self._chance, LEASE, redis_clock)
+        self._stream = Stream(site, Random(f"jobs {seed}"), long_seconds=LEASE * 1.5, rabbit=rabbit)
+        self._faults = Faults(site, self._chance, LEASE, redis_clock, rabbit)
         self._hosts = hosts
 
     def play(self, faults, jobs):
         # Every kind once, so that a short run has them all too.
-        plan = [*WEIGHTS, *self._plan.choices(list(WEIGHTS), list(WEIGHTS.values()), k=max(0, faults - len(WEIGHTS)))]
+        kinds = list(self._weights)
+        plan = [*kinds, *self._plan.choices(kinds, list(self._weights.values()), k=max(0, faults - len(kinds)))]
         self._plan.shuffle(plan)
         until(lambda: all(host.up for host in self._hosts))
         for number, name in enumerate(plan, 1):
@@ -122,12 +144,15 @@ class Run:
     def _failed(self):
         return {job.id: job.reason for job in self._project.failed("main").matching(Filter())}
 
-    def _left_in_redis(self):
+    def _left(self):
         summaries = self._project.ledger("main").summaries(QUEUES).values()
-        return sum(each.listed + each.running + sum(each.held_by.values()) for each in summaries)
+        left = sum(each.listed + each.running + sum(each.held_by.values()) for each in summaries)
+        if self._rabbit:
+            left += Outbox(self._project.ledger("main")).size() + sum(map(self._rabbit.depth, QUEUES))
+        return left
 
     def _at_rest(self):
-        return all(host.up for host in self._hosts) and not self._left_in_redis()
+        return all(host.up for host in self._hosts) and not self._left()
 
     def _settle(self):
         size, grew_at = 0, time.monotonic()
@@ -138,7 +163,7 @@ class Run:
             elif self._at_rest() and not unaccounted(self._stream.sent, self._done(), self._failed()):
                 return []
             time.sleep(0.3)
-        return [f"the fleet stalled, with {self._left_in_redis()} jobs left in Redis"]
+        return [f"the fleet stalled, with {self._left()} jobs left"]
 
     def _stop(self):
         for host in self._hosts:

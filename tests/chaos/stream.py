@@ -1,8 +1,10 @@
 """The jobs, sent through each framework's own producer."""
 
+import contextlib
 import time
 from datetime import UTC, datetime
 
+from kombu import Producer
 from rq import Retry
 
 from chaos.audit import Sent
@@ -12,14 +14,33 @@ FUNCTIONS = {"countdown": "once", "followed": "repeatable"}
 
 
 class Stream:
-    def __init__(self, site, random, long_seconds):
+    def __init__(self, site, random, long_seconds, rabbit=None):
+        self._rabbit, self._options = rabbit, {}
         self._site, self._random, self._long_seconds = site, random, long_seconds
         self._app = site.celery() if site.framework == "celery" else None
         self._queues = {name: site.queue(name) for name in ("q", "side")}
         self.sent = {}
 
     def send(self, count):
-        """No Redis fault overlaps this, so each job is known to have been queued exactly once."""
+        """No server's fault overlaps this, so each job is known to have been queued exactly once."""
+        with self._confirmed(count) if self._rabbit else contextlib.nullcontext():
+            self._send(count)
+
+    @contextlib.contextmanager
+    def _confirmed(self, count):
+        """Until RabbitMQ confirms a message, a kill may lose it. The hosts have declared the queues."""
+        with self._rabbit.connect() as connection:
+            channel, waiting = connection.channel(), set(range(1, count + 1))
+            channel.confirm_select()
+            channel.events["basic_ack"].add(
+                lambda number, earlier: waiting.difference_update(range(1 if earlier else number, number + 1))
+            )
+            self._options = {"producer": Producer(channel), "declare": [], "retry": False}
+            yield
+            while waiting:
+                connection.drain_events(timeout=60)
+
+    def _send(self, count):
         random = self._random
         for index, kind in enumerate(random.choices(list(KINDS), list(KINDS.values()), k=count)):
             # A few jobs last long enough to be hit, and some outlast the lease.
@@ -45,9 +66,8 @@ class Stream:
         chain = follower and [self._app.signature("work.once", (follower, 0), immutable=True, queue=queue)]
         if chain:
             chain[0].set(task_id=follower)
-        self._app.send_task(
-            f"work.{function}", (tag, seconds), task_id=tag, queue=queue, eta=eta, chain=chain, ignore_result=True
-        )
+        options = {"task_id": tag, "queue": queue, "eta": eta, "chain": chain, "ignore_result": True}
+        self._app.send_task(f"work.{function}", (tag, seconds), **options, **self._options)
 
     def _to_rq(self, function, tag, seconds, queue, eta, follower):
         target = self._queues[queue]

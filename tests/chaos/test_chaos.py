@@ -1,7 +1,7 @@
 import pytest
 
 from chaos.audit import Blow, Sent, audit
-from chaos.faults import WEIGHTS
+from chaos.faults import BROKER_WEIGHTS, WEIGHTS
 from chaos.run import run
 
 
@@ -11,6 +11,16 @@ def test_every_kind_of_fault_loses_and_doubles_nothing(framework, tmp_path):
     assert report.problems == []
     assert report.faults.keys() == WEIGHTS.keys()
     assert report.done > 600
+
+
+@pytest.mark.slow
+@pytest.mark.rabbitmq
+@pytest.mark.timeout(400)
+def test_so_do_the_faults_of_rabbitmq_and_of_its_store(tmp_path):
+    report = run("rabbitmq", seed=1, faults=0, jobs=2000, folder=tmp_path, say=print)
+    assert report.problems == []
+    assert report.faults.keys() == {*WEIGHTS, *BROKER_WEIGHTS}
+    assert report.done > 1800
 
 
 def start(tag, at, worker):

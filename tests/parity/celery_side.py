@@ -1,18 +1,19 @@
-"""What the Celery parity tests share. Only `broker_url`, `raw` and `waiting` know that the broker is Redis."""
+"""What the Celery parity tests share. Only `raw` and `waiting` know which broker it is."""
 
 import base64
 import json
 import uuid
 from collections import defaultdict
 
+from amqp import Message
 from kombu.serialization import dumps
 from parity.harness import mismatches, observe
 from support.waiting import until
 
 
-def compare(folder, play, differences):
+def compare(folder, play, differences, node=None):
     """Hooks in two processes have no order, so a case has only their names. The case "where" has their processes."""
-    sides = [observe("celery", folder, play, stock=stock) for stock in (True, False)]
+    sides = [observe("celery", folder, play, stock=stock, node=node) for stock in (True, False)]
     for side in sides:
         where = defaultdict(set)
         for aspects in side.values():
@@ -26,21 +27,17 @@ def compare(folder, play, differences):
     assert not lines, "\n".join(["Watchbill and the stock worker disagree:", *lines])
 
 
-def broker_url(side):
-    return side.site.url
-
-
 def prepare(side, module, **conf):
     """Returns a producer's app."""
     site = side.site
-    site.celery_conf = {"broker_url": broker_url(side), "task_default_queue": "q", **conf}
+    site.celery_conf = {"broker_url": site.broker_url, "task_default_queue": "q", **conf}
     site.modules.append(module)
     return site.celery()
 
 
 def start(side, *flags, queues=("q",), processes=None, pool=None, toml=""):
     table = {"queues": list(queues), "worker_args": list(flags)}
-    table |= {"min_processes": processes, "max_processes": processes} if processes else {}
+    table |= {"min_processes": processes // len(queues), "max_processes": processes} if processes else {}
     side.site.configure(toml, **table, **({"pool": pool} if pool else {}))
     sizing = [*(["-c", str(processes)] if processes else []), *(["-P", pool] if pool else [])]
     quiet = ["--without-gossip", "--without-mingle"]
@@ -51,6 +48,12 @@ def raw(side, id, body, serializer="json", encoded=True, **envelope):
     """Send a message as a producer in another language might. It has no `headers` unless they are given."""
     content_type, encoding, data = dumps(body, serializer)
     data = data.encode() if isinstance(data, str) else data
+    if side.rabbit:
+        with side.rabbit.connect() as connection:
+            known = {"content_type": content_type, "content_encoding": encoding, "correlation_id": id}
+            message = Message(data, application_headers=envelope.get("headers"), **known)
+            connection.channel().basic_publish_confirm(message, "", "q")
+        return
     properties = {"correlation_id": id, "delivery_tag": str(uuid.uuid4())}
     properties |= {"delivery_info": {"exchange": "", "routing_key": "q"}}
     properties |= {"body_encoding": "base64"} if encoded else {}
@@ -60,6 +63,8 @@ def raw(side, id, body, serializer="json", encoded=True, **envelope):
 
 
 def waiting(side):
+    if side.rabbit:
+        return side.rabbit.depth("q") + side.site.project().ledger("main").summaries(["q"])["q"].listed
     return side.site.redis.llen("q")
 
 

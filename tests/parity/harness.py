@@ -4,6 +4,7 @@ A test writes `play(side)`, which sets the application up, starts the worker, se
 Many cases share the two worker starts because they are one test, whose failure lists every case that differs.
 """
 
+import contextlib
 import json
 import re
 from collections import defaultdict
@@ -26,8 +27,8 @@ class Difference(NamedTuple):
 class Side:
     """One of the two runs, with a Redis and a project folder of its own."""
 
-    def __init__(self, site, stock):
-        self.site, self.stock, self.worker = site, stock, None
+    def __init__(self, site, stock, rabbit=None):
+        self.site, self.stock, self.rabbit, self.worker = site, stock, rabbit, None
         self._seen = defaultdict(dict)
 
     def start(self, *command):
@@ -66,10 +67,12 @@ class Side:
         return json.loads(json.dumps(found, default=repr))
 
 
-def observe(framework, folder, play, *, stock):
+def observe(framework, folder, play, *, stock, node=None):
+    """With a RabbitMQ `node`, the broker is a vhost of it."""
     folder = folder / ("stock" if stock else "watchbill")
-    with RedisServer(folder / "redis") as server, Site(framework, server, folder) as site:
-        side = Side(site, stock)
+    vhost = node.vhost() if node else contextlib.nullcontext()
+    with vhost as rabbit, RedisServer(folder / "redis") as server, Site(framework, server, folder) as site:
+        side = Side(site.run_on(rabbit.url) if rabbit else site, stock, rabbit)
         play(side)
         return side.observations()
 

@@ -14,13 +14,13 @@ def timer_fired(side):
     return any(row["aspect"] == "timer" for row in side.site.events("saw", "step"))
 
 
-def test_prefork(tmp_path):
+def test_prefork(tmp_path, node):
     def play(side):
-        order = {"queue_order_strategy": "priority"}
+        order = {} if node else {"queue_order_strategy": "priority"}  # RabbitMQ has no order across queues
         app = prepare(
             side, "parity_start", worker_concurrency=1, broker_transport_options=order, result_backend="rpc://"
         )
-        for name in ("low 1", "high 1", "low 2", "high 2"):
+        for name in ["high 1", "high 2", "high 3", "high 4"] if node else ["low 1", "high 1", "low 2", "high 2"]:
             app.send_task("in_turn", [name], queue=name.split()[0])
         start(side, "--logfile=worker-%i.log", queues=["high", "low"])
         for queue in ("added", "late"):
@@ -33,10 +33,10 @@ def test_prefork(tmp_path):
             "print", lines=re.findall(r"(\w+)/\S+ (.* has spoken)", (side.site.folder / "worker-1.log").read_text())
         )
 
-    compare(tmp_path, play, [])
+    compare(tmp_path, play, [], node)
 
 
-def test_threads(tmp_path):
+def test_threads(tmp_path, node):
     def play(side):
         app = prepare(side, "parity_start", worker_pool="threads", worker_concurrency=2)
         start(side, "--region=south")
@@ -45,4 +45,4 @@ def test_threads(tmp_path):
         side.stop()
 
     early = ["celeryd_init", "worker_init", "after_setup_logger", "celeryd_after_setup", "worker_shutting_down"]
-    compare(tmp_path, play, [Difference(THREADS, "where", name, ["parent"]) for name in early])
+    compare(tmp_path, play, [Difference(THREADS, "where", name, ["parent"]) for name in early], node)

@@ -43,7 +43,7 @@ ENDINGS = {
 NO_RESULT = {"raises, result ignored", "ignored", "requeued without acks_late", "rejected"}
 
 
-def test_outcomes(tmp_path):
+def test_outcomes(tmp_path, node):
     def play(side):
         app = prepare(side, "parity_tasks", result_backend=side.site.url, worker_lost_wait=0.5)
         start(side, "--loglevel=INFO", processes=3)
@@ -73,10 +73,10 @@ def test_outcomes(tmp_path):
         Difference(HARD_LIMIT, "hard limit", "errbacks", ["TimeLimitExceeded"]),
         Difference(HARD_LIMIT, "hard limit", "hooks", once),
     ]
-    compare(tmp_path, play, differences)
+    compare(tmp_path, play, differences, node)
 
 
-def test_messages(tmp_path):
+def test_messages(tmp_path, node):
     def play(side):
         conf = {"accept_content": ["json", "pickle"], "timezone": "Europe/Berlin", "enable_utc": False}
         app = prepare(side, "parity_tasks", result_backend=side.site.url, **conf)
@@ -122,4 +122,4 @@ def test_messages(tmp_path):
         see_results(side, app, [*ready, "bad eta"], ready)
 
     moved = ["task_received", "task_revoked", "task_rejected", "task_unknown"]
-    compare(tmp_path, play, [Difference(MAIN_PROCESS, "where", name, ["job"]) for name in moved])
+    compare(tmp_path, play, [Difference(MAIN_PROCESS, "where", name, ["job"]) for name in moved], node)

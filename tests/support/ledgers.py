@@ -16,7 +16,10 @@ class Bench:
         self.key = self.ledger.transport.lists("q")[0]
 
     def send(self, count=1, size=1, queue="q"):
-        return self.site.send_many("quick", [("x" * size,)] * count, queue=queue)
+        return self.send_calls([("x" * size,)] * count, queue)
+
+    def send_calls(self, calls, queue="q"):
+        return self.site.send_many("quick", calls, queue=queue)
 
     def claim(self, lease=None, jobs=1):
         return (lease or self.lease).claim([Offer("q", jobs)], jobs)[0]

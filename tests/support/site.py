@@ -53,6 +53,7 @@ class Site:
         self.journal = folder / "journal"
         self.journal.touch()
         self.celery_conf, self.modules, self.env, self.processes = {}, [], {}, []
+        self.names_store = False
 
     def __enter__(self):
         return self
@@ -64,6 +65,17 @@ class Site:
         if "result_backend" in self.celery_conf:
             # A result that is collected after its Redis has gone redials it for most of a minute, in some later test.
             gc.collect()
+
+    @property
+    def broker_url(self):
+        return self.celery_conf.get("broker_url", self.url)
+
+    def run_on(self, broker_url):
+        """Make a RabbitMQ the broker, and this site's Redis a store that `run` accepts."""
+        self.celery_conf["broker_url"], self.names_store = broker_url, True
+        self.redis.config_set("appendfsync", "no")
+        self.redis.config_set("appendonly", "yes")
+        return self
 
     def add_module(self, name, source):
         """Add a module to the application. Call it before `configure`."""
@@ -77,6 +89,8 @@ class Site:
         if self.framework == "rq":
             source = {"url": self.url, "preload": ["jobs", *self.modules]}
         tables = {"connections.main": {"adapter": self.framework, **source, **(connection or {})}}
+        if self.names_store:
+            tables["store"] = {"url": self.url}
         if supervisor:
             tables["supervisors.pool"] = {"queues": ["q"], **supervisor}
         lines = [
@@ -142,7 +156,8 @@ class Site:
         config = load_config(self.folder / "watchbill.toml", dashboard=False)
         prefix = self.celery_conf.get("broker_transport_options", {}).get("global_keyprefix")
         main = config.connections["main"]
-        bare = {"app": None, "url": self.url, "preload": (), "key_prefix": prefix or main.key_prefix}
+        url = self.broker_url if self.names_store else self.url
+        bare = {"app": None, "url": url, "preload": (), "key_prefix": prefix or main.key_prefix}
         return open_project(config.model_copy(update={"connections": {"main": main.model_copy(update=bare)}}))
 
     def celery(self):

@@ -16,6 +16,9 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from watchbill.adapters.celery.messages import headers_of
+from watchbill.adapters.celery.transports.amqp.address import address_of, uses_amqp
+from watchbill.adapters.celery.transports.amqp.link import AmqpLink
+from watchbill.core.errors import UnreachableError
 from watchbill.core.ledger import Holds
 
 log = logging.getLogger("watchbill.worker")
@@ -70,16 +73,28 @@ def learn_from_neighbours(app: Any, hostname: str, holds: Holds) -> None:
     control = Control(app)  # one of its own, since it keeps a reply queue that forks must not share
     control.mailbox.producer_pool = None
     try:
-        with app.connection_for_write(transport_options={"socket_timeout": 5}) as connection:
-            bound = connection.default_channel.get_table(control.mailbox.exchange.name)
-            if all(queue.startswith(("watchbill-", f"{hostname}.")) for *_, queue in bound):
+        with _to_neighbours(app, hostname, control.mailbox.exchange.name) as connection:
+            if connection is None:
                 return
             replies = control.broadcast("hello", {"from_node": hostname}, connection=connection, reply=True)
         for answer in (answer for reply in replies or () for answer in reply.values()):
             if isinstance(answer, dict):
                 record(holds, answer.get("revoked") or ())
-    except (RedisError, KombuError) as error:  # a full Redis, say, whose backlog must still drain
+    except (RedisError, KombuError, UnreachableError) as error:  # a full Redis, say, whose backlog must still drain
         log.warning("Cannot ask other workers for their revocations: %s", error)
+
+
+@contextlib.contextmanager
+def _to_neighbours(app: Any, hostname: str, exchange: str) -> Iterator[Any]:
+    """A connection on which no call waits for long, or None if there is known to be nobody to ask."""
+    if uses_amqp(app):
+        with contextlib.closing(AmqpLink(address_of(app))) as link, link.talking():
+            link.socket.settimeout(2)  # a memory alarm blocks whoever publishes
+            yield link.connection
+    else:
+        with app.connection_for_write(transport_options={"socket_timeout": 5}) as connection:
+            bound = connection.default_channel.get_table(exchange)
+            yield None if all(queue.startswith(("watchbill-", f"{hostname}.")) for *_, queue in bound) else connection
 
 
 def _names(stamps: Mapping[str, Any]) -> set[str]:

@@ -16,13 +16,18 @@ from kombu.utils.json import dumps
 from redis import RedisError
 
 from watchbill.adapters.celery import load_tasks as load_tasks
-from watchbill.adapters.celery.application import transport_of
+from watchbill.adapters.celery.application import amqp_transport_of, transport_of
 from watchbill.adapters.celery.attempt.revoking import remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
 from watchbill.adapters.celery.groups import with_group
 from watchbill.adapters.celery.messages import call_in, enqueued_at
+from watchbill.adapters.celery.transports.amqp.address import uses_amqp
+from watchbill.adapters.celery.transports.amqp.envelope import envelope_of
+from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.workers.setup import own_services, report_problems
+from watchbill.core.config import find_config, load_config
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.execution.job_handle import OwnWorkerJob
@@ -33,6 +38,7 @@ from watchbill.core.ledger import Failure, Holds
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
 _ENVELOPE = "watchbill_envelope"
 _INFO = "watchbill_info"
+_QUEUE = "watchbill_queue"
 _TOKEN = "watchbill_token"
 _WAS_HELD = "watchbill_held"
 
@@ -40,10 +46,22 @@ WORKER_ID = "watchbill_worker_id"
 TIMEOUT_GRACE = 3
 
 
+def _transport_of(app: Any) -> CeleryTransport | AmqpTransport:
+    if not uses_amqp(app):
+        return transport_of(app)
+    return amqp_transport_of(app, load_config(alerts=False) if find_config() else None)
+
+
+def _amqp_envelope(message: Any) -> dict[str, Any]:
+    envelope = envelope_of(message.body, message.properties, message.delivery_info)
+    envelope["headers"].pop("compression", None)  # kombu has decompressed the body
+    return envelope
+
+
 class OwnHooks:
     def __init__(self, app: Any, id: str | None = None) -> None:
         self._app = app
-        self._transport = transport_of(app)
+        self._transport = _transport_of(app)
         self._services = own_services(self._transport.connection())
         self._id, self._main = id or uuid.uuid4().hex[:16], os.getpid()
         self._announced: int | None = None
@@ -82,13 +100,19 @@ class OwnHooks:
     def _owner(self, pid: int) -> str:
         return f"{self._id}-{pid}"
 
-    def _received(self, request: Any, **_: Any) -> None:
+    def _received(self, sender: Any, request: Any, **_: Any) -> None:
         self._requests.add(request)
         due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
-        headers = request.message.headers
+        message, headers = request.message, request.message.headers
         info = JobInfo(clean_name(request.id), request.task.name, enqueued_at(headers), due, retries, call_in(headers))
         info = with_group(info, request.request_dict, request.message.payload)
-        ours = {_ENVELOPE: request.message._raw, _INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
+        ours: dict[str, Any] = {_INFO: tuple(info), _TOKEN: uuid.uuid4().hex}
+        if isinstance(self._transport, AmqpTransport):
+            # Exchanges can route in any way, so only the consumer says which queue it came from.
+            queues = {tag: queue for queue, tag in sender.task_consumer._active_tags.items()}
+            ours |= {_ENVELOPE: _amqp_envelope(message), _QUEUE: queues.get(message.delivery_info["consumer_tag"])}
+        else:
+            ours[_ENVELOPE] = message._raw
         request.request_dict["properties"] = {**request.message.properties, **ours}
         if timeout := self._services.policies.resolve(request.task.name, request.task.run).timeout:
             # We raise in the job when it is due. The pool kills one that does not listen.
@@ -97,8 +121,9 @@ class OwnHooks:
     def _handle(self, ours: dict[str, Any]) -> OwnWorkerJob:
         envelope, token = ours[_ENVELOPE], ours[_TOKEN]
         properties, info = envelope["properties"], JobInfo(*ours[_INFO])
-        queue = self._queue(properties["delivery_info"])
-        step = max(0, bisect(self._transport.priority_steps, min(int(properties.get("priority") or 0), 9)) - 1)
+        queue = ours.get(_QUEUE) or self._queue(properties["delivery_info"])
+        steps = self._transport.priority_steps if isinstance(self._transport, CeleryTransport) else ()
+        step = max(0, bisect(steps, min(int(properties.get("priority") or 0), 9)) - 1)
 
         def item() -> bytes:
             # With a tag of its own, or the ack of this delivery could remove kombu's record of the next.
@@ -126,7 +151,8 @@ class OwnHooks:
         if self._announced != os.getpid():
             self._announced = os.getpid()
             renew_keys(self._services, [handle.owner])
-        if envelope["properties"].get(_WAS_HELD) and self._was_revoked(task):
+        # AMQP has no room for a property of ours, so there any job may have been held.
+        if (self._services.ledger.broker or envelope["properties"].get(_WAS_HELD)) and self._was_revoked(task):
             raise Ignore
         job = TaskRun(self._services, handle, task, request, args, kwargs)
         job.soft_limit = job.policy.timeout

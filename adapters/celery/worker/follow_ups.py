@@ -20,6 +20,8 @@ from kombu.transport.redis import Channel
 from kombu.utils.json import dumps
 from redis import ConnectionError as RedisConnectionError
 
+from watchbill.adapters.celery.transports.amqp import capture, dead_letters
+from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
 from watchbill.adapters.celery.transports.redis.address import endpoint_of_connection
 from watchbill.adapters.celery.worker import redis_connections
 from watchbill.adapters.celery.worker.backend_client import BackendClient, NoRoomError
@@ -60,7 +62,11 @@ def _ending() -> SupervisedJob | None:
 def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
     handle = _ending()
     # Events have no correlation id, and are not worth waiting for.
-    if not (handle and kwargs.get("correlation_id") and _is_ours(producer.connection, handle)):
+    if not (handle and kwargs.get("correlation_id")):
+        return publish(*args, **kwargs)
+    if isinstance(handle.transport, AmqpTransport) and capture.is_to(handle.transport.address, producer.connection):
+        return handle.follow(next(handle.follow_ups), "", capture.captured(producer, args, kwargs))
+    if isinstance(handle.transport, AmqpTransport) or not _is_ours(producer.connection, handle):
         return publish(*args, **kwargs)
 
     def attempt() -> Any:
@@ -74,6 +80,14 @@ def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
         return handle.until_answered(attempt)
     finally:
         _number.reset(mark)
+
+
+def dead_letter(handle: SupervisedJob, queue: Any) -> None:
+    """Celery has rejected the job's message. `queue` is its kombu Queue, if this supervisor serves it on RabbitMQ."""
+    if queue is None or not isinstance(handle.transport, AmqpTransport):
+        return
+    if target := dead_letters.target_of(queue, handle.transport.management):
+        handle.follow(next(handle.follow_ups), "", dead_letters.rejected(handle.claim.item, handle.queue, *target))
 
 
 def _is_ours(connection: Any, handle: SupervisedJob) -> bool:

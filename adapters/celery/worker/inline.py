@@ -25,6 +25,7 @@ from kombu.transport.virtual import Message
 
 from watchbill.adapters.celery.groups import with_group
 from watchbill.adapters.celery.messages import call_in, enqueued_at
+from watchbill.adapters.celery.transports.amqp.envelope import read
 from watchbill.core.job import JobInfo, clean_name
 
 
@@ -38,6 +39,7 @@ class Delivery:
     requests: list[Any] = field(default_factory=list)
     acknowledged: bool = False
     requeue: bool = False
+    on_discard: Callable[[], None] = lambda: None  # it was rejected, and is not to be requeued
     error: BaseException | None = None
     no_ack_consumers = None
 
@@ -49,7 +51,7 @@ class Delivery:
         self.ack()
 
     def basic_reject(self, tag: str, requeue: bool = False) -> None:
-        self.requeue = requeue
+        self.reject(None, None, requeue)
 
     def describe(self) -> JobInfo:
         """As Celery reads the message, in any protocol and serializer. Raises if it cannot."""
@@ -69,6 +71,8 @@ class Delivery:
 
     def reject(self, logger: Any, errors: Any, requeue: bool = False) -> None:
         self.requeue = requeue
+        if not requeue:
+            self.on_discard()
 
 
 class Inline:
@@ -99,7 +103,8 @@ class Inline:
         A `delivery` that is given keeps as much as could be read.
         """
         delivery = delivery or Delivery()
-        message = delivery.message = Message(json.loads(item), channel=delivery)
+        envelope = read(item) if b'"__type__"' in item else json.loads(item)
+        message = delivery.message = Message(envelope, channel=delivery)
         message.accept = self._accept
         if "task" not in message.headers:
             delivery.payload = message.decode()

@@ -60,6 +60,7 @@ def build_node(app: Any, supervisor: str, settings: SupervisorSettings) -> Any:
     app.conf.update(
         broker_connection_retry=True, broker_connection_max_retries=None, broker_connection_retry_on_startup=True
     )
+    app.conf.worker_cancel_long_running_tasks_on_connection_loss = False
     options |= {
         "hostname": hostname,
         "statedb": node_format(options["statedb"], hostname),

@@ -61,7 +61,8 @@ class Control:
             Panel.data[name] = partial(self._answer, name, stock)
         # Outermost, so that a job which starts meanwhile is either seen running or sees its revocation.
         remember_revocations(self._holds)
-        self._node.timer.call_repeatedly(60, self._restore_unacknowledged)
+        if not self._holds.ledger.broker:
+            self._node.timer.call_repeatedly(60, self._restore_unacknowledged)
         self._node.timer.call_repeatedly(2, self._count)
         self._node.set_process_status = lambda _: None  # or Celery renames the process
         self._node.consumer.on_listening = self._listening

@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -31,13 +32,22 @@ from watchbill.adapters.celery.attempt import revoking
 from watchbill.adapters.celery.attempt.stamps import stamp_messages
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.transports.amqp.address import discard
+from watchbill.adapters.celery.transports.amqp.declaring import declare
+from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
 from watchbill.adapters.celery.worker import follow_ups
 from watchbill.adapters.celery.worker.inline import Delivery, Inline
 from watchbill.adapters.celery.worker.lifecycle import Lifecycle
 from watchbill.adapters.celery.worker.lost_jobs import record_loss
 from watchbill.adapters.celery.worker.node import build_node
 from watchbill.adapters.celery.worker.remote_control import Control, Switches
-from watchbill.adapters.celery.worker.settings import check_application, check_tasks, completed, with_pool
+from watchbill.adapters.celery.worker.settings import (
+    check_application,
+    check_tasks,
+    completed,
+    served_queues,
+    with_pool,
+)
 from watchbill.adapters.celery.worker.time_limits import gevent_hard_limit, gevent_soft_limit, time_limits
 from watchbill.adapters.workers import django_connections, error_trackers
 from watchbill.adapters.workers.setup import report_problems
@@ -92,6 +102,8 @@ class CeleryRunner:
         check_tasks(app, supervisor)
         self.settings = completed(self._node, supervisor, self._table)
         self._inline = Inline(self._node)
+        self.declarations: Mapping[str, Any] = {}
+        self._events_opened_at = 0.0
         self._events = bool(self._node.task_events)
         self.max_jobs = self._node.max_tasks_per_child if self._prefork else None
         self.max_memory_mb = (self._node.max_memory_per_child or 0) / 1024 if self._prefork else None
@@ -107,14 +119,24 @@ class CeleryRunner:
         # A result that meets an outage waits for the backend, as the rest of a job's completion does.
         self._app.conf.result_backend_always_retry = True
         revoking.record(self._holds, list(state.revoked))  # those of --statedb
+        self._declare()
         if self._node.mingles:
             revoking.learn_from_neighbours(self._app, self._node.hostname, self._holds)
         self._lifecycle.redirect_output()
         if self._prefork:
             self._lifecycle.start()
             self.settings = completed(self._node, self._supervisor, self._table)
+            self._declare()
         self._node.concurrency = self._node.pool.limit = self.settings.max_processes
         django_connections.close_all()
+
+    def _declare(self) -> None:
+        """Those of the queues that are new, since a start-up handler can add one."""
+        if isinstance(transport := self._services.ledger.transport, AmqpTransport):
+            served = served_queues(self._app)
+            if new := {name: queue for name, queue in served.items() if name not in self.declarations}:
+                declare(self._app, transport.address, new, self._node.hostname)
+            self.declarations = served
 
     def rate_limit(self, job: str) -> float | None:
         task = self._app.tasks.get(job)
@@ -149,7 +171,7 @@ class CeleryRunner:
         elif event == "serving" and not self._prefork:
             self._lifecycle.keep_own_time()
             self._lifecycle.start()
-            if late := set(self._app.amqp.queues.consume_from) - set(self.settings.queues):
+            if late := set(served_queues(self._app)) - set(self.settings.queues):
                 raise ConfigError(f"{', '.join(sorted(late))} was added too late; name it in the supervisor's queues.")
         elif event == "stopping":
             self._lifecycle.announce_stop()
@@ -174,7 +196,7 @@ class CeleryRunner:
 
     def run(self, handle: SupervisedJob) -> None:
         self._follow_event_switch()
-        delivery, named = Delivery(), handle.info.name
+        delivery, named = self._delivery(handle), handle.info.name
         try:
             _identify(handle, self._inline.open(handle.claim.item, delivery))
             terms = self._hold_that_the_pool_missed(handle, named)
@@ -203,13 +225,16 @@ class CeleryRunner:
             handle.end("dropped")  # the sidecar has announced its revocation
             return
         self._follow_event_switch()
-        delivery = self._inline.open(handle.claim.item)
+        delivery = self._inline.open(handle.claim.item, self._delivery(handle))
         _identify(handle, delivery)
         request = self._inline.request(delivery)
         job = TaskRun(self._services, handle, request.task, request.request_dict, request.args, request.kwargs)
         handle.ending = True
         with follow_ups.following(handle):
             record_loss(handle, cut_off, delivery, request, job)
+
+    def _delivery(self, handle: SupervisedJob) -> Delivery:
+        return Delivery(on_discard=lambda: follow_ups.dead_letter(handle, self.declarations.get(handle.queue)))
 
     def _hold_that_the_pool_missed(self, handle: SupervisedJob, named: str) -> Terms | None:
         """The pool goes by what it can read without decoding. `named` is what it took the task's name for."""
@@ -276,6 +301,7 @@ class CeleryRunner:
             signals.task_rejected.send(sender=self._inline, message=delivery.message, exc=error)
         info = handle.info
         log.error("Cannot run %s %s (%s); it goes to the failed list", info.name, info.id, type(error).__name__)
+        delivery.on_discard()
         handle.end("failed", failure_of(error))
 
     def _announce_unknown(self, info: JobInfo, message: Any, error: Exception) -> None:
@@ -290,9 +316,17 @@ class CeleryRunner:
         signals.task_unknown.send(sender=self._inline, message=message, exc=error, name=info.name, id=info.id)
 
     def _follow_event_switch(self) -> None:
-        if self._events != (self._inline.event_dispatcher is not None):
-            connection, hostname = self._app.connection_for_write(), self._node.hostname
+        old = self._inline.event_dispatcher
+        # A dispatcher whose AMQP connection has broken keeps each event from then on, and never connects again.
+        broken = old and self.declarations and old._outbound_buffer and time.monotonic() > self._events_opened_at + 1
+        if broken or self._events != (old is not None):
+            if broken:
+                discard(old.connection)
+            # No job waits for the broker because of an event.
+            options = {"transport_options": {"max_retries": 0}, "connect_timeout": 1} if self.declarations else {}
+            connection, hostname = self._app.connection_for_write(**options), self._node.hostname
             self._inline.event_dispatcher = self._app.events.Dispatcher(connection, hostname) if self._events else None
+            self._events_opened_at = time.monotonic()
             self._inline.forget_strategies()
 
     def _after_fork(self) -> None:

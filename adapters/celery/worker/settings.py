@@ -14,6 +14,7 @@ from celery.utils.imports import symbol_by_name
 from celery.worker.consumer import Consumer
 from kombu.common import Broadcast
 
+from watchbill.adapters.celery.transports.amqp.address import uses_amqp
 from watchbill.adapters.celery.transports.redis.address import NO_FAILOVER_LIST, later_servers
 from watchbill.core.config.supervisors import MAX_PROCESSES, SupervisorSettings
 from watchbill.core.errors import ConfigError
@@ -39,7 +40,7 @@ REFUSED_CONSUMER_METHODS = (
 )
 
 _NO_PREFETCH = "nothing is prefetched"
-_ALWAYS_RETRIES = "a supervisor always waits for Redis"
+_ALWAYS_RETRIES = "a supervisor always waits for its broker"
 _NO_COLD_SHUTDOWN = "a stop waits for running jobs, up to the supervisor's shutdown_grace"
 UNUSED_SETTINGS = {
     "worker_prefetch_multiplier": _NO_PREFETCH,
@@ -109,7 +110,7 @@ def with_pool(app: Any, supervisor: str, settings: SupervisorSettings) -> Superv
 
 
 def check_application(app: Any, supervisor: str) -> None:
-    if later_servers(app):
+    if not uses_amqp(app) and later_servers(app):
         raise ConfigError(f"[supervisors.{supervisor}] {NO_FAILOVER_LIST}")
     consumer = symbol_by_name(app.conf.worker_consumer)
     for method in REFUSED_CONSUMER_METHODS:
@@ -139,6 +140,11 @@ def check_tasks(app: Any, supervisor: str) -> None:
             )
 
 
+def served_queues(app: Any) -> dict[str, Any]:
+    """By the names that the broker knows. A broadcast queue has one for each node, so each has an inbox of its own."""
+    return {queue.name: queue for queue in app.amqp.queues.consume_from.values()}
+
+
 def completed(node: Any, supervisor: str, settings: SupervisorSettings) -> SupervisorSettings:
     """The table's settings, and where it is silent the application's, as its start-up handlers have left them."""
     place, given = f"[supervisors.{supervisor}]", settings.model_fields_set
@@ -147,9 +153,9 @@ def completed(node: Any, supervisor: str, settings: SupervisorSettings) -> Super
             f"{place} forks its processes, so it cannot obey worker_pool_start_method = {node.pool_start_method!r}. "
             'If forking is safe, set worker_args = ["--pool-start-method=fork"].'
         )
-    served = node.app.amqp.queues.consume_from
+    served = served_queues(node.app)
     for name, queue in served.items():
-        if isinstance(queue, Broadcast):
+        if isinstance(queue, Broadcast) and not uses_amqp(node.app):
             raise ConfigError(f"{place}: {queue.alias or name} is a broadcast queue; serve it with `celery worker`.")
     if not served:
         raise ConfigError(f"{place}: the app's start-up handlers have deselected all its queues.")

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import rq
@@ -56,6 +56,7 @@ class RQRunner:
         self._options = worker_options(supervisor, settings.worker_args)
         self.fork_per_job = not self.settings.reuse_processes
         self.max_jobs: int | None = self._options.get("max_jobs")
+        self.declarations: Mapping[str, Any] = {}
         self._worker: Any = None
         self._forked_for: tuple[Any, Any] | None = None
         self._reached = False  # whether the current job has got as far as our own methods

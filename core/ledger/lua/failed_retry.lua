@@ -5,6 +5,6 @@ writes()
 call('LLEN', found[2]) -- a key of another type must stop this before anything has changed
 local record = cjson.decode(found[1])
 local ready = framework.retry(record.queue, ARGV[4], cmsgpack.unpack(found[3]), record.attempts)
-if ready then call(framework.back, found[2], ARGV[4]) end
+if ready then framework.send(found[2], ARGV[4]) end
 forget(ARGV[3])
 return ready and 1 or 0

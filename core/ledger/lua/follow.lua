@@ -4,6 +4,6 @@ writes()
 local claim, why = owned(ARGV[3], ARGV[4])
 if why == 'taken' then return why end
 if not claim or call('HSETNX', P .. 'claim:' .. claim.token, 'sent:' .. ARGV[5] .. ':' .. ARGV[6], 1) == 1 then
-  call(framework.back, ARGV[6], ARGV[7])
+  framework.send(ARGV[6], ARGV[7])
 end
 return 'ok'

@@ -1,10 +1,10 @@
 -- Extend a lease. ARGV: lease, its length, then the queues that it serves.
 -- Replies: now, the tokens that it has owned and had taken, claims_gone, and lapsed: for each lease that ran out, how
--- long the caller must have been in touch with Redis before adopting it.
+-- long the caller must have been in touch with Redis before adopting it. And unknown, if Redis had no record of this lease.
 writes()
 local lease, ttl = ARGV[3], tonumber(ARGV[4])
 keep_lease(lease, ttl)
-call('HSET', P .. 'lease_lengths', lease, ARGV[4])
+local unknown = call('HSET', P .. 'lease_lengths', lease, ARGV[4]) == 1 or nil
 if ARGV[5] then
   local entries, deadline = {}, stamp(now + ttl)
   for i = 5, #ARGV do entries[2 * i - 9], entries[2 * i - 8] = deadline, ARGV[i] end
@@ -35,4 +35,5 @@ for i = 1, #found, 2 do
   lapsed[found[i]] = tonumber(found[i + 1]) == 0 and 0 or length_of(found[i])
 end
 local taken = call('SMEMBERS', P .. 'taken:' .. lease)
-return reply({now = stamp(now), owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone})
+return reply({now = stamp(now), owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone,
+  unknown = unknown})

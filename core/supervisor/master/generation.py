@@ -18,6 +18,7 @@ from watchbill.core.project import Project
 from watchbill.core.supervisor.master.deploy_symlink import Interpreter
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Scale, Stuck, Trouble
 from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
+from watchbill.core.transfer.stores import check_stores
 
 LOAD_LIMIT = 300
 HURRIED_HOOK_LIMIT = 10
@@ -153,7 +154,9 @@ class Generation:
                 return False
             self.project = Project(self.config, {name: found[name] for name in self.config.connections})
             self.project.check()
+            check_stores(self.project, {pool.connection for pool in self.pools.values()})
             self.beside = self.launcher.beside(self.project)
             for pool in self.pools.values():
                 pool.go(self.project.connections)
-        return all(pool.ready or (pool.trouble and pool.looping) for pool in self.pools.values())
+        pools = self.pools.values()
+        return all(pool.ready or (pool.trouble and pool.looping and not pool.in_shutdown_hooks) for pool in pools)

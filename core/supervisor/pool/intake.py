@@ -24,6 +24,7 @@ class Intake:
         self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
         self._find_held_at = 0.0
         self._ledger, self._watcher = context.services.ledger, watcher
+        self._demand = context.demand
         self.totals: Counter[str] = Counter()
 
     @property
@@ -73,6 +74,8 @@ class Intake:
     def _fill(self, now: float) -> None:
         self._claim_at = math.inf
         idle, ready = self._workers.idle(self._scaling.processes), self._watcher.ready(now) - self._scaling.paused
+        if self._demand and idle and (behind := ready & self._scaling.behind_backlog()):
+            ready, self._claim_at = ready - behind, now + 0.05  # the backlog may go to other workers
         if idle and ready:
             occupancy = self._scaling.occupancy(now)
             self._turn += 1
@@ -89,6 +92,8 @@ class Intake:
     def _claim(self, offers: list[Offer], most: int, idle: list[Worker], occupancy: Occupancy) -> None:
         if not offers or most <= 0:
             return
+        if self._demand:
+            self._demand.claiming()
         claims, again_in = self._lease.claim(offers, most)
         now = time.monotonic()
         if again_in is not None:
@@ -104,6 +109,7 @@ class Intake:
                 self._hand_over(claim, idle.pop(0), occupancy, now)
         for claim, terms in held:
             self._lease.hold(claim.token, terms)
+            self.passed(claim.queue)
             self.claim_soon()
             self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
 
@@ -112,6 +118,11 @@ class Intake:
         occupancy.running[claim.queue] += 1
         occupancy.slow[claim.queue] += self._scaling.is_slow(claim.info.name)
         self.count(claim)
+
+    def passed(self, queue: str, jobs: int = 1) -> None:
+        """Jobs have left the queue and kept no process for long, so more will be wanted at once."""
+        if self._demand and queue in self._demand.places:
+            self._demand.count_passed(queue, jobs)
 
     def count(self, claim: Claim) -> None:
         if claim.info.name in self.totals or len(self.totals) < 10_000:
@@ -152,5 +163,7 @@ class Intake:
                 if not (terms := self._terms(queue, info, now + offset, info.waits_since, occupancy)):
                     break
                 batch.append((item, terms))
-            if batch and self._holds.divert(queue, key, batch) == len(seen):
+            moved = self._holds.divert(queue, key, batch) if batch else 0
+            self.passed(queue, moved)
+            if moved and moved == len(seen):
                 self._sweeps[queue, key] = min(size * 4, 256), offset

@@ -12,6 +12,7 @@ from watchbill.core.process.descendants import Adopted
 from watchbill.core.process.signal_wait import SignalWait
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.messages import STALE, Ended, Lost, Note, Roster, Scale, Stop, Stuck, Trouble
+from watchbill.core.supervisor.pool.giving_back import give_back_unserved
 from watchbill.core.supervisor.pool.intake import Intake
 from watchbill.core.supervisor.pool.recovery import Loss, Recovery, loss_of
 from watchbill.core.supervisor.pool.recycling import Recycling
@@ -21,6 +22,7 @@ from watchbill.core.supervisor.pool.sidecar import Sidecar
 from watchbill.core.supervisor.pool.workers import EXIT_LIMIT, Worker, Workers
 from watchbill.core.supervisor.worker.next_claim import can_claim_next
 from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.transfer.receiving import PACE_SPAN
 
 log = logging.getLogger("watchbill.pool")
 
@@ -43,9 +45,10 @@ class Pool:
         self._recovery = Recovery(context.lease, context.services, self._workers, self._contact)
         self._reporter = Reporter(context, self._workers, self._scaling, master_id)
         self._recycling = Recycling(context)
-        self._adopted = Adopted()
+        self._adopted, self._demand = Adopted(), context.demand
         self._tick_at, self._able_at = 0.0, time.monotonic()
         self._stuck: str | None = None
+        self._refusal: str | None = None  # of the broker's, for which it does not start
         self._stopping = False  # and not only draining, as after a reload
         self._draining = self._announced = self._workers_claim_next = False
         self._can_claim_next = can_claim_next(settings, context.runner)
@@ -82,6 +85,8 @@ class Pool:
             forking_on = True  # the plan may have changed
         if not self._announced:
             self._announce()
+        if self._demand:
+            self._demand.publish(len(self._workers.idle(self._scaling.processes)), self._draining)
         due = max(self._redis_due_at(), self._contact.retry_at)
         if self._can_claim_next:
             self._workers.issue_permits(() if self._draining else self._scaling.next_claim_queues())
@@ -125,7 +130,8 @@ class Pool:
         if not self._contact.lost and self._workers.all_waiting(now - STALE):
             return "all its jobs are waiting for the store or the result backend"
         booted = any(worker.ready for worker in self._workers.all)
-        if not (reason := self._contact.refusal or (None if booted else self._workers.boot_error)):
+        refusal = self._contact.refusal or (self._demand.problem if self._demand else None)
+        if not (reason := refusal or (None if booted else self._workers.boot_error)):
             self._able_at = now
         return reason if now - self._able_at > STALE else None
 
@@ -133,6 +139,12 @@ class Pool:
         serving = self._workers.serving()
         if self._workers.boot_error:
             self._master.send(Trouble(self._workers.boot_error))
+        elif self._demand and (problem := self._demand.problem):
+            self._refusal = problem
+            self._drain()
+        elif self._demand and not self._demand.tried and self._scaling.open_queues():
+            self._tick_at = min(self._tick_at, time.monotonic() + 0.05)  # the sidecar does not wake us
+            return
         elif self._scaling.has_looked and (any(worker.ready for worker in serving) or not self._scaling.processes):
             self._master.send("ready")
         else:
@@ -183,6 +195,8 @@ class Pool:
     def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
         job = worker.ended(ended, now)
         self._reporter.add(ended)
+        if self._demand and now - job.since < PACE_SPAN:
+            self._intake.passed(job.claim.queue)
         if ended.run:
             self._scaling.finished(ended.run, now)
             if ended.run.outcome in ("done", "dropped"):
@@ -260,9 +274,13 @@ class Pool:
             with self._contact.attempt():
                 self._recovery.close_lease()
                 self._intake.close()
+                if self._demand:
+                    give_back_unserved(self._context)
         if not self._contact.lost:
             self._reporter.leave()
         self._master.send("leaving")
+        if self._refusal:
+            self._master.send(Trouble(self._refusal))
         self._context.runner.close()
 
     def _detach(self) -> None:

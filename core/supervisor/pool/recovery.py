@@ -99,6 +99,7 @@ class Recovery:
         self._lost: dict[str, Loss] = {}
         self._renewed_at, self._renew_at = time.monotonic(), 0.0
         self._clock_offset = float("inf")  # Redis's clock, less the monotonic one
+        self._restored: set[str] = set()
         self._succeeded: OrderedDict[str, None] = OrderedDict()
 
     @property
@@ -136,6 +137,8 @@ class Recovery:
             self._contact.interrupted()
         self._renewed_at, self._clock_offset = now, renewal.now - now
 
+        if renewal.unknown:
+            self._restore()
         known = set(self._lost)
         for worker in self._workers.all:
             known.update(worker.jobs)
@@ -147,11 +150,18 @@ class Recovery:
         for token in renewal.owned - known:
             if token.startswith(self._lease.id) and is_unannounced(token, finished):
                 continue
-            if token in self._succeeded:
+            if token in self._succeeded or token in self._restored:
                 self._lease.finish(token)
             else:
                 self._lost[token] = HOST_LOST
         self._renew_at = now + self._adopt(renewal.lapsed)
+
+    def _restore(self) -> None:
+        """Redis may have lost its data. One of these jobs may have ended meanwhile, so its claim is ours to end."""
+        running = [(job.claim, worker.pid) for worker, job in self._workers.running()]
+        if restored := [claim.token for claim, pid in running if self._lease.restore(claim, pid, known_lost=True)]:
+            log.warning("The store had no record of %d running jobs, so their claims were written again", len(restored))
+            self._restored.update(restored)
 
     def _adopt(self, lapsed: dict[str, float]) -> float:
         """Returns the seconds until the next renewal."""

@@ -67,6 +67,8 @@ class Scaling:
     def set_paused(self, paused: set[str]) -> None:
         if paused != self.paused:
             self.paused, self.due_at = paused, 0
+            if self._context.demand:
+                self._context.demand.set_paused(paused)
 
     def set_peers(self, peers: list[SupervisorState]) -> None:
         self.peers = peers
@@ -116,7 +118,17 @@ class Scaling:
         running = Counter(job.claim.queue for _, job in self._workers.running())
         if running.total() > self.processes or (self._settings.balance is False and self.paused):
             return set()
-        return {queue for queue, count in running.items() if count <= self.shares[queue] and queue not in self.paused}
+        within = {queue for queue, count in running.items() if count <= self.shares[queue]}
+        return within - self.paused - self.behind_backlog()
+
+    def behind_backlog(self) -> set[str]:
+        """In strict order, the queues after one whose jobs are with a broker outside Redis, if not yet in its inbox."""
+        demand, queues = self._context.demand, self._settings.queues
+        if demand and self._settings.balance is False:
+            for place, queue in enumerate(queues):
+                if demand.backlog(queue) and queue not in self.paused:
+                    return set(queues[place + 1 :])
+        return set()
 
     def look(self, now: float) -> None:
         readings = self._read(now)
@@ -144,9 +156,13 @@ class Scaling:
         # The others are empty, and have been since they were last read.
         self._watcher.read(self.paused)
         active = self._watcher.take_changed() | self._watcher.ready(time.monotonic())
+        demand = self._context.demand
+        backlog = {queue: jobs for queue in self._meters if (jobs := demand.backlog(queue))} if demand else {}
+        active.update(backlog)
         for queue, summary in self._context.services.ledger.summaries(list(active | self._were_active)).items():
             # Jobs behind a gate are left out: another process would not help them.
-            self._meters[queue].observe(now, summary.listed + summary.due + summary.lane, summary.started)
+            waiting = summary.listed + backlog.get(queue, 0) + summary.due + summary.lane
+            self._meters[queue].observe(now, waiting, summary.started)
             if summary.error and summary.error != self._errors.get(queue):
                 log.error("%s: queue %s cannot be served. %s", self._context.supervisor, queue, summary.error)
             self._errors[queue] = summary.error

@@ -14,6 +14,7 @@ from watchbill.core.process.channel import Channel
 from watchbill.core.supervisor.link import Link
 from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
 from watchbill.core.supervisor.worker.pool_context import PoolContext
+from watchbill.core.transfer.receiving import Receiving
 
 log = logging.getLogger("watchbill.pool")
 
@@ -23,12 +24,20 @@ def run_sidecar(context: PoolContext, channel: Channel) -> None:
     pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
     watch = threading.Thread(target=_outlive, args=(context, pool), daemon=True)
     watch.start()
-    HoldReleaser(context.services).start()
+    releaser, ledger, receiving = HoldReleaser(context.services), context.services.ledger, None
+    releaser.start()
+    if ledger.broker and context.demand:
+        receiving = Receiving(ledger, ledger.broker, context.runner.declarations, context.demand, pool)
+        receiving.start()
     try:
         context.runner.serve_remote_control(Link(channel, context.worker_name))
     finally:
         if os.getppid() != pool:
             watch.join()
+        if receiving:
+            receiving.stop(1)
+        if releaser.sending:
+            releaser.sending.stop()
 
 
 def _outlive(context: PoolContext, pool: int) -> None:

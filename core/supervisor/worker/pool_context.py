@@ -8,6 +8,7 @@ from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease
 from watchbill.core.supervisor.worker.runner import Runner
+from watchbill.core.transfer.demand import Demand
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class PoolContext:
     services: Services
     settings: SupervisorSettings
     master_pid: int
+    demand: Demand | None = None  # if the broker is outside Redis
 
     @property
     def threaded(self) -> bool:

@@ -1,7 +1,7 @@
 """What a pool needs from a framework. Adapters supply it."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.retry import End
@@ -36,6 +36,7 @@ class Runner(Protocol):
     fork_per_job: bool
     max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
     max_memory_mb: float | None
+    declarations: Mapping[str, Any]  # by queue: what a broker outside Redis needs to make it, known after `prepare`
 
     def prepare(self, services: Services) -> None:
         """In the pool, before the first fork, and again if it raises a RedisError.

@@ -41,6 +41,7 @@ class SupervisedJob:
         self.deadline, self._shared_state = shared_state.deadline, shared_state
         self.ended = Ended(claim.token, None)
         self.endpoint, self.redis = lease.ledger.address.endpoint, lease.ledger.redis
+        self.transport = lease.ledger.transport
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.follow_ups = itertools.count(1)
@@ -79,11 +80,16 @@ class SupervisedJob:
     def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Ownership:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
         asked_at = time.monotonic()
-        ownership = self.until_answered(
-            lambda: self._lease.start(
+
+        def ask() -> Ownership:
+            return self._lease.start(
                 self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
             )
-        )
+
+        ownership = self.until_answered(ask)
+        if ownership == "missing" and self._lease.ledger.broker:
+            self.until_answered(lambda: self._lease.restore(self.claim, self._pid, known_lost=False))
+            ownership = self.until_answered(ask)
         self._sure_until = asked_at + self._lease.seconds / 2
         self.closed = ownership in ("taken", "missing")
         return ownership

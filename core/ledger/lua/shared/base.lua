@@ -36,4 +36,7 @@ local function note_missing(queue, id)
   call('HINCRBY', P .. 'missing', queue, 1)
 end
 
+-- Queue a message where the framework's own workers find it. outbox.lua replaces this.
+function framework.send(list, item) call(framework.back, list, item) end
+
 local function failed_call(answer) return type(answer) == 'table' and answer.err end

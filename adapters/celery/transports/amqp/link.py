@@ -1,0 +1,68 @@
+"""One long-lived connection to RabbitMQ."""
+
+import contextlib
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from amqp.exceptions import AMQPError
+
+from watchbill.adapters.celery.transports.amqp.address import AmqpAddress, discard
+from watchbill.core.errors import UnreachableError
+
+HEARTBEAT = 20
+_ANSWER_WITHIN = 30  # a quorum queue that is electing its leader keeps a call waiting
+# py-amqp drops a connection whose data has waited for a second, as it does during a memory alarm.
+_PATIENT = {socket.TCP_USER_TIMEOUT: 0} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
+
+
+class AmqpLink:
+    def __init__(self, address: AmqpAddress) -> None:
+        self._address = address
+        self.connection = address.connect(heartbeat=HEARTBEAT, confirm_publish=False, socket_settings=_PATIENT)
+        self.socket = self.connection.connection.sock
+        self._broken = False
+        self.bound_calls()
+
+    def bound_calls(self) -> None:
+        self.socket.settimeout(_ANSWER_WITHIN)
+
+    @contextlib.contextmanager
+    def talking(self) -> Iterator[None]:
+        """Raises UnreachableError in place of the client's errors."""
+        try:
+            yield
+        except (OSError, AMQPError) as error:
+            self._broken = True
+            raise UnreachableError(self._address.explain(error)) from None
+
+    def channel(self) -> Any:
+        channel = self.connection.channel()
+        channel.auto_decode = False
+        return channel
+
+    def read(self, timeout: float) -> bool:
+        """Handle one thing that the broker has sent. False if there was none."""
+        try:
+            self.connection.connection.drain_events(timeout=timeout)
+        except TimeoutError as error:
+            if error.errno:  # the kernel has given up on the peer
+                raise
+            return False
+        return True
+
+    def beat(self) -> None:
+        self.connection.connection.heartbeat_tick()
+
+    def close(self) -> None:
+        discard(self.connection, politely=not self._broken)
+
+
+def refusal(address: AmqpAddress, error: Any) -> str:
+    """What RabbitMQ closed a channel with, and the fix."""
+    said = str(error.reply_text).partition(" - ")[2] or str(error.reply_text)
+    fix = {
+        403: " Grant the user configure, write and read on it, with `rabbitmqctl set_permissions`.",
+        406: " Give the app's Queue the same arguments as the queue in RabbitMQ has." * ("inequivalent" in said),
+    }.get(error.reply_code, "")
+    return f"RabbitMQ at {address} refuses: {said.rstrip('.')}.{fix * ('exclusive' not in said)}"

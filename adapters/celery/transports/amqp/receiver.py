@@ -1,0 +1,197 @@
+"""Consuming from RabbitMQ by credit. No message is ever requeued, which would spend a quorum queue's delivery limit."""
+
+import itertools
+import logging
+import math
+import select
+import time
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from amqp.exceptions import ChannelError
+
+from watchbill.adapters.celery.transports.amqp import credit
+from watchbill.adapters.celery.transports.amqp.address import AmqpAddress
+from watchbill.adapters.celery.transports.amqp.envelope import OUTBOX_ID, envelope_of, fingerprint, item_of
+from watchbill.adapters.celery.transports.amqp.link import AmqpLink, refusal
+from watchbill.core.transport.broker import Arrival
+
+log = logging.getLogger("watchbill.broker")
+
+_AFTER_REFUSAL = 3
+_ALWAYS_ROOM = 16  # for a queue that RabbitMQ deletes with its last consumer
+_CONSUMING = {(50, 10), (50, 20), (40, 10), (60, 20)}  # queue.declare and bind, exchange.declare, basic.consume
+
+
+@dataclass
+class _Queue:
+    entity: Any  # the application's kombu Queue
+    channel: Any = None  # its own, so that it can fail alone
+    declared: bool = False
+    tag: str = ""
+    prefetch: int = 0
+    unacknowledged: deque[tuple[int, float, Arrival]] = field(default_factory=deque)  # with tag and time
+    stored: int = 0  # of those, from the left
+    acknowledged: list[Arrival] = field(default_factory=list)  # since the channel last answered a call
+    credited_at: float = 0
+    waiting: int = 0
+    counted_at: float = 0
+    retry_at: float = 0
+    complaint: str = ""
+
+    def window(self, now: float) -> credit.Window:
+        since = self.unacknowledged[0][1] if self.stored else self.credited_at
+        return credit.Window(
+            self.prefetch, self.stored, len(self.unacknowledged) - self.stored, self.waiting, now - since
+        )
+
+
+class AmqpReceiver:
+    def __init__(self, address: AmqpAddress, declarations: Mapping[str, Any]) -> None:
+        self._address, self._link = address, AmqpLink(address)
+        self._queues = {name: _Queue(entity) for name, entity in declarations.items()}
+        self._count_every = max(0.1, 0.005 * len(self._queues))
+        self._arrived: list[Arrival] = []
+        self._returned: list[Arrival] = []
+        self._acknowledged: list[Arrival] = []
+        self._tags = (f"watchbill.{number}" for number in itertools.count(1))
+        self.problems: dict[str, str] = {}
+
+    def receive(self, timeout: float, wake: int) -> list[Arrival]:
+        with self._link.talking():
+            self._link.beat()
+            # TLS may hold data that it has decrypted already.
+            if not (self._arrived or getattr(self._link.socket, "pending", int)()):
+                poll = select.poll()
+                for descriptor in (self._link.socket.fileno(), wake):
+                    poll.register(descriptor, select.POLLIN)
+                poll.poll(math.ceil(timeout * 1000))
+            while self._link.read(0):
+                pass
+        arrived, self._arrived = self._arrived, []
+        self._returned += arrived
+        return arrived
+
+    def stored(self) -> None:
+        for arrival in self._returned:
+            self._queues[arrival.queue].stored += 1
+        self._returned = []
+
+    def allow(self, queue: str, room: int) -> float:
+        state, now = self._queues[queue], time.monotonic()
+        lasting = state.entity.auto_delete
+        if now < state.retry_at or not (room or lasting or state.declared):
+            return math.inf
+        with self._link.talking():
+            try:
+                return self._steer(queue, state, _ALWAYS_ROOM if lasting else room, now)
+            except ChannelError as error:
+                if error.method_sig not in _CONSUMING or state.unacknowledged:
+                    raise
+                self._refused(queue, state, error)
+                return math.inf
+
+    def waiting(self, queue: str) -> int:
+        return self._queues[queue].waiting
+
+    def acknowledged(self) -> list[Arrival]:
+        acknowledged, self._acknowledged = self._acknowledged, []
+        return acknowledged
+
+    def finish(self) -> None:
+        with self._link.talking():
+            for state in self._queues.values():
+                self._cancel(state)
+                self._acknowledge(state, state.stored)
+                if state.acknowledged:
+                    state.channel.basic_qos(0, 1, False)
+                    self._answered(state)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _steer(self, queue: str, state: _Queue, room: int, now: float) -> float:
+        if not state.declared:
+            self._declare(queue, state)
+        elif self._needs_count(state) and now >= state.counted_at + self._count_every:
+            self._count(state)
+        move = credit.decide(state.window(now), room)
+        if move.cancel and not state.entity.auto_delete:
+            self._cancel(state)
+            move = credit.decide(state.window(now), room)
+        self._acknowledge(state, state.stored if state.entity.auto_delete else move.acknowledge)
+        if move.consume:
+            self._consume(queue, state, room if state.entity.auto_delete else move.consume)
+        if not move.settled:
+            return now + credit.PATIENCE / 2
+        return state.counted_at + self._count_every if self._needs_count(state) else math.inf
+
+    @staticmethod
+    def _needs_count(state: _Queue) -> bool:
+        """A consumer that has credit and gets nothing shows by itself that the queue is empty."""
+        return bool(state.waiting or state.acknowledged or len(state.unacknowledged) >= state.prefetch)
+
+    def _declare(self, queue: str, state: _Queue) -> None:
+        state.channel = state.channel or self._link.channel()
+        # py-amqp would requeue a message that arrives just after its consumer was cancelled.
+        state.channel.callbacks = defaultdict(lambda: partial(self._deliver, queue, state))
+        state.entity(state.channel).declare()
+        self._count(state)
+        state.declared = True
+
+    def _count(self, state: _Queue) -> None:
+        state.waiting = state.channel.queue_declare(state.entity.name, passive=True).message_count
+        state.counted_at = time.monotonic()
+        self._answered(state)
+
+    def _answered(self, state: _Queue) -> None:
+        """A channel works in order, so an answer shows that it has had the acknowledgements before the call."""
+        self._acknowledged += state.acknowledged
+        state.acknowledged = []
+
+    def _consume(self, queue: str, state: _Queue, prefetch: int) -> None:
+        state.channel.basic_qos(0, prefetch, False)
+        state.tag, state.prefetch, state.credited_at = next(self._tags), prefetch, time.monotonic()
+        deliver, arguments = partial(self._deliver, queue, state), state.entity.consumer_arguments
+        state.channel.basic_consume(state.entity.name, state.tag, callback=deliver, arguments=arguments)
+        if state.complaint:
+            log.info("Can take jobs from %s again", queue)
+            state.complaint = ""
+            self.problems.pop(queue, None)
+
+    def _cancel(self, state: _Queue) -> None:
+        if state.prefetch:
+            state.channel.basic_cancel(state.tag)
+            state.prefetch = 0
+
+    def _acknowledge(self, state: _Queue, count: int) -> None:
+        if count:
+            taken = [state.unacknowledged.popleft() for _ in range(count)]
+            state.channel.basic_ack(taken[-1][0], multiple=True)
+            state.acknowledged += [arrival for _, _, arrival in taken]
+            state.stored, state.credited_at = state.stored - count, time.monotonic()
+
+    def _deliver(self, queue: str, state: _Queue, message: Any) -> None:
+        delivery, ours = message.delivery_info, OUTBOX_ID in (message.headers or ())
+        item = item_of(envelope_of(message.body, message.properties, delivery))
+        arrival = Arrival(queue, item, fingerprint(message), delivery["redelivered"], ours)
+        self._arrived.append(arrival)
+        state.unacknowledged.append((delivery["delivery_tag"], time.monotonic(), arrival._replace(item=b"")))
+        state.waiting = max(0, state.waiting - 1)
+
+    def _refused(self, queue: str, state: _Queue, error: Any) -> None:
+        """py-amqp has opened the channel again. The queue may have been deleted, or its node be down."""
+        state.declared, state.prefetch, state.waiting = False, 0, 0
+        self._answered(state)
+        if error.reply_code == 404 and not state.retry_at > time.monotonic() - _AFTER_REFUSAL:
+            state.retry_at = time.monotonic()  # declaring it is likely to be enough
+            return
+        state.retry_at, complaint = time.monotonic() + _AFTER_REFUSAL, refusal(self._address, error)
+        if complaint != state.complaint:
+            log.error("Cannot take jobs from %s. %s", queue, complaint)
+        state.complaint = complaint
+        if error.reply_code != 404:
+            self.problems[queue] = complaint

@@ -1,0 +1,1 @@
+"""Moving jobs between a broker outside Redis and the ledger: in by credit, and out with confirms."""

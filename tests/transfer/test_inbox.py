@@ -1,0 +1,100 @@
+"""A message that comes again is dropped, and no other."""
+
+import pytest
+from amqp import Message
+from kombu import Queue
+from redis import RedisError
+from support.trouble import full
+from support.waiting import until
+
+from watchbill.core.ledger.inbox import Entry, Inbox
+
+
+def publish(bench, *ids, **headers):
+    """The same id gives the same bytes, as a producer that reuses ids and has no stamp would."""
+    with bench.rabbit.connect() as connection:
+        channel = connection.channel()
+        for id in ids:
+            message = Message(b"[]", application_headers={"task": "jobs.quick", "id": id, **headers})
+            channel.basic_publish_confirm(message, "", "q")
+
+
+def inbox(bench):
+    return [info.id for _, info in bench.ledger.peek(bench.key, 100)]
+
+
+def mark_redelivered(bench, queue, count):
+    with bench.taker(queue) as stock:
+        stock.receive(count)
+    until(lambda: bench.rabbit.depth("q") == count)
+
+
+@pytest.fixture(params=["classic", "quorum"])
+def queue(request, rabbit):
+    made = Queue("q", queue_arguments={"x-queue-type": request.param})
+    with rabbit.connect() as connection:
+        made(connection.channel()).declare()
+    return made
+
+
+def test_redeliveries_are_dropped_only_if_they_were_stored(bench, queue):
+    with bench.taker(queue) as other_host:
+        publish(bench, "stored", "stored")
+        with bench.taker(queue) as crashed:
+            crashed.store(2)
+        publish(bench, "never stored")
+        publish(bench, "stored", retries=1)
+        until(lambda: bench.rabbit.depth("q") == 4)
+        mark_redelivered(bench, queue, 4)
+        assert other_host.store(4) == 2
+        other_host.acknowledge()
+    assert (sorted(inbox(bench)), bench.rabbit.depth("q")) == (["never stored", *["stored"] * 3], 0)
+
+
+def test_a_second_message_with_the_same_bytes_runs_even_if_a_stock_worker_put_it_back(bench, queue):
+    with bench.taker(queue) as taker:
+        for put_back in (False, False, True):
+            publish(bench, "twin")
+            if put_back:
+                mark_redelivered(bench, queue, 1)
+            assert taker.store(1) == 0
+            taker.acknowledge()
+    assert inbox(bench) == ["twin"] * 3
+
+
+def test_a_broker_that_forgot_an_acknowledgement_repeats_nothing(bench, queue):
+    with bench.taker(queue) as before:
+        publish(bench, "job")
+        before.store(1)
+        before.acknowledge()
+    publish(bench, "job")
+    mark_redelivered(bench, queue, 1)
+    with bench.taker(queue) as after:
+        assert after.store(1) == 1
+
+
+def test_a_host_that_stalls_before_its_write_does_not_double_the_redelivery(bench, queue):
+    publish(bench, "job")
+    with bench.taker(queue) as stalled:
+        stalled.receive(1)
+    with bench.taker(queue) as other_host:
+        other_host.store(1)
+        other_host.acknowledge()
+    assert (stalled.receipts.write([]).copies, inbox(bench)) == (1, ["job"])
+
+
+def test_a_write_is_safe_to_repeat_and_a_full_store_refuses_it(bench):
+    def write(batch):
+        return Inbox(bench.ledger).store("r", batch, None, [Entry("q", b"receipt", b"{}", "new")], ["q"]).lengths
+
+    assert [write(1), write(1), write(2)] == [{"q": 1}, {"q": 1}, {"q": 2}]
+    with full(bench.site.server), pytest.raises(RedisError, match="maxmemory"):
+        write(3)
+
+
+def test_receipts_are_bounded(bench):
+    key, now = f"{bench.ledger.prefix}receipts:q", bench.ledger.now()
+    bench.redis.zadd(key, {"open": now + 9999, "recent": now, **{str(n): now - 100 - n for n in range(6000)}})
+    Inbox(bench.ledger).store("r", 1, None, [Entry("q", b"new", b"{}", "new")], [])
+    assert (bench.redis.zcard(key), bench.redis.ttl(key) > 0) == (5003, True)
+    assert None not in bench.redis.zmscore(key, ["open", "recent", "new", "0"])
