@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from watchbill.core.config import Config
 from watchbill.core.config.jobs import Downstream, RetryBudget
+from watchbill.core.figures import seconds
 from watchbill.core.job import HoldReason
 from watchbill.core.policies.policy import Policy
 
@@ -46,7 +47,7 @@ class DownstreamUse:
         if self.concurrency and self.running >= self.concurrency:
             full.append(f"concurrency {self.concurrency:,}")
         if self.rate_jobs and self.rate_per_s and (self.started or 0) >= self.rate_jobs:
-            full.append(f"rate {self.rate_jobs:,} in {self.rate_jobs / self.rate_per_s:g}s")
+            full.append(f"rate {self.rate_jobs:,} in {seconds(self.rate_jobs / self.rate_per_s)}")
         return " and ".join(full)
 
 

@@ -126,7 +126,8 @@ class Charts:
         )
 
     def runtime_by_class(self) -> Chart:
-        return self._chart(self._class_lines("", "seconds", _seconds("runtime_p95_ms")))
+        # A rare class has a runtime in few steps, and its dots alone would be lost among the others' lines.
+        return self._chart(self._class_lines("", "seconds", _seconds("runtime_p95_ms"))) | {"joined": True}
 
     def processes(self) -> Chart:
         return self._chart(

@@ -24,7 +24,13 @@ def _place(context: PageContext) -> tuple[str, str]:
     rest = context.path.removeprefix("/queues/")
     for connection in sorted(context.project.connections, key=len, reverse=True):
         if rest.startswith(f"{connection}/"):
-            if name := rest.removeprefix(f"{connection}/"):
+            name = rest.removeprefix(f"{connection}/")
+            # A slash at the end is a slip of the hand, unless there is such a queue.
+            if name.endswith("/") and (connection, name) not in (
+                (q.connection, q.queue) for q in reading(context).queues
+            ):
+                name = name.rstrip("/")
+            if name:
                 return connection, name
             raise Refusal(HTTPStatus.NOT_FOUND, "The address names no queue.")
     raise Refusal(HTTPStatus.NOT_FOUND, "The config has no such connection.")

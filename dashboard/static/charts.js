@@ -108,7 +108,7 @@
     const range = (plot, low, high) => [0, high > 0 ? high * 1.1 : 1];
     const series = chart.lines.map((line) => ({
       label: line.label, scale: line.unit, stroke: colour(line.colour), width: line.dashed ? 1 : 1.75,
-      dash: line.dashed ? [5, 4] : undefined, show: !switchedOff.has(line.label),
+      dash: line.dashed ? [5, 4] : undefined, show: !switchedOff.has(line.label), spanGaps: chart.joined,
       // A reading with a gap on each side has no line to show it.
       points: { show: true, size: 4, fill: colour(line.colour), filter: () => lonely(line.values) },
       value: (plot, value, index, at) => write(line.unit, at == null ? line.values.findLast((each) => each != null) : value),

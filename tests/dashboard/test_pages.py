@@ -99,6 +99,8 @@ def test_bad_requests_are_told_what_is_wrong(site, web):
         ("/static/..%2Fhandler.py", 404, "no such file"),
         ("/queues/other/q", 404, "no such connection"),
         ("/queues/main/", 404, "names no queue"),
+        ("/queues/main//", 404, "names no queue"),
+        ("/queues/main/q/", 200, "<h1>q "),
         ("/queues/main/never", 200, "No queue"),
         ("/queues/main/q?span=1y", 400, "span must be"),
         ("/jobs?state=lost", 400, "state must be"),
@@ -258,6 +260,7 @@ def test_pauses_and_mutes_show_at_once_and_are_logged(site, project, web):
     assert "Paused</span>" not in web.get("/").text
     web.post("/actions/mute", data={**place, "seconds": 60})
     assert "Unmute" in web.get(f"/queues/main/{quote('q[1]')}").text
+    assert web.get("/?q=q[1").text.partition("<tbody>")[2].count(">Muted<") == 1
     [mute] = Mutes(project.store).list()
     assert mute.queue == "q[[]1]"
     web.post("/actions/unmute", data={"id": mute.id})

@@ -5,6 +5,8 @@ from support.looking import only_celery, only_rq, processes, supervisors
 from support.site import family, gone, signal_all
 from support.waiting import until
 
+from watchbill.core.fleet.activity_log import ActivityLog
+
 VERSION = """
     from jobs import note
     def version(tag): note("end", tag, version={!r})
@@ -82,6 +84,7 @@ def test_a_reload_that_cannot_load_keeps_the_old_workers(site):
     site.add_module("release", "raise RuntimeError('half a deploy')")
     answer = site.run("watchbill", "reload")
     assert (answer.returncode, "half a deploy" in answer.stderr) == (1, True)
+    assert [entry.action for entry in until(ActivityLog(site.project().store).entries)] == ["reload_failed"]
 
     assert site.ask("pause")["paused"]
     assert supervisors(site)[0].state == "paused"

@@ -116,11 +116,12 @@ class Master:
             dropped_log_lines=log_buffer.dropped_lines(),
         )
 
-    def _audit(self, order: Order) -> None:
+    def _audit(self, order: Order, outcome: Outcome) -> None:
         assert self._project
         with contextlib.suppress(RedisError):
             target = " on ".join(filter(None, [order.supervisor, this_host()]))
-            ActivityLog(self._project.store).record(order.who, order.action, target)
+            action = f"{order.action}_failed" if outcome.result() else order.action
+            ActivityLog(self._project.store).record(order.who, action, target)
 
     def _processes(self) -> list[PoolProcess]:
         return [*self._pools.values(), *self._leaving, *(self._starting.processes() if self._starting else [])]
@@ -160,7 +161,8 @@ class Master:
 
     def _obey(self, order: Order, outcome: Outcome) -> None:
         if order.who and self._project:
-            threading.Thread(target=self._audit, args=[order], daemon=True).start()
+            audit = threading.Thread(target=self._audit, args=[order, outcome], daemon=True)
+            outcome.add_done_callback(lambda _: audit.start())
         if order.action == "terminate":
             self._stop()
             outcome.set_result(None)
