@@ -57,6 +57,8 @@ class Alert(BaseModel):
         """Where the fault is."""
         if self.queue is not None:
             return f"{self.connection}/{self.queue}" + (f", job {self.job}" if self.job else "")
+        if self.kind == "missed_run":
+            return f"{self.name}" + (f", job {self.job}" if self.job != self.name else "")
         if self.host is not None:
             return f"{self.name} on {self.host}"
         return self.connection or "Watchbill"
@@ -95,6 +97,7 @@ _TITLES = {
     "crashed": "Job crashed",
     "failed_list_full": "The failed list is full",
     "wait_unknown": "Wait is unknown",
+    "missed_run": "Missed run",
     "no_traffic": "No traffic",
     "supervisor_silent": "Supervisor is silent",
     "supervisor_failing": "Workers cannot boot",

@@ -33,7 +33,7 @@ _made: dict[Any, Any] = {}  # by factory, so that each is called once in a proce
 def load_app(config: Config, connection: str) -> Any:
     """The application, with its tasks and the `preload` modules imported. Raises ConfigError."""
     settings = config.connections[connection]
-    app = _import_app(config, connection)
+    app = import_app(config, connection)
     check_version("celery")
     with users_code(f"the tasks of {settings.app}"):
         if settings.url and is_amqp_url(settings.url):
@@ -85,7 +85,7 @@ def resolve(config: Config, connection: str) -> Connection:
     if settings.app:
         # A process that has the app already may be half-way through importing its tasks.
         ours = settings.app.partition(":")[0] not in sys.modules
-        app = _import_app(config, connection)
+        app = import_app(config, connection)
         if ours:
             _import_tasks_to_watch(app, settings.app)
         with users_code(f"the settings of {settings.app}"):
@@ -137,7 +137,7 @@ def _with_options(transport: CeleryTransport, options: dict[str, Any]) -> Celery
     return replace(transport, key_prefix=transport.key_prefix if prefix is None else prefix, **given)
 
 
-def _import_app(config: Config, connection: str) -> Any:
+def import_app(config: Config, connection: str) -> Any:
     """From what `celery -A` takes, a factory such as "shop:create_app()", or a Flask app that holds one."""
     name = config.connections[connection].app
     if not name:

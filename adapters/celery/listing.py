@@ -3,10 +3,18 @@
 import json
 
 from watchbill.core.groups import GroupRecord
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
+from watchbill.core.project import Project
 
 _MAX_SAVED_BYTES = 1 << 20
+
+
+def running_jobs(
+    project: Project, connection: str, queues: list[str], limit: int
+) -> list[tuple[float, JobInfo]] | None:
+    return None
 
 
 def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:

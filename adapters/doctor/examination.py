@@ -7,6 +7,7 @@ from typing import get_args
 from watchbill.adapters import registry
 from watchbill.adapters.doctor import alerting, brokers, memory, queues, retries, servers, timeouts
 from watchbill.adapters.doctor.facts import Facts
+from watchbill.adapters.doctor.schedules import examine_schedules
 from watchbill.adapters.protocol.facts import Job
 from watchbill.adapters.protocol.finding import Finding, Severity
 from watchbill.core.config.globs import matches
@@ -38,6 +39,7 @@ def examine(project: Project) -> list[Finding]:
         found += registry.module(adapter, "doctor").own_findings()
     found += [finding for facts in gathered for finding in facts.framework.findings]
     found += [*alerting.undeliverable(project), *brokers.examine_brokers(project, status)]
+    found += examine_schedules(project, status)
     if project.has_store:
         found += _examine_redis(project)
     return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))

@@ -13,6 +13,7 @@ from watchbill.adapters.scanning.found import Found
 _COMMENTS = {
     "app": "the broker and its settings are read from it",
     "preload": "imported once, before workers are forked, as the worker command does",
+    "scheduler": "`watchbill run` sends the periodic jobs, each once however many hosts run it",
     "waits": "another connection on this broker alerts on these",
     "balance": "queues are taken in this order",
     "min_processes": "for each queue, or in all with balance = false",

@@ -18,10 +18,12 @@ from watchbill.adapters.scanning.shell import Command
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
 from watchbill.core.groups import GroupRecord
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 from watchbill.core.redis.endpoint import Endpoint
+from watchbill.core.schedules.entry import Source as Entries
 from watchbill.core.supervisor.worker.runner import Runner
 
 Send = Callable[[str, Callable[..., None], tuple[float, ...]], None]  # queue, job, arguments
@@ -68,8 +70,20 @@ class Listing(Protocol):
     def group_record(self, ledger: Ledger, group: str) -> GroupRecord:
         """What the framework has left about a group on the ledger's Redis."""
 
+    def running_jobs(
+        self, project: Project, connection: str, queues: list[str], limit: int
+    ) -> list[tuple[float, JobInfo]] | None:
+        """What stock workers run, and since when. None if they do not say. `queues` are known to have running jobs."""
+
     def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
         """Jobs that the framework itself keeps for later, soonest first. `offset` counts the ledger's holds first."""
+
+
+class Schedules(Protocol):
+    """schedules/source.py."""
+
+    def open_source(self, project: Project, connection: str, *, runs_jobs: bool, sending: bool) -> Entries:
+        """Without `runs_jobs`, this host may lack the application. With `sending`, refuse what cannot be sent."""
 
 
 class Doctor(Protocol):

@@ -2,11 +2,13 @@
 
 from typing import cast
 
+from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.groups import GroupRecord
-from watchbill.core.job import Outcome
+from watchbill.core.job import JobInfo, Outcome, call_of
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.holds import HeldJob
+from watchbill.core.project import Project
 
 _MOST_MEMBERS = 1000
 _ENDS: dict[bytes, Outcome] = {b"finished": "done", b"failed": "failed", b"stopped": "dropped", b"canceled": "dropped"}
@@ -38,3 +40,21 @@ def group_record(ledger: Ledger, group: str) -> GroupRecord:
             pipe.hget(keys.of_job(id), "status")
         statuses = zip(ids, pipe.execute(), strict=True)
     return GroupRecord(members={id.decode(errors="replace"): _ENDS.get(status) for id, status in statuses if status})
+
+
+def running_jobs(project: Project, connection: str, queues: list[str], limit: int) -> list[tuple[float, JobInfo]]:
+    ledger = project.ledger(connection)
+    keys, now = cast(RQTransport, ledger.transport).keys, ledger.now()
+    # An entry is a job's id and its execution's, and lapses if its worker is gone.
+    live = (ledger.redis.zrangebyscore(keys("started", queue), now, "+inf", 0, limit) for queue in queues)
+    ids = [entry.rpartition(b":")[0] or entry for entries in live for entry in entries][:limit]
+    with ledger.redis.pipeline(transaction=False) as pipe:
+        for id in ids:
+            pipe.hmget(keys.of_job(id), "description", "started_at")
+        rows = [
+            (id, (text or b"").decode(errors="replace"), at) for id, (text, at) in zip(ids, pipe.execute(), strict=True)
+        ]
+    return [
+        (timestamp(at) or now, JobInfo(id.decode(errors="replace"), text.partition("(")[0], call=call_of(text)))
+        for id, text, at in rows
+    ]

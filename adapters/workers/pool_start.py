@@ -11,6 +11,7 @@ from setproctitle import setproctitle
 
 from watchbill.adapters import registry
 from watchbill.adapters.projects.opening import resolve
+from watchbill.adapters.schedules.duties import open_duty
 from watchbill.adapters.workers.setup import services_for
 from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.ledger import Lease
@@ -20,6 +21,7 @@ from watchbill.core.process.channel import Channel
 from watchbill.core.process.startup import leave
 from watchbill.core.project import Project
 from watchbill.core.redis.outage import until_answered
+from watchbill.core.schedules.duty import Part
 from watchbill.core.supervisor.messages import Assignment, Go, Leased, Loaded, Trouble
 from watchbill.core.supervisor.pool.pool import Pool
 from watchbill.core.supervisor.worker.pool_context import PoolContext
@@ -67,6 +69,7 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
         ) from None
     timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
     services = services_for(Project(config, go.connections, timeout), connection, settings)
+    duty = open_duty(services.project, connection, Part.POOL)
     logs.setup(assignment.json_logs)
     master.stop_blocking()
     for step in (services.ledger.register, lambda: runner.prepare(services)):
@@ -75,7 +78,7 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     lease = Lease(services.ledger, config.connections[connection].lease)
     master.send(Leased(lease.id))
     demand = Demand(runner.settings.queues) if services.ledger.broker else None
-    context = PoolContext(name, runner, lease, services, runner.settings, master_pid, demand)
+    context = PoolContext(name, runner, lease, services, runner.settings, master_pid, demand, duty)
     return Pool(context, master, assignment.master)
 
 

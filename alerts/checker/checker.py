@@ -20,6 +20,7 @@ from watchbill.alerts.delivery.heartbeat import Heartbeat
 from watchbill.alerts.detect.failures import awaiting_counts
 from watchbill.alerts.detect.findings import Peaks, note_peaks
 from watchbill.alerts.detect.fleet import full_servers
+from watchbill.alerts.detect.schedules import late_entries
 from watchbill.alerts.detect.waits import breached, headroom
 from watchbill.alerts.incidents.clock import SMALLEST_STEP, read_clock
 from watchbill.alerts.incidents.mutes import Mutes
@@ -175,7 +176,7 @@ class Checker:
         self._loss_watch.observe(status)
         self._leadership.jobs_lost |= any(loss.jobs for loss in losses.values())
         mutes = self._leadership.mutes = Mutes(project.store).list()
-        problems: list[object] = [_problems(status), mutes]
+        problems: list[object] = [_problems(status), mutes, late_entries(project)]
         with suppress(RedisError):  # A connection's fault is not the store's, and the next sample names it.
             problems += [awaiting_counts(project, status), full_servers(project, status)]
         if problems == self._checked_problems and not losses and time.monotonic() < self._check_at:

@@ -70,7 +70,8 @@ def _over(alert: Alert) -> str:
     lasted = "" if alert.ended_at is None else f" after {_exactly(max(alert.ended_at - alert.since, 0))}"
     was = "was" if alert.wait_exact else "was at least"
     peak = "is unknown" if alert.peak_wait_s is None else f"{was} {_exactly(alert.peak_wait_s)}"
-    return one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved{lasted}. The peak wait {peak}."
+    over = one_line(f"{alert.subject}: {alert.title}")[:MAX_BRIEF] + f", resolved{lasted}."
+    return over if alert.kind == "missed_run" else f"{over} The peak wait {peak}."
 
 
 def _exactly(span: float) -> str:

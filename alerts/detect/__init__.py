@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from watchbill.alerts import words
 from watchbill.alerts.alert import STORE
-from watchbill.alerts.detect import failures, fleet, rules, traffic, waits
+from watchbill.alerts.detect import failures, fleet, rules, schedules, traffic, waits
 from watchbill.alerts.detect.findings import Findings, Loss
 from watchbill.core.project import Project
 from watchbill.core.status import Status
@@ -29,6 +29,7 @@ _DETECTORS: dict[str, Callable[[Project, Findings], None]] = {
     "crashed": failures.crashed,
     "failed_list_full": failures.list_full,
     "no_traffic": traffic.missing,
+    "missed_run": schedules.missed,
 }
 
 

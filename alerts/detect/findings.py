@@ -20,6 +20,7 @@ _CRITICAL = {
 _PAGES = {
     "in_doubt": "/in-doubt",
     "failed_list_full": "/failed",
+    "missed_run": "/schedules",
     "supervisor_silent": "/supervisors",
     "supervisor_failing": "/supervisors",
 }

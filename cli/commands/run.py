@@ -37,6 +37,7 @@ def run(
     """Run the supervisors and the checker, in the foreground."""
     from watchbill.adapters.loading.importing import prepare_path
     from watchbill.adapters.projects.last_resolved import remember
+    from watchbill.adapters.schedules.unserved import looking_after_unserved
     from watchbill.alerts.checker.checker import Checker
     from watchbill.core.supervisor.master.master import Master
     from watchbill.core.waits import read_status
@@ -60,6 +61,7 @@ def run(
     @contextlib.contextmanager
     def checking(project: Project, checker: Checker) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(looking_after_unserved(project, json_logs))
             checker.start()
             stack.callback(checker.stop)
             if metrics_port is not None:

@@ -24,6 +24,7 @@ def watch(
     metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
 ) -> None:
     """Watch the queues and send alerts, until stopped. Starts no workers."""
+    from watchbill.adapters.schedules.duties import watching
     from watchbill.alerts.checker.checker import Checker
     from watchbill.core.process import log_buffer, logs
 
@@ -37,6 +38,7 @@ def watch(
             for each in project.connections.values():
                 if each.broker:
                     each.broker.check()
+            running.enter_context(watching(project, project.connections))
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
             if metrics_port is not None:
@@ -61,12 +63,14 @@ def watch(
 @command()
 def check(as_json: JsonOption = False) -> None:
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
+    from watchbill.adapters.schedules.duties import look_once
     from watchbill.alerts.checker.once import check_once
 
     project = locate(read_config())
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
     with suppress(UnreachableError):
         project.check()
+        look_once(project)
     found = check_once(project)
     if as_json:
         print_json(found.model_dump(mode="json"))

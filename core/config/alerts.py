@@ -20,6 +20,7 @@ Kind = Literal[
     "failed_list_full",
     "wait_unknown",
     "no_traffic",
+    "missed_run",
     "supervisor_silent",
     "supervisor_failing",
     "redis_unreachable",

@@ -3,12 +3,11 @@
 import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from watchbill.core.config.frameworks import FRAMEWORKS, Adapter, Framework
-from watchbill.core.config.values import Count, Duration, Name, Table
+from watchbill.core.config.values import Count, Duration, Name, Table, Zone
 from watchbill.core.errors import ConfigError
 from watchbill.core.redis.endpoint import Endpoint
 
@@ -58,27 +57,21 @@ class ConnectionSettings(Table):
     key_prefix: str | None = None
     lease: Duration = Field(default=10, ge=1)
     after_commit: bool = False
+    scheduler: bool = False
+    beat_scheduler: Name | None = None
+    cron: Name | None = None
     waits: dict[Name, Duration] = Field(default_factory=dict)
     sep: Name | None = None
     priority_steps: tuple[Count, ...] | None = Field(default=None, min_length=1, max_length=256)
     unacked_key: Name | None = None
     unacked_index_key: Name | None = None
-    timezone: Name | None = None
+    timezone: Zone | None = None
     acks_late: bool = False
     serializer: str | None = None
     job_class: str | None = None
     queue_class: str | None = None
     worker_class: str | None = None
     exception_handlers: tuple[Name, ...] = ()
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError('is not a time zone; write a name such as "Europe/Oslo"') from None
-        return name
 
     @property
     def framework(self) -> Framework:
@@ -98,6 +91,8 @@ class ConnectionSettings(Table):
             raise ValueError(f"url names RabbitMQ, and {own.title} runs only on Redis")
         if self.app and self.acks_late:
             raise ValueError("acks_late is read from the app; it is for a connection that has only a url")
+        if self.scheduler and not getattr(self, own.schedule_key):
+            raise ValueError(f"scheduler = true needs {own.schedule_key}, which has the periodic jobs")
         allowed = own.prefix_punctuation
         if allowed and not re.fullmatch(f"[A-Za-z0-9{re.escape(allowed)}]*", self.key_prefix or ""):
             raise ValueError(f"{own.title} allows only letters, digits and {' '.join(allowed)} in key_prefix")

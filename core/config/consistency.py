@@ -22,6 +22,10 @@ def conflicts(config: Config) -> Iterator[Problem]:
         else:
             misfits = _misfits(settings, config.connections[connection].framework)
             yield from (Problem((*place, key), text) for key, text in misfits)
+    for name, schedule in config.schedules.items():
+        if (named := schedule.connection) and named not in config.connections:
+            text = f'there is no connection "{named}". {choices(named, config.connections)}'
+            yield Problem(("schedules", name, "connection"), text)
     for name, job in config.jobs.items():
         for used in job.uses or ():
             if used not in config.downstreams:

@@ -11,6 +11,7 @@ class Framework(NamedTuple):
     own_keys: tuple[str, ...]  # of a connection's table
     # We use its internals, so `run` refuses other releases: the oldest, the first that is too new, and that in words.
     releases: tuple[tuple[int, int], tuple[int, int], str]
+    schedule_key: str  # the one of `own_keys` that names its periodic jobs
     processes_only: bool = False  # it has no pool of threads or greenlets
     # Its worker's flags that would undo what the supervisor decides, and the key that says the same.
     reserved_flags: tuple[tuple[tuple[str, ...], str], ...] = ()
@@ -22,8 +23,9 @@ Adapter = Literal["celery", "rq"]  # also the names of their Python packages
 FRAMEWORKS = {
     "celery": Framework(
         "Celery",
-        ("app", "timezone", "acks_late", "management_url", *CELERY_LAYOUT),
+        ("app", "timezone", "acks_late", "management_url", "beat_scheduler", *CELERY_LAYOUT),
         ((5, 4), (5, 8), "5.4 to 5.7"),
+        "app",
         reserved_flags=(
             (("-P", "--pool"), "pool"),
             (("-Q", "--queues", "-X", "--exclude-queues"), "queues"),
@@ -32,8 +34,9 @@ FRAMEWORKS = {
     ),
     "rq": Framework(
         "RQ",
-        ("serializer", "job_class", "queue_class", "worker_class", "exception_handlers"),
+        ("serializer", "job_class", "queue_class", "worker_class", "exception_handlers", "cron"),
         ((2, 0), (4, 0), "2 and 3"),
+        "cron",
         processes_only=True,
         prefix_variable="RQ_KEY_PREFIX",
         prefix_punctuation="_.:/-{}",

@@ -10,6 +10,7 @@ from watchbill.core.config.connections import ConnectionSettings, StoreSettings
 from watchbill.core.config.dashboard import DashboardSettings
 from watchbill.core.config.globs import matches
 from watchbill.core.config.jobs import Downstream, FailedSettings, JobSettings, Outgoing, RetryBudget
+from watchbill.core.config.schedules import ScheduleSettings
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.config.values import Duration, Name, PositiveDuration, Table
 
@@ -33,6 +34,7 @@ class Config(Table):
     waits: dict[Name, Duration] = Field(default_factory=dict)
     supervisors: dict[Name, SupervisorSettings] = Field(default_factory=dict)
     jobs: dict[Name, JobSettings] = Field(default_factory=dict)
+    schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict, max_length=1000)
     retry_budget: RetryBudget | None = None
     downstreams: dict[Name, Downstream] = Field(default_factory=dict)
     outgoing: Outgoing | None = None

@@ -2,8 +2,9 @@
 
 import re
 from typing import Annotated, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_SECONDS = 100 * 365 * 86400
 MAX_COUNT = 10**9
@@ -75,6 +76,14 @@ def _not_a_flag(value: object) -> object:
     return value
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone; write a name such as "Europe/Oslo"') from None
+    return name
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 RateText = Annotated[Rate, BeforeValidator(parse_rate)]
@@ -83,3 +92,4 @@ Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_not_a_flag)]
 PositiveCount = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_not_a_flag)]
 Name = Annotated[str, Field(min_length=1, max_length=256)]
+Zone = Annotated[Name, AfterValidator(_known_zone)]

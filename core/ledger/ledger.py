@@ -55,6 +55,7 @@ class RunningJob:
     since: float
     lease: str
     tags: list[str]
+    token: str = ""
 
 
 @cache
@@ -168,5 +169,13 @@ class Ledger:
         with self.redis.pipeline(transaction=False) as pipe:
             for token in tokens:
                 pipe.hmget(f"{self.prefix}claim:{token.decode()}", "id", "name", "started", "lease", "tags")
-            rows = [[part.decode() for part in row] for row in pipe.execute() if all(row)]
-        return [RunningJob(id, name, queue, float(at), lease, json.loads(tags)) for id, name, at, lease, tags in rows]
+            found = zip(tokens, pipe.execute(), strict=True)
+            rows = [[part.decode() for part in (*row, token)] for token, row in found if all(row)]
+        return [
+            RunningJob(id, name, queue, float(at), lease, json.loads(tags), token)
+            for id, name, at, lease, tags, token in rows
+        ]
+
+    def claimed(self, token: str) -> JobInfo | None:
+        record = self.ask("inspect", token)
+        return self.messages.describe(*record.job(record)) if "item" in record else None

@@ -1,4 +1,4 @@
-"""The fleet's figures for Prometheus. No label holds a job's name, a host or anything else that grows freely."""
+"""The fleet's figures for Prometheus. No label holds a host or anything else that grows freely."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from redis import RedisError
 
+from watchbill.adapters.schedules.report import report
 from watchbill.alerts.overview import Overview
 from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import UnreachableError
@@ -16,10 +17,11 @@ from watchbill.core.job import FailReason
 from watchbill.core.ledger import Filter
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.host_demand import demand
+from watchbill.core.schedules.record import State
 from watchbill.core.status import QueueStatus
 from watchbill.dashboard.views.readings import Readings
 
-MAX_QUEUES = 1000
+MAX_QUEUES = MAX_SCHEDULES = 1000
 _STATES = ("running", "paused", "draining", "failing", "silent")
 
 # The gauge, the field of QueueStatus, what to divide it by for base units, and the help text.
@@ -41,6 +43,11 @@ _QUEUE_GAUGES = [
     ("runtime_mean_seconds", "runtime_ms", 1000, "Mean runtime of recent jobs."),
     ("runtime_p95_seconds", "runtime_p95_ms", 1000, "95th percentile of the runtime of recent jobs."),
     ("utilisation_ratio", "utilisation", 1, "The share of its processes' time that the queue uses."),
+]
+_SCHEDULE_GAUGES = [
+    ("last_success_timestamp_seconds", "last_success_at", "When the periodic job last succeeded."),
+    ("last_duration_seconds", "last_duration_s", "How long that run took."),
+    ("next_due_timestamp_seconds", "next_due_at", "When it is next due."),
 ]
 _FAILED_FIGURES = [
     ("failed_bytes", "used_bytes", "Redis memory that the failed list takes."),
@@ -74,7 +81,7 @@ class _Fleet(Collector):
         """What is unknown has no sample, so an outage never reads as an empty queue."""
         try:
             found = self.readings.current()
-            families = [*self._queues(found), *self._fleet(found), *self._failed(found)]
+            families = [*self._queues(found), *self._fleet(found), *self._failed(found), *self._schedules(found)]
             up = {name: name not in found.unreachable for name in self.project.connections}
             store_up = "store" not in found.unreachable
         except (RedisError, UnreachableError):
@@ -113,6 +120,19 @@ class _Fleet(Collector):
             ["supervisor"],
             {(name,): demand(config, name, found, saturated).hosts for name in config.supervisors},
         )
+
+    def _schedules(self, found: Overview) -> Iterator[Metric]:
+        every = [] if "store" in found.unreachable else report(self.project, found).entries
+        kept = sorted(every, key=lambda row: not row.late)[:MAX_SCHEDULES]
+        rows, labels = {(row.connection, row.name): row for row in kept}, ["connection", "schedule"]
+        states: dict[tuple[str, ...], float]
+        states = {(*names, state): row.state == state for names, row in rows.items() for state in get_args(State)}
+        yield _metric("schedule_state", "1 for the state that the periodic job is in.", [*labels, "state"], states)
+        for name, field, help in _SCHEDULE_GAUGES:
+            known = {names: getattr(row, field) for names, row in rows.items()}
+            yield _metric(f"schedule_{name}", help, labels, {key: at for key, at in known.items() if at is not None})
+        omitted = len(every) - len(kept)
+        yield _metric("schedules_omitted", f"Periodic jobs left out, past {MAX_SCHEDULES}.", [], {(): omitted})
 
     def _failed(self, found: Overview) -> Iterator[Metric]:
         lists = {name: self.project.failed(name) for name in self.project.connections if name not in found.unreachable}

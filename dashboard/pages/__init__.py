@@ -4,7 +4,18 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from watchbill.dashboard.http.messages import Refusal
-from watchbill.dashboard.pages import activity, doctor, downstreams, failed, groups, jobs, overview, queue, tags
+from watchbill.dashboard.pages import (
+    activity,
+    doctor,
+    downstreams,
+    failed,
+    groups,
+    jobs,
+    overview,
+    queue,
+    schedules,
+    tags,
+)
 from watchbill.dashboard.views.page_context import Page, PageContext
 
 View = Callable[[PageContext], Page]
@@ -21,6 +32,7 @@ _ROUTES: dict[str, View] = {
     "/in-doubt": failed.in_doubt,
     "/tags": tags.tags,
     "/groups": groups.groups,
+    "/schedules": schedules.schedules,
     "/downstreams": downstreams.downstreams,
     "/doctor": doctor.doctor,
     "/activity": activity.activity,

@@ -90,4 +90,4 @@ def test_beat_sends_jobs_that_the_fleet_runs(site):
 def test_an_embedded_beat_is_refused(site):
     site.configure(worker_args=["-B"])
     answer = site.run("watchbill", "run")
-    assert (answer.returncode, "Run `celery beat` by itself" in answer.stderr) == (2, True)
+    assert (answer.returncode, "Set scheduler = true" in answer.stderr) == (2, True)

@@ -153,7 +153,7 @@ def test_a_celery_workers_pool_and_limits_are_carried_over(init):
     config, notes = init({"shop.py": APP, "start.sh": script})
     supervisor = config.supervisors["default"]
     assert (pools(config), supervisor.pool, supervisor.worker_args) == ([("a,b", 20)], "gevent", ("--time-limit=300",))
-    assert all(words in notes for words in ("start.sh", "--beat", "--odd", "No worker command serves celery"))
+    assert all(words in notes for words in ("start.sh", "--odd", "No worker command serves celery"))
 
 
 @pytest.mark.parametrize(
@@ -263,3 +263,32 @@ def test_the_env_file_that_the_application_loads_is_the_one_read(init):
         "live.env": "REDIS_URL=redis://live",
     }
     assert init(files)[0].connections["main"].url == os.environ["REDIS_URL"] == "redis://live"
+
+
+WORKER = "celery -A shop worker -c 1"
+DATABASE = "django_celery_beat.schedulers:DatabaseScheduler"
+
+
+@pytest.mark.parametrize(
+    ("procfile", "lines", "sends", "scheduler", "said"),
+    [
+        (f"w: {WORKER} -B --scheduler django", [], True, DATABASE, "Set scheduler = true"),
+        (
+            f"w: {WORKER} -B\nb: celery -A shop beat -S {DATABASE}",
+            [],
+            False,
+            DATABASE,
+            "Left `celery beat` in Procfile",
+        ),
+        (f"w: {WORKER} -B --scheduler own.Scheduler", [], False, "own:Scheduler", "run `celery beat` by itself"),
+        ("", [WORKER, "celery -A shop beat -S django"], True, DATABASE, "Stop that"),
+        ("", ["rq worker", "rq cron jobs/cron.py -l DEBUG"], True, "jobs/cron.py", "Stop that"),
+        ("", ["rq worker", "rq cron cron.py -u redis://other"], False, None, "Left `rq cron`"),
+        ("w: rq worker\nc: rq cron cron.py", [], False, None, 'cron = "cron.py"'),
+    ],
+)
+def test_a_scheduler_is_carried_over_only_where_it_ends_with_the_switch(init, procfile, lines, sends, scheduler, said):
+    source = APP if "celery" in f"{procfile} {lines}" else PRODUCER
+    config, notes = init({"shop.py": source, "Procfile": procfile}, *lines)
+    main = config.connections["main"]
+    assert (main.scheduler, main.beat_scheduler or main.cron, said in notes) == (sends, scheduler, True)

@@ -30,7 +30,7 @@ from watchbill.dashboard.views.readings import FEW_QUEUES
 only_rq = pytest.mark.parametrize("framework", ["rq"])
 HOSTILE = "<img src=x onerror=alert(1)>'\"{{7*7}}"
 PAGES = ["/", "/incidents", "/supervisors", "/jobs", "/failed", "/in-doubt", "/tags", "/groups", "/downstreams"]
-PAGES += ["/doctor", "/activity", *(f"/jobs?state={state}" for state in ["running", "held", "finished"])]
+PAGES += ["/schedules", "/doctor", "/activity", *(f"/jobs?state={state}" for state in ["running", "held", "finished"])]
 LATER = {"until": 1e11}
 
 

@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
+from watchbill.adapters.celery.schedules.classes import canonical
 from watchbill.adapters.celery.transports.redis.address import later_servers
 from watchbill.adapters.loading.versions import installed
 from watchbill.adapters.scanning.found import sized
@@ -24,7 +25,6 @@ _NO_EFFECT = (
     *("--detach", "--pidfile", "--quiet", "--no-color"),
 )
 _NEED_A_WORD = {
-    "--beat": "nothing will send the periodic jobs, so run `celery beat` by itself",
     "--hostname": "workers are named after their supervisor",
     "--uid": "start `watchbill run` as that user",
     "--config": "set CELERY_CONFIG_MODULE",
@@ -43,6 +43,7 @@ class Defaults:
     order: str = "round_robin"
     own_options: tuple[str, ...] = ()
     failover_list: bool = False
+    beat_scheduler: str | None = None
 
     @classmethod
     def of(cls, app: Any) -> "Defaults":
@@ -54,6 +55,7 @@ class Defaults:
             str((conf.broker_transport_options or {}).get("queue_order_strategy", cls.order)),
             tuple(opt for kind in ("worker", "preload") for each in app.user_options[kind] for opt in each.opts),
             bool(later_servers(app)),
+            canonical(conf.beat_scheduler),
         )
 
 

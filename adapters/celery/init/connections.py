@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from watchbill.adapters.celery.application import load_app, resolve
-from watchbill.adapters.celery.init import celery_command
+from watchbill.adapters.celery.init import beat_command, celery_command
 from watchbill.adapters.celery.init.celery_command import Defaults
 from watchbill.adapters.celery.transports.redis.address import NO_FAILOVER_LIST
 from watchbill.adapters.loading.importing import LoadError
@@ -39,11 +39,12 @@ def find(
     by_app: dict[tuple[str | None, str | None], list[Options]] = {}
     for options in (options for command in commands for options in celery_command.workers(command)):
         used = options.text("--app") or options.command.env.get("CELERY_APP")
-        if not (app and used) or re.split("[.:]", used)[0] == re.split("[.:]", app or "")[0]:
+        if not (app and used) or _package(used) == _package(app):
             by_app.setdefault((app or used, options.raw("--broker")), []).append(options)
     if only_commands and not (by_app or app):
         return []
     connections: dict[object, tuple[Found, Defaults]] = {}
+    senders: dict[int, list[Options]] = {}
     for (used, url), workers in (by_app or {(app, None): []}).items():
         try:
             loaded = _load(project, files, used, url, workers, strict=bool(app or connections))
@@ -58,11 +59,21 @@ def find(
             found, defaults = connections.setdefault(_key(*loaded[:2], workers, connections), loaded[1:])
             for options in workers:
                 options.drop("--include")
+                senders.setdefault(id(found), []).extend(filter(None, [beat_command.embedded(options)]))
                 folder = options.working_folder(project, options.text("--workdir") or "")
                 found.add(celery_command.supervisor(options, defaults, folder), options)
             if not found.supervisors:
                 found.supervisors.append(Supervisor(_without_a_command(found.queues, defaults)))
+    apart = [options for command in commands for options in beat_command.beats(command)]
+    for found, defaults in connections.values():
+        own = [each for each in apart if _package(each.given.get("--app")) in ("", _package(found.table["app"]))]
+        own += senders.get(id(found), [])
+        beat_command.carry_over(found, own, defaults.beat_scheduler, named_by_user=only_commands)
     return [found for found, _ in connections.values()]
+
+
+def _package(app: str | None) -> str:
+    return re.split("[.:]", app or "")[0]
 
 
 def _key(app: object, found: Found, workers: list[Options], others: dict[object, tuple[Found, Defaults]]) -> object:

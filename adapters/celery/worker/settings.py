@@ -28,7 +28,7 @@ REFUSED_OPTIONS = {
     **dict.fromkeys(["concurrency", "autoscale"], "is the supervisor's to set; use min_processes and max_processes."),
     **dict.fromkeys(
         ["beat", "schedule_filename", "scheduler"],
-        "would send each job twice during a reload, and once for every host. Run `celery beat` by itself.",
+        "would send each job twice during a reload, and once for every host. Set scheduler = true instead.",
     ),
     "pool": "is the supervisor's to set; use pool.",
     "purge": "cannot be used under a supervisor, since every reload would delete jobs. Run `watchbill clear`.",

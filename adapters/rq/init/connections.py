@@ -9,8 +9,9 @@ from typing import Any
 from watchbill.adapters.loading import django_project
 from watchbill.adapters.loading.importing import prepare_path
 from watchbill.adapters.loading.sources import Source, argument, assignments, calls
+from watchbill.adapters.loading.versions import installed
 from watchbill.adapters.rq.django_queues import queues_by_database
-from watchbill.adapters.rq.init import own_commands, rq_command, rq_settings
+from watchbill.adapters.rq.init import cron_command, own_commands, rq_command, rq_settings
 from watchbill.adapters.scanning.found import UNTRACED, Found, Supervisor, unsized
 from watchbill.adapters.scanning.options import Options
 from watchbill.adapters.scanning.probe import probe, pythonpath
@@ -40,6 +41,8 @@ def find(
     found = _with_workers(project, sources, known, workers, own)
     for each in found:
         each.supervisors = each.supervisors or [Supervisor(unsized(each.queues))]
+    crons = [options for command in commands for options in cron_command.crons(command)] if installed("rq") else []
+    cron_command.carry_over(found, crons, named_by_user=only_commands)
     for file in own.values() if found else ():
         found[0].notes.append(f"{own_commands.describe(file.relative_to(project))} {own_commands.ADVICE}")
     return found

@@ -260,6 +260,7 @@ class Pool:
         if self._draining:
             return
         self._draining = True
+        self._sidecar.drain()
         self._context.title("pool (stopping)")
         self._context.runner.notify("stopping")
         self._reporter.at_once()

@@ -1,7 +1,8 @@
-"""A pool's sidecar process: it answers the framework's tools, releases holds, and outlives a killed pool."""
+"""A pool's sidecar process, for the framework's tools, holds and periodic jobs. It outlives a killed pool."""
 
 import contextlib
 import logging
+import mmap
 import os
 import signal
 import threading
@@ -19,7 +20,7 @@ from watchbill.core.transfer.receiving import Receiving
 log = logging.getLogger("watchbill.pool")
 
 
-def run_sidecar(context: PoolContext, channel: Channel) -> None:
+def run_sidecar(context: PoolContext, channel: Channel, draining: Callable[[], bool]) -> None:
     context.title("sidecar")
     pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
     watch = threading.Thread(target=_outlive, args=(context, pool), daemon=True)
@@ -29,9 +30,13 @@ def run_sidecar(context: PoolContext, channel: Channel) -> None:
     if ledger.broker and context.demand:
         receiving = Receiving(ledger, ledger.broker, context.runner.declarations, context.demand, pool)
         receiving.start()
+    # A pool that is on its way out has the schedule of the release before.
+    duty = context.periodic_jobs and context.periodic_jobs.start(lambda: draining() or os.getppid() != pool)
     try:
         context.runner.serve_remote_control(Link(channel, context.worker_name))
     finally:
+        if duty:
+            duty.stop()
         if os.getppid() != pool:
             watch.join()
         if receiving:
@@ -59,6 +64,10 @@ class Sidecar:
         self.pid: int | None = None
         self._started_at = self._pause = 0.0
         self.channel: Channel | None = None
+        self._draining = mmap.mmap(-1, 1)  # shared with the fork
+
+    def drain(self) -> None:
+        self._draining[0] = 1
 
     def keep_running(self, now: float) -> None:
         if self.pid and (status := forking.exit_status(self.pid)) is not None:
@@ -69,7 +78,10 @@ class Sidecar:
         if self.pid is None and now - self._started_at >= self._pause:
             self._started_at = now
             with contextlib.suppress(OSError):
-                self.pid, self.channel = forking.fork(lambda channel: run_sidecar(self._context, channel), self._detach)
+                self.pid, self.channel = forking.fork(self._run, self._detach)
+
+    def _run(self, channel: Channel) -> None:
+        run_sidecar(self._context, channel, lambda: bool(self._draining[0]))
 
     def stop(self, patience: float) -> None:
         if self.pid is None:

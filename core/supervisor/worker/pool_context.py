@@ -7,6 +7,7 @@ from setproctitle import setproctitle
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease
+from watchbill.core.schedules.duty import Duty
 from watchbill.core.supervisor.worker.runner import Runner
 from watchbill.core.transfer.demand import Demand
 
@@ -20,6 +21,7 @@ class PoolContext:
     settings: SupervisorSettings
     master_pid: int
     demand: Demand | None = None  # if the broker is outside Redis
+    periodic_jobs: Duty | None = None  # for the sidecar to start
 
     @property
     def threaded(self) -> bool:

@@ -1,0 +1,1 @@
+"""Periodic jobs, whichever framework has them: the [schedules] tables, starting the duty, and the report."""
