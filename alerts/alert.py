@@ -30,6 +30,7 @@ class Alert(BaseModel):
     fix: str | None = None
     count: int | None = None  # jobs that each need a decision; a rise is announced
     newest_at: float | None = None  # when the last of those jobs failed; a later one is announced
+    job_ids: list[str] | None = None  # of those that the message names
     peak_wait_s: float | None = None  # the longest wait that was seen during the incident
     wait_exact: bool = True  # if not, that is a lower bound
     ended_at: float | None = None  # in an all-clear: when the fault was first seen to be gone

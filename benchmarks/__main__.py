@@ -14,6 +14,7 @@ NAMES = [
     "check",
     "watching",
     "failed",
+    "history",
     "soak",
     "dashboard",
     "simulation",

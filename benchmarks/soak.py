@@ -26,6 +26,7 @@ def footprint(site, fleet):
     time.sleep(1)  # for the last metrics to be written
     found = site.redis.scan_iter("watchbill:*", 10_000)
     sizes = {key: (site.redis.memory_usage(key, samples=0) or 0) / 1024 for key in found}
+    sizes = {key: size for key, size in sizes.items() if not key.startswith(b"watchbill:history:")}  # history.py has it
     rest = [size for key, size in sizes.items() if not HISTORY.match(key)]
     step = max(size for key, size in sizes.items() if key.startswith(b"watchbill:metrics:queue:main:q:10:"))
     memory = sum(member.memory_full_info().pss for member in family(fleet)) / 2**20

@@ -2,9 +2,10 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-UNKNOWN_JOB = "unknown"
+UNKNOWN_JOB, UNKNOWN_QUEUE = "unknown", "(unknown)"
+MAX_ERROR = 300  # characters of it that the history keeps
 
 FailReason = Literal["error", "timeout", "crashed", "budget_spent", "in_doubt"]
 HoldReason = Literal[
@@ -12,6 +13,8 @@ HoldReason = Literal[
 ]
 # "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
 Outcome = Literal["done", "retried", "failed", "dropped"]
+# "unknown" started on a stock worker, which never said how it ended.
+State = Literal["waiting", "held", "running", "done", "failed", "revoked", "unknown"]
 SlowCalls = tuple[tuple[str, str, float], ...]  # the host, path and seconds of each
 
 
@@ -23,6 +26,11 @@ class CrashRule(NamedTuple):
 def clean_name(value: object) -> str:
     """A producer's id or job name, as text that is safe to store: at most 256 characters, no lone surrogates."""
     return str(value)[:256].encode(errors="replace").decode()
+
+
+def hold_label(reason: str | None, gate: str | None) -> str:
+    """As in JobRun. The gates of keys and locks are left out, since their names are made of arguments."""
+    return f"{reason}:{gate.partition(':')[2]}" if gate and reason == "downstream" else reason or ""
 
 
 def call_of(*texts: object) -> int | None:
@@ -58,6 +66,7 @@ class JobInfo(NamedTuple):
     call: int | None = None  # see `call_of`
     group: str | None = None  # the Celery group or chord, or the RQ group
     group_role: GroupRole = _PLAIN_MEMBER
+    parent: str = ""  # the id of the job that sent it, or of the first that it depends on
 
     @property
     def waits_since(self) -> float | None:
@@ -66,7 +75,7 @@ class JobInfo(NamedTuple):
 
 @dataclass(slots=True)
 class JobRun:
-    """One attempt that has ended, built by `end_attempt`."""
+    """One attempt that has ended, from `end_attempt` or from what a framework says of its stock workers."""
 
     connection: str
     queue: str
@@ -75,7 +84,7 @@ class JobRun:
     outcome: Outcome
     runtime_s: float | None  # None if the job's function did not run, or its process died
     wait_s: float | None  # None if the message carries no time
-    attempt: int = 1
+    attempt: int = 1  # 0 for a person's decision about a failed job, which only the history keeps
     tags: tuple[str, ...] = ()
     silenced: bool = False
     group: str | None = None
@@ -83,3 +92,27 @@ class JobRun:
     call: int | None = None  # see `call_of`
     duplicate: bool = False  # it was dropped because its work had been done
     second_hand: bool = False  # a checker learnt of it from the framework's events or registries
+    in_registry: bool = False  # the sampler counts it too, without knowing its class
+    reason: str = ""  # a FailReason, or "unseen" for a job that was dropped because nobody said how it ended
+    error: str = ""  # this and the next are masked, and short
+    arguments: str = ""
+    parent: str = ""
+    host: str = ""
+    sent_at: float | None = None  # its first attempt, by the producer's clock
+    due_at: float | None = None  # from when this attempt could have started
+    held_for: str = ""  # the reason of its last hold, and after a colon any downstream's name
+    started_at: float | None = None
+    ended_ago: float = 0  # seconds before it was recorded
+
+    @classmethod
+    def of(cls, connection: str, queue: str, info: JobInfo, outcome: Outcome, **seen: Any) -> Self:
+        return cls(
+            *(connection, queue, info.name, info.id, outcome),
+            attempt=info.retries + 1,
+            group=info.group,
+            group_role=info.group_role,
+            call=info.call,
+            parent=info.parent,
+            due_at=info.waits_since,
+            **seen,
+        )

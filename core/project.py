@@ -50,7 +50,7 @@ class Project:
         return self.ledger(connection).redis
 
     def failed(self, connection: str) -> FailedJobs:
-        return FailedJobs(self.ledger(connection), self.config.failed, connection)
+        return FailedJobs(self.ledger(connection), self.config.failed, connection, self.config.dashboard.secret_names)
 
     def check(self) -> None:
         """Raise a WatchbillError unless every Redis answers, and holds state that this release can read."""

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from watchbill.adapters.celery.routes import declared_queues
+from watchbill.adapters.celery.event_settings import EventSettings
+from watchbill.adapters.celery.messages import CeleryMessages
+from watchbill.adapters.celery.routes import declared_queues, queues_by_job
 from watchbill.adapters.celery.transports.amqp import address as amqp
 from watchbill.adapters.celery.transports.amqp.management import Management
 from watchbill.adapters.celery.transports.amqp.store import store_of
@@ -109,7 +111,17 @@ def resolve(config: Config, connection: str) -> Connection:
         transport = _with_options(transport, _transport_options(settings))
     elif settings.management_url:
         transport = replace(transport, management=Management.at(settings.management_url, transport.address))
-    return replace(transport, queues=tuple(dict.fromkeys([*transport.queues, *settings.queues]))).connection()
+    resolved = replace(transport, queues=tuple(dict.fromkeys([*transport.queues, *settings.queues]))).connection()
+    return resolved._replace(messages=CeleryMessages(_event_settings(app))) if settings.app else resolved
+
+
+def _event_settings(app: Any) -> EventSettings:
+    conf, options = app.conf, app.conf.broker_transport_options or {}
+    serializer = "json" if {"json", "application/json"} & set(conf.accept_content) else conf.task_serializer
+    fanout = {name: options[name] for name in ("fanout_prefix", "fanout_patterns") if name in options}
+    return EventSettings(
+        conf.event_exchange, conf.control_exchange, serializer, fanout, queues_by_job(app), conf.task_default_queue
+    )
 
 
 def connection_at(endpoint: Endpoint, key_prefix: str, changed_keys: Mapping[str, str]) -> Connection:

@@ -1,4 +1,4 @@
-"""Reading a task's part in a group or chord from its message."""
+"""Reading a task's parent, and its part in a group or chord, from its message."""
 
 import contextlib
 from collections.abc import Mapping
@@ -11,6 +11,8 @@ _MOST_MEMBERS = 10**9
 
 def with_group(info: JobInfo, fields: Mapping[str, Any], body: Any = None) -> JobInfo:
     """`fields` are the headers, or the body of protocol 1. Only a decoded `body` tells of a chord or a chain."""
+    if (parent := fields.get("parent_id")) and parent != info.id:
+        info = info._replace(parent=clean_name(parent))
     with contextlib.suppress(AttributeError, TypeError, LookupError):  # another producer's idea of these fields
         embedded = (body[2] if isinstance(body, list | tuple) else fields) or {}
         group, index, chord, leads_to = fields.get("group"), fields.get("group_index"), embedded.get("chord"), None

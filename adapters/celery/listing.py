@@ -1,10 +1,15 @@
-"""What the dashboard lists from Celery's own keys."""
+"""What the dashboard and the search read from Celery's own keys."""
 
 import json
+from collections.abc import Sequence
 
+from watchbill.adapters.celery.transports.redis.excerpts import from_list
+from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
+from watchbill.adapters.celery.transports.redis.unacked import Unacked
 from watchbill.core.groups import GroupRecord
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
+from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 
@@ -33,3 +38,46 @@ def group_record(ledger: Ledger, group: str) -> GroupRecord:
         except (ValueError, LookupError, TypeError, RecursionError):
             continue  # never saved, too large, or not JSON
     return GroupRecord()
+
+
+def places(ledger: Ledger, queues: Sequence[str]) -> list[tuple[str, Batches]]:
+    lists = [(queue, key) for queue in queues for key in ledger.transport.lists(queue)]
+    with ledger.redis.pipeline(transaction=False) as pipe:
+        for _, key in lists:
+            pipe.llen(key)
+        filled = [each for each, size in zip(lists, pipe.execute(), strict=True) if size]
+    found = [(f"the waiting jobs of {queue}", _waiting(ledger, queue, key)) for queue, key in filled]
+    if isinstance(ledger.transport, CeleryTransport):
+        found.append(("the jobs that stock workers have taken", _taken(ledger, ledger.transport)))
+    return found
+
+
+def with_id(ledger: Ledger, id: str) -> list[KeptJob]:
+    return []  # Celery keeps nothing under a job's id until it has a result
+
+
+def texts(ledger: Ledger, items: Sequence[bytes]) -> list[str | None]:
+    """The body is encoded, but a header repeats the arguments, unless it is missing, cut short or has escapes."""
+    return [
+        None
+        if b"..." in item or b"\\u" in item or b'"argsrepr": "' not in item
+        else item.lower().decode(errors="replace")
+        for item in items
+    ]
+
+
+def load(ledger: Ledger, items: Sequence[bytes]) -> list[dict[bytes, bytes] | None]:
+    return [{} for _ in items]
+
+
+def _waiting(ledger: Ledger, queue: str, key: str) -> Batches:
+    """From the newest, since jobs leave at the other end."""
+    offset = 0
+    while items := from_list(ledger.redis, key, "left", offset, BATCH):
+        yield [KeptJob(queue, "waiting", item) for item in items]
+        offset += len(items)
+
+
+def _taken(ledger: Ledger, transport: CeleryTransport) -> Batches:
+    for page in Unacked(transport, ledger.redis).pages(BATCH):
+        yield [KeptJob(taken.queue, "waiting", item) for taken, item in page]

@@ -11,10 +11,12 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
+from watchbill.adapters.celery.event_settings import EventSettings
 from watchbill.adapters.celery.groups import with_group
 from watchbill.core.job import UNKNOWN_JOB, JobInfo, call_of, clean_name
 
@@ -88,9 +90,13 @@ def payload(item: bytes) -> dict[str, Any]:
             return {**shown, "encoding": envelope["content-type"], **cut}
         if isinstance(body, dict):
             headers, body = {**body, **headers}, (body.get("args", []), body.get("kwargs", {}))
-        return {"args": _shown(body[0], headers.get("argsrepr")), "kwargs": _shown(body[1], headers.get("kwargsrepr"))}
+        return as_shown(body[0], body[1], headers.get("argsrepr"), headers.get("kwargsrepr"))
     except _MALFORMED:
         return {"raw": item[:_LONGEST_RAW].decode(errors="backslashreplace")}
+
+
+def as_shown(args: Any, kwargs: Any, argsrepr: object, kwargsrepr: object) -> dict[str, Any]:
+    return {"args": _shown(args, argsrepr), "kwargs": _shown(kwargs, kwargsrepr)}
 
 
 def reset_attempts(item: bytes) -> bytes:
@@ -116,6 +122,8 @@ def reset_attempts(item: bytes) -> bytes:
 @dataclass(frozen=True)
 class CeleryMessages:
     """Celery keeps nothing beside a list's element."""
+
+    events: EventSettings = field(default_factory=EventSettings)
 
     def describe(self, item: bytes, data: dict[bytes, bytes]) -> JobInfo:
         return describe(item)
@@ -161,16 +169,21 @@ def _shown(values: Any, text: object) -> Any:
     """The values if `text` is only Celery's rendering of them. Otherwise the caller wrote it, to be shown instead."""
     if not isinstance(text, str):
         return values
-    written, whole = (_PUNCTUATION.sub("", each) for each in (text, "".join(_words(values, _REPR_LEVELS))))
+    written, whole = _PUNCTUATION.sub("", text), ""
+    for word in islice(_words(values, _REPR_LEVELS), _REPR_LENGTH):  # it is cut, however large the values are
+        if len(whole := whole + _PUNCTUATION.sub("", word[: 2 * _REPR_LENGTH])) > len(written):
+            break
     was_cut = len(text) >= _REPR_LENGTH and written.endswith("...")
     return values if written == whole or (was_cut and whole.startswith(written.rstrip("."))) else text
 
 
 def _words(value: Any, levels: int) -> Iterator[str]:
-    if not isinstance(value, list | dict):
-        yield str(value)
+    if not isinstance(value, list | tuple | dict):
+        # An object's own code is not run, and Python refuses to write a number of thousands of digits.
+        plain = isinstance(value, str | float | None) or (isinstance(value, int) and value.bit_length() < 4096)
+        yield str(value) if plain else "<object>"
     elif not levels:
         yield "..."
     else:
-        for part in value if isinstance(value, list) else (part for pair in value.items() for part in pair):
+        for part in value if not isinstance(value, dict) else (part for pair in value.items() for part in pair):
             yield from _words(part, levels - 1)

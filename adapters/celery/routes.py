@@ -23,11 +23,21 @@ def routed_queues(app: Any) -> list[str]:
     """Those that task_routes, a task's `queue=` or the beat schedule sends jobs to. Router functions are not run."""
     tasks = app.tasks.values() if app.finalized else ()
     targets = [
-        *_static_routes(app.conf.task_routes),
+        *(route for _, route in _static_routes(app.conf.task_routes)),
         *(getattr(task, "queue", None) for task in tasks),
         *(entry.get("options") for entry in (app.conf.beat_schedule or {}).values()),
     ]
     return list(dict.fromkeys(filter(None, map(queue_name, targets))))
+
+
+def queues_by_job(app: Any) -> dict[str, str]:
+    """From a job's name, or a pattern of task_routes, to its queue. The first that matches a job is Celery's choice."""
+    own = ((name, getattr(task, "queue", None)) for name, task in app.tasks.items())
+    found: dict[str, str] = {}
+    for pattern, target in [*own, *_static_routes(app.conf.task_routes)]:
+        if isinstance(pattern, str) and (queue := queue_name(target)):
+            found.setdefault(pattern, queue)
+    return found
 
 
 def queue_name(target: Any) -> str | None:
@@ -45,9 +55,9 @@ def way_back(app: Any, queue: str) -> dict[str, str]:
     return {"queue": queue, "exchange": "", "routing_key": queue} if dropped else {}
 
 
-def _static_routes(routers: Any) -> Iterator[Any]:
+def _static_routes(routers: Any) -> Iterator[tuple[Any, Any]]:
     for router in routers if isinstance(routers, list | tuple) else [routers]:
         if isinstance(router, Mapping):
-            yield from router.values()
+            yield from router.items()
         elif isinstance(router, list | tuple):
-            yield from (route for _, route in router)
+            yield from router

@@ -4,7 +4,7 @@ Add the framework's name and config keys to core/config/frameworks.py, and a pac
 each protocol below. They are separate modules so that a web process, `watch` and a pool each import only their own.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +13,7 @@ from watchbill.adapters.loading.sources import Source
 from watchbill.adapters.protocol.call_context import CallContext
 from watchbill.adapters.protocol.facts import AppFacts
 from watchbill.adapters.protocol.finding import Finding
+from watchbill.adapters.protocol.observer import Observer
 from watchbill.adapters.scanning.found import Found
 from watchbill.adapters.scanning.shell import Command
 from watchbill.core.config import Config
@@ -20,6 +21,7 @@ from watchbill.core.connection import Connection
 from watchbill.core.groups import GroupRecord
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
+from watchbill.core.ledger.contents import Batches, KeptJob
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 from watchbill.core.redis.endpoint import Endpoint
@@ -65,7 +67,7 @@ class Calls(Protocol):
 
 
 class Listing(Protocol):
-    """listing.py, for the dashboard. Importing it must not import the framework."""
+    """listing.py, for the dashboard and the search. Importing it must not import the framework."""
 
     def group_record(self, ledger: Ledger, group: str) -> GroupRecord:
         """What the framework has left about a group on the ledger's Redis."""
@@ -77,6 +79,24 @@ class Listing(Protocol):
 
     def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
         """Jobs that the framework itself keeps for later, soonest first. `offset` counts the ledger's holds first."""
+
+    def places(self, ledger: Ledger, queues: Sequence[str]) -> list[tuple[str, Batches]]:
+        """The framework's own keys that have jobs of these queues, each named as in "the running jobs of QUEUE"."""
+
+    def with_id(self, ledger: Ledger, id: str) -> list[KeptJob]:
+        """The job, if the framework keeps it under its id."""
+
+    def texts(self, ledger: Ledger, items: Sequence[bytes]) -> list[str | None]:
+        """For each list element, text in lower case with every word that the job shows, if that is quick to get."""
+
+    def load(self, ledger: Ledger, items: Sequence[bytes]) -> list[dict[bytes, bytes] | None]:
+        """For each, what its MessageFormat needs beside it, with long values cut. None if the job is gone."""
+
+
+class Observing(Protocol):
+    """observer.py, for the checker. Importing it must not import the framework."""
+
+    def observer(self, project: Project, connection: str) -> Observer: ...
 
 
 class Schedules(Protocol):

@@ -49,6 +49,7 @@ def _most_like(connections: Mapping[str, Connection], actual: Connection) -> str
 
 def report_problems(services: Services, jobs: Mapping[str, Callable[..., Any]]) -> None:
     """Raises a ConfigError for a policy that cannot work, and logs one that only looks wrong."""
+    services.functions = jobs
     problems = services.policies.problems(jobs)
     # With several connections, a table may be meant for another's job.
     log_as = logging.WARNING if len(services.project.config.connections) == 1 else logging.INFO

@@ -9,6 +9,7 @@ from functools import partial
 
 from redis import RedisError
 
+from watchbill.adapters.stock import StockJobs
 from watchbill.alerts.alert import STORE
 from watchbill.alerts.checker.check import check
 from watchbill.alerts.checker.data_loss import LossWatch
@@ -28,6 +29,7 @@ from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.incidents.store import IncidentStore, Outbox
 from watchbill.alerts.words import error_line
 from watchbill.core.fleet.roster import SupervisorState
+from watchbill.core.operations.failures import ledgers
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 from watchbill.core.waits import Sampler
@@ -73,6 +75,7 @@ class Checker:
         self._heartbeat = Heartbeat(settings.heartbeat_url) if settings.heartbeat_url else None
         self._beat_due = False
         self._beating = job("heartbeat", self._beat, 60)
+        self._stock = [StockJobs(project, name) for name in ledgers(project)]
         self._jobs = [self._electing, self._sampling, self._checking, self._beating, *self._dispatchers]
 
     @property
@@ -84,12 +87,16 @@ class Checker:
         if not any(destination.way != "apprise" for destination in self._routes.destinations.values()):
             log.warning("No Slack webhook or token is set, so this process's alerts will not go to Slack.")
         self._scheduler.start()
+        for stock in self._stock:
+            stock.follow(self._status_while_leading)
 
     def stop(self) -> None:
         """Returns within a second. Notifications that have not gone stay in their outboxes for the next checker."""
         deadline = time.monotonic() + 0.8
         for job in self._jobs:
             job.stop()
+        for stock in self._stock:
+            stock.stop()
         resignation = threading.Thread(target=self._resign, daemon=True)
         resignation.start()
         if self._scheduler.running:
@@ -97,6 +104,9 @@ class Checker:
         for job in self._jobs:
             job.join(max(deadline - time.monotonic(), 0))
         resignation.join(max(deadline - time.monotonic(), 0))
+
+    def _status_while_leading(self) -> Status | None:
+        return self.status if self._leadership.leads else None
 
     def _resign(self) -> None:
         self._electing.join(0.5)

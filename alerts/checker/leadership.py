@@ -37,6 +37,10 @@ class Leadership:
     def store_works(self) -> bool:
         return self._down_since is None
 
+    @property
+    def leads(self) -> bool:
+        return self._role is Role.LEADER
+
     def renew(self, *, healthy: bool) -> bool:
         """Keep or seek a role; in an outage, roles stay as they were. True if there is news about the store."""
         try:

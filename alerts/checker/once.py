@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from redis import RedisError
 
+from watchbill.adapters.stock import record_once
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.checker.check import check
 from watchbill.alerts.checker.data_loss import LossWatch
@@ -41,6 +42,8 @@ def check_once(project: Project) -> Overview:
         try:
             incidents, found = IncidentStore(project.store), leader(project.store, DUTY)
             led = bool(found and found.covers(routes.destinations))
+            if not found:
+                record_once(project, status)
             watch.recall()
             watch.observe(status)
             check(

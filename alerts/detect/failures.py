@@ -74,7 +74,8 @@ def _awaiting(project: Project, findings: Findings, reason: str, what: str, fix:
                 named = ", ".join(f"{job.job} {job.id}" for job in found[:3]) + (", ..." if len(found) > 3 else "")
                 message = f"{'At least ' * partial}{count(len(found), 'job')} {what}: {named}."
                 times = {"since": min(found[-1].failed_at, findings.status.at), "newest_at": found[0].failed_at}
-                findings.add(findings.alert(reason, message, queue, fix=fix, count=len(found), **times))
+                ids = [job.id for job in found[:3]]
+                findings.add(findings.alert(reason, message, queue, fix=fix, count=len(found), job_ids=ids, **times))
             elif partial:
                 findings.unknown.add((reason, connection, queue.queue))
 

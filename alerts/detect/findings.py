@@ -109,6 +109,8 @@ def place(alert: Alert) -> Place:
 
 def _page(alert: Alert) -> str:
     """The path of the dashboard's page about it."""
+    if alert.job_ids and alert.count == 1:
+        return "/job?" + urlencode({"connection": alert.connection, "id": alert.job_ids[0]}, quote_via=quote)
     if alert.kind in _PAGES or alert.connection is None or alert.queue is None:
         return _PAGES.get(alert.kind, "/incidents")
     query = urlencode({"connection": alert.connection, "queue": alert.queue}, quote_via=quote)

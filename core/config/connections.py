@@ -67,6 +67,7 @@ class ConnectionSettings(Table):
     unacked_index_key: Name | None = None
     timezone: Zone | None = None
     acks_late: bool = False
+    events: bool = False
     serializer: str | None = None
     job_class: str | None = None
     queue_class: str | None = None

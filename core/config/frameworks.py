@@ -23,7 +23,7 @@ Adapter = Literal["celery", "rq"]  # also the names of their Python packages
 FRAMEWORKS = {
     "celery": Framework(
         "Celery",
-        ("app", "timezone", "acks_late", "management_url", "beat_scheduler", *CELERY_LAYOUT),
+        ("app", "timezone", "acks_late", "events", "management_url", "beat_scheduler", *CELERY_LAYOUT),
         ((5, 4), (5, 8), "5.4 to 5.7"),
         "app",
         reserved_flags=(

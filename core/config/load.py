@@ -49,8 +49,8 @@ def load_config(
     for tables in (base, *overlays.values()):
         if not alerts:
             _drop(tables, ["alerts"])
-            if isinstance(shown := tables.pop("dashboard", None), dict) and "secret_names" in shown:
-                tables["dashboard"] = {"secret_names": shown["secret_names"]}  # workers mask tags and errors by them
+            if isinstance(shown := tables.pop("dashboard", None), dict):  # workers mask what they store by these
+                tables["dashboard"] = {key: shown[key] for key in ("secret_names", "hide_arguments") if key in shown}
         elif not senders:
             _drop(tables.get("alerts"), _SENDERS)
         if not dashboard:

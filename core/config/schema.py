@@ -12,7 +12,7 @@ from watchbill.core.config.globs import matches
 from watchbill.core.config.jobs import Downstream, FailedSettings, JobSettings, Outgoing, RetryBudget
 from watchbill.core.config.schedules import ScheduleSettings
 from watchbill.core.config.supervisors import SupervisorSettings
-from watchbill.core.config.values import Duration, Name, PositiveDuration, Table
+from watchbill.core.config.values import Duration, Name, Number, PositiveDuration, Table
 
 __all__ = ["DEFAULT_WAIT", "Config", "ConnectionSettings", "MetricsSettings", "StoreSettings"]
 
@@ -23,6 +23,11 @@ class MetricsSettings(Table):
     snapshot_interval: PositiveDuration = 300
     retention: PositiveDuration = 7 * 86400
     max_mb: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # None: 256, or a twentieth of maxmemory
+
+
+class HistorySettings(Table):
+    retention: PositiveDuration = 86400
+    max_mb: Number | None = Field(default=None, ge=0, le=1e6)  # unset: 64, or a twentieth of maxmemory; 0 is off
 
 
 class Config(Table):
@@ -40,6 +45,7 @@ class Config(Table):
     outgoing: Outgoing | None = None
     failed: FailedSettings = FailedSettings()
     metrics: MetricsSettings = MetricsSettings()
+    history: HistorySettings = HistorySettings()
     alerts: AlertSettings = AlertSettings()
     dashboard: DashboardSettings = DashboardSettings()
 

@@ -63,11 +63,14 @@ class Attempt:
         *,
         dispatched_at: float | None,
         charged: bool,
+        shown: Mapping[str, Any],
     ) -> None:
+        """`shown` is the call as its sender lets it be seen, in the shape of `MessageFormat.payload`."""
         self.services, self.handle = services, handle
         info = handle.info
         self.policy = policy = services.policies.resolve(info.name, func)
         self.tags = policy.tags_for(func, args, kwargs, dispatched_at) if policy.tags else ()
+        self._arguments = services.arguments(info.name, shown, func)  # before the job can change them
         self._call = Call(
             *(handle.token, handle.owner, info.id, info.name, policy, func, args, kwargs),
             *(dispatched_at, info.retries, charged, handle.since, handle.gate, self._waiting_at),
@@ -151,14 +154,17 @@ class Attempt:
             outcome, failure = "failed", in_doubt(self.doubt).failure
         if duplicate := outcome == "done" and isinstance(self.verdict, Duplicate):
             outcome = "dropped"
+        failure = failure and self._without_secrets(failure)
         if requeue:
             requeue()
         elif failure and outcome == "failed":
-            failure = self._without_secrets(failure)
             failure = failure._replace(reason="in_doubt", key=self.doubt) if self.doubt else failure
         handle = self.handle
         wait = None if handle.since is None else max(0, handle.at - handle.since)
-        observed = Observed(self._runtime, wait, self.policy.silenced, tuple(self._slow_calls), duplicate)
+        observed = Observed(
+            *(self._runtime, wait, self.policy.silenced, tuple(self._slow_calls), duplicate, self._arguments),
+            *(self._call.dispatched_at, handle.held_for),
+        )
         end_attempt(self.services, handle, outcome, failure, self.tags, observed)
 
     def _without_secrets(self, failure: Failure) -> Failure:

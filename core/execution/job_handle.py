@@ -10,7 +10,8 @@ from redis import RedisError
 from watchbill.core.execution.attempt_end import EndingJob
 from watchbill.core.execution.lost_own_workers import receipt_for
 from watchbill.core.execution.services import Services
-from watchbill.core.job import JobInfo, JobRun, SlowCalls
+from watchbill.core.fleet.roster import this_host
+from watchbill.core.job import JobInfo, JobRun, SlowCalls, hold_label
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.verdicts import Receipt
@@ -23,9 +24,9 @@ T = TypeVar("T")
 class JobHandle(EndingJob, Protocol):
     token: str
     owner: str  # whoever keeps its keys and permits alive
-    at: float  # when a worker took it
     since: float | None  # when it began to wait
     gate: str | None
+    held_for: str  # as in JobRun
 
     def until_answered(self, action: Callable[[], T]) -> T:
         """Do something that is safe to repeat, waiting for Redis if need be."""
@@ -44,9 +45,10 @@ class OwnWorkerJob:
     ) -> None:
         self._services, self._key, self._item = services, key, item
         self.token, self.owner, self.queue, self.info = token, owner, queue, info
-        self.at = time.time()
+        self.at, self.host = time.time(), this_host()
         self.since = info.waits_since
         self.gate: str | None = None
+        self.held_for = ""  # before this attempt, and once it is held again the reason for that
         self.comes_back = False  # whether the framework runs the job again if this host dies
 
     def receipt(self, policy: Policy, tags: tuple[str, ...]) -> Receipt | None:
@@ -60,10 +62,14 @@ class OwnWorkerJob:
     def confirm(self, *, last_run: bool = False, ask: bool = False) -> bool:
         return True
 
+    def message(self) -> tuple[bytes, dict[bytes, bytes]]:
+        return self._item(), {}
+
     def finish(self) -> None:
         """The framework acknowledges the job itself."""
 
     def hold(self, terms: Terms) -> None:
+        self.held_for = hold_label(terms.reason, terms.gate)
         until_answered(lambda: Holds(self._services.ledger).add(self.queue, self._key, self._item(), terms, self.token))
 
     def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:

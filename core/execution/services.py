@@ -1,11 +1,14 @@
 """What a process that runs one connection's jobs needs, whichever kind of worker it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import Any
 
 from watchbill.core.config.jobs import RetrySettings
 from watchbill.core.job import JobRun, SlowCalls
+from watchbill.core.masking.arguments import Job
+from watchbill.core.masking.summary import summary
 from watchbill.core.metrics import Recorder
 from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.policy import Policies
@@ -32,6 +35,7 @@ class Services:
         self.failover = Failover(self.ledger.redis)
         self.policies = Policies(project.config, defaults)
         settings = project.config.connections.get(connection)
+        self.functions: Mapping[str, Job] = {}  # the application's jobs by name, where they can be listed
         self.lease = settings.lease if settings else 10
 
     @cached_property
@@ -41,6 +45,13 @@ class Services:
     @cached_property
     def recorder(self) -> Recorder:
         return Recorder(self.project.store, self.project.config)
+
+    def arguments(self, job: str, payload: Mapping[str, Any], func: Job | None) -> str:
+        """As the history keeps them."""
+        config = self.project.config
+        if config.history.max_mb == 0 or config.dashboard.hide_arguments:
+            return ""
+        return summary(self.policies.masker, job, payload, func)
 
     def count(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
         """Add an attempt to the metrics that the recorder sends next."""

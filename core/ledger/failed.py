@@ -7,8 +7,8 @@ import contextlib
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from redis import RedisError, ResponseError
@@ -17,6 +17,7 @@ from watchbill.core.config.jobs import FailedSettings
 from watchbill.core.job import FailReason, JobInfo
 from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.preview import preview
+from watchbill.core.masking.text import TextMasker
 
 log = logging.getLogger("watchbill.failed")
 
@@ -95,10 +96,13 @@ def _storable(text: str) -> str:
 
 
 class FailedJobs:
-    def __init__(self, ledger: Ledger, settings: FailedSettings, connection: str) -> None:
+    def __init__(
+        self, ledger: Ledger, settings: FailedSettings, connection: str, secret_names: Sequence[str] = ()
+    ) -> None:
         self.ledger, self.connection = ledger, connection
         self._max_bytes = "" if settings.max_mb is None else round(settings.max_mb * 2**20)
         self._limits = settings.retention, settings.max_jobs, self._max_bytes
+        self._mask = TextMasker(secret_names).text
         self._redis, self._prefix = ledger.redis, f"{ledger.prefix}failed:"
 
     def add(
@@ -165,6 +169,9 @@ class FailedJobs:
                 self._prefix + index, f"({before:.6f}" if before else "+inf", "-inf", 0, batch, withscores=True
             )
             for job in filter(where.accepts, self._read([id.decode() for id, _ in rows], index)):
+                # What is masked must not be found, or a search could spell it out.
+                if where.text and not where.accepts(replace(job, error=self._mask(job.error))):
+                    continue
                 if len(found) == limit:
                     return found, found[-1].failed_at
                 found.append(job)

@@ -82,6 +82,10 @@ class Lease:
         reply = self.ledger.ask("claim", self.id, self.seconds, tokens, most, plan, often=True)
         return [self._claim(reply, fields) for fields in reply["claims"]], reply.get("again_in")
 
+    def made(self, claim: Claim) -> bool:
+        """False for a claim that it has adopted."""
+        return claim.token.startswith(self.id)
+
     def start(
         self, claim: Claim, *, crashes: CrashRule, guarded: bool, pid: int, worker: str, tags: tuple[str, ...]
     ) -> Ownership:

@@ -3,8 +3,10 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from inspect import Parameter, Signature
 from itertools import islice
+from types import FunctionType, MethodType
 from typing import Any
 
 from watchbill.core.masking.arguments import Job, signature_of
@@ -26,12 +28,15 @@ class Masker(TextMasker):
         super().__init__(names)
         self._signatures = signatures or (lambda job: None)
 
-    def payload(self, job: str, payload: Mapping[str, Any]) -> dict[str, Any]:
+    def signature(self, job: str, func: Job | None = None) -> Signature | None:
+        return _signature(func) if func else self._signatures(job)
+
+    def payload(self, job: str, payload: Mapping[str, Any], signature: Signature | None = None) -> dict[str, Any]:
         """What `MessageFormat.payload` gives, fit to be shown."""
-        signature, shown = self._signatures(job), dict(payload)
+        signature, shown = signature or self._signatures(job), dict(payload)
         args, kwargs = payload.get("args"), payload.get("kwargs")
         if isinstance(args, list | tuple):
-            names = _names(signature, len(args), kwargs if isinstance(kwargs, dict) else None)
+            names = parameter_names(signature, len(args), kwargs if isinstance(kwargs, dict) else None)
             shown["args"] = [self._argument(name, value) for name, value in zip(names, args[:MAX_VALUES], strict=False)]
         if isinstance(kwargs, dict):
             # A job that we do not know may carry others' arguments, as Celery's own chunks and chords do.
@@ -64,9 +69,13 @@ class Masker(TextMasker):
 
     def without_arguments(self, text: str, func: Job, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """`text`, such as the call's error, without the values of its secret arguments."""
-        names = _names(_signature(func), len(args), None)
+        names = parameter_names(_signature(func), len(args), None)
         named = [(name or "", value) for name, value in zip(names, args, strict=False)]
         return _without(text, self._secrets([*named, *kwargs.items()]))
+
+    def without_payload(self, text: str, job: str, payload: Mapping[str, Any]) -> str:
+        """The same, in a process that has only the job's message."""
+        return _without(text, self._in_payload(job, payload))
 
     def _argument(self, name: str | None, value: Any, depth: int = 0) -> Any:
         if (name and self.is_secret(name)) or depth > MAX_DEPTH:
@@ -97,7 +106,7 @@ class Masker(TextMasker):
         keywords = {keyword: None for keyword, _ in found if keyword}
         # A call with a function's name before it has its keywords too, unless it was cut short.
         whole = len(call["open"]) > 1 and all(value is not None for _, value in found)
-        names = iter(_names(signature, sum(not keyword for keyword, _ in found), keywords if whole else None))
+        names = iter(parameter_names(signature, sum(not keyword for keyword, _ in found), keywords if whole else None))
         return ((keyword, keyword or next(names, None), value) for keyword, value in found)
 
     def _hides(self, name: str | None, written: str) -> bool:
@@ -112,7 +121,7 @@ class Masker(TextMasker):
     def _in_payload(self, job: str, payload: Mapping[str, Any]) -> Iterator[str]:
         signature, args, kwargs = self._signatures(job), payload.get("args"), payload.get("kwargs")
         if isinstance(args, list | tuple):
-            names = _names(signature, len(args), kwargs if isinstance(kwargs, dict) else None)
+            names = parameter_names(signature, len(args), kwargs if isinstance(kwargs, dict) else None)
             yield from self._secrets(zip(names, args, strict=False))
         if isinstance(kwargs, dict):
             yield from self._secrets(kwargs.items())
@@ -142,11 +151,19 @@ class Masker(TextMasker):
 
 def _signature(func: Job | None) -> Signature | None:
     with contextlib.suppress(TypeError, ValueError):
+        if isinstance(function := getattr(func, "__func__", func), FunctionType):
+            return _of_function(function, bound=function is not func)
         return signature_of(func) if func else None
     return None
 
 
-def _names(signature: Signature | None, count: int, kwargs: Mapping[str, Any] | None) -> list[str | None]:
+@lru_cache(maxsize=1024)
+def _of_function(function: FunctionType, bound: bool) -> Signature:
+    """Every job asks. A method is remembered without its instance."""
+    return signature_of(MethodType(function, object()) if bound else function)
+
+
+def parameter_names(signature: Signature | None, count: int, kwargs: Mapping[str, Any] | None) -> list[str | None]:
     """The parameter of each positional argument. A call that does not fit, as behind a decorator, has none."""
     names: list[str | None] = []
     if signature is not None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -64,6 +65,7 @@ SHAPES = re.compile(
     """,
     re.VERBOSE,
 )
+_SHORTEST_SHAPE = 11
 _RANDOM = re.compile(r"[A-Za-z0-9+_=-]{32,}")
 _CARD = re.compile(r"(?<![\w.-])[2-6](?:[ -]?[0-9]){12,18}(?![\w-])")
 
@@ -72,8 +74,9 @@ class TextMasker:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._parts = re.compile(_PARTS, re.IGNORECASE)
         self._named = [name.casefold() for name in names]
+        self.is_secret = lru_cache(maxsize=4096)(self._is_secret)
 
-    def is_secret(self, name: str) -> bool:
+    def _is_secret(self, name: str) -> bool:
         """Whether a parameter, a field or a header of this name holds a secret."""
         if any(part in name.casefold() for part in self._named):
             return True
@@ -84,6 +87,8 @@ class TextMasker:
 
     def text(self, text: str) -> str:
         """Mask secrets inside prose: an error, a traceback, or a repr of arguments."""
+        if len(text) < _SHORTEST_SHAPE and text.isidentifier():  # as most are; every job passes through here
+            return text
         shown = SHAPES.sub(MASK, text[:MAX_TEXT])
         shown = _RANDOM.sub(lambda found: MASK if _looks_random(found[0]) else found[0], self._named_values(shown))
         shown = _CARD.sub(lambda found: MASK if _is_card(found[0]) else found[0], shown)

@@ -16,6 +16,8 @@ MAX_QUEUES = 5000  # of one connection
 # Written by workers.
 ENDED, FAILED, RETRIED = "n", "f", "t"
 DROPPED = "x"  # revoked, expired, cancelled or a duplicate
+SECOND_HAND = "h"  # those of ENDED that the checker heard of, which the sampler may have counted as they left
+IN_REGISTRY = "g"  # those of SECOND_HAND that it has counted for certain
 RUNTIME, RUNTIME_SQUARES, RUNTIME_MAX, RUNTIME_MIN_NEGATED = "rs", "rq", "^r", "^-r"
 RUNTIME_BINS, WAIT_BINS, WAIT_MAX = "r:", "w:", "^w"
 
@@ -32,7 +34,7 @@ OLDEST = "^o"
 DEPTH, PROCESSES, RUNNING = "gd", "gp", "gr"
 
 # In the finest buckets these are also counted by the second, as NAME@SECOND, so that a minute can slide.
-BY_SECOND = (ENDED, FAILED, RETRIED, DROPPED, ARRIVED, DEPARTED, DEPARTED_DONE, DEPARTED_FAILED)
+BY_SECOND = (ENDED, FAILED, RETRIED, DROPPED, SECOND_HAND, ARRIVED, DEPARTED, DEPARTED_DONE, DEPARTED_FAILED)
 
 _BINS_PER_DOUBLING = 8  # a percentile is within 4.5% of the truth
 _SMALLEST = 1e-5

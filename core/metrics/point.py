@@ -53,13 +53,25 @@ def _runtimes(cell: Cell) -> dict[str, float]:
     return found
 
 
+def _counted_once(total: Cell) -> Cell:
+    left = total.get(cells.DEPARTED, 0) + total.get(cells.VANISHED, 0)
+    if not (left and total.get(cells.SECOND_HAND)):
+        return total
+    share = max(0, 1 - total[cells.SECOND_HAND] / left)
+    departures = (cells.DEPARTED, cells.DEPARTED_DONE, cells.DEPARTED_FAILED, cells.VANISHED)
+    return total | {name: total.get(name, 0) * share for name in departures}
+
+
 def _counts(total: Cell, job: Cell | None) -> dict[str, float]:
+    total = _counted_once(total)
     own = total if job is None else job
     departed = total.get(cells.DEPARTED, 0)
     found = {}
     if total.get(cells.ENDED) or (total.get(cells.RECORDED) and not departed):
         found["throughput"] = own.get(cells.ENDED, 0)
         found["failures"], found["retries"] = own.get(cells.FAILED, 0), own.get(cells.RETRIED, 0)
+        if own.get(cells.IN_REGISTRY):
+            del found["retries"]  # an attempt that will be retried enters no registry
     counted = total.get(cells.COUNTED, 0)
     if (counted or total.get(cells.ARRIVED)) and counted >= total.get(cells.UNCOUNTED, 0):
         found["arrivals"] = own.get(cells.ARRIVED, 0)

@@ -7,17 +7,16 @@ import threading
 import time
 from collections import deque
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 from urllib.parse import quote
 
 from watchbill.core.config import Config
 from watchbill.core.groups import counting
-from watchbill.core.job import UNKNOWN_JOB, JobRun, clean_name
-from watchbill.core.metrics import cells
+from watchbill.core.history.writer import APPEND, Writer
+from watchbill.core.job import UNKNOWN_JOB, UNKNOWN_QUEUE, JobRun, clean_name
+from watchbill.core.metrics import cells, totals
 from watchbill.core.metrics.buckets import MERGE, Buckets
 from watchbill.core.metrics.cells import Cell
-from watchbill.core.metrics.history import MAX_LISTED
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import Store
 from watchbill.core.schedules.ends import WHICH_ARE_PERIODIC, note_ends
@@ -26,11 +25,13 @@ log = logging.getLogger("watchbill.metrics")
 
 MAX_BACKLOG_BYTES = 8 << 20
 _BATCH_RUNS, _BATCH_CELLS = 500, 100  # so that no batch holds Redis for long
-_MAX_TAGS, _MAX_TAG_BYTES = 20, 1000  # listed for one job
+_OLDEST_COUNTED = 480  # seconds; RQ forgets a success sooner than a failure, so older ends would be mostly failures
 _LONGEST = 3 * 365 * 86400  # a longer wait or runtime comes from a wrong clock
 _SENDING_S = 0.25  # of one flush; after an outage the rest of the backlog goes with the next ones
 _NOT_DONE = {"failed": cells.FAILED, "retried": cells.RETRIED, "dropped": cells.DROPPED}
-_RECORD = Script(MERGE, counting.COUNT_GROUPS, lua(__package__, "record"), WHICH_ARE_PERIODIC)
+_RECORD = Script(
+    MERGE, counting.COUNT_GROUPS, totals.ADD_TOTALS, APPEND, lua(__package__, "record"), WHICH_ARE_PERIODIC
+)
 
 
 def _add(cell: Cell, name: str, amount: float = 1) -> None:
@@ -53,6 +54,10 @@ def _add_run(cell: Cell, run: JobRun) -> None:
     _add(cell, cells.ENDED)
     if run.outcome in _NOT_DONE:
         _add(cell, _NOT_DONE[run.outcome])
+    if run.second_hand:
+        _add(cell, cells.SECOND_HAND)
+    if run.in_registry:
+        _add(cell, cells.IN_REGISTRY)
     if run.runtime_s is not None:
         _add_runtime(cell, max(0, run.runtime_s))
     if run.wait_s is not None:
@@ -64,54 +69,45 @@ def _believable(seconds: float | None) -> float | None:
     return seconds if seconds is not None and abs(seconds) < _LONGEST else None
 
 
-def _listed_tags(tags: list[str]) -> list[str]:
-    sizes = accumulate(len(json.dumps(tag, ensure_ascii=False).encode()) for tag in tags)
-    return [tag for tag, size in zip(tags, sizes, strict=True) if size <= _MAX_TAG_BYTES]
+def _counts(run: JobRun) -> bool:
+    """Otherwise it is only for the history."""
+    unnamed = run.second_hand and run.outcome == "dropped" and run.job == UNKNOWN_JOB
+    return run.attempt > 0 and run.reason != "unseen" and run.ended_ago < _OLDEST_COUNTED and not unnamed
 
 
-def _listings(runs: list[JobRun]) -> dict[str, Any]:
-    rows: list[str] = []
-    recent: list[int] = []  # these two count the rows from 1, as Lua does
-    tagged: dict[str, list[int]] = {}
-    for run in runs:
-        job, tags = clean_name(run.job), [clean_name(tag) for tag in run.tags[:_MAX_TAGS]]
-        row = {"connection": run.connection, "queue": clean_name(run.queue), "job": job, "id": clean_name(run.id)}
-        figures = {"outcome": run.outcome, "runtime_s": run.runtime_s, "wait_s": run.wait_s, "attempt": run.attempt}
-        rows.append(json.dumps({**row, "tags": _listed_tags(tags), **figures}, ensure_ascii=False)[1:])
-        if not run.silenced:
-            recent.append(len(rows))
-        for tag in set(tags):
-            tagged.setdefault(tag, []).append(len(rows))
-    return {"rows": rows, "recent": recent, "tagged": tagged, "groups": counting.changes(runs)}
+def _news(queue: str, total: Cell) -> float:
+    """How many of these ends the sampler has no other way to count."""
+    return 0 if queue == UNKNOWN_QUEUE else total[cells.ENDED] - total.get(cells.IN_REGISTRY, 0)
 
 
 class Recorder:
     """Safe to share between threads. After a fork the child starts empty."""
 
     def __init__(self, store: Store, config: Config) -> None:
-        self._buckets = Buckets(store, config)
+        self._buckets, self._config = Buckets(store, config), config
         self._reset()
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._gathering, self._sending = threading.Lock(), threading.Lock()
         self._runs: list[JobRun] = []
-        self._cells: dict[tuple[str, str, str], Cell] = {}
+        self._cells: dict[tuple[str, str, int, str], Cell] = {}  # by connection, queue, seconds ago and job
+        self._history = Writer(self._buckets.store, self._config)
         self._slow: dict[str, Cell] = {}
         self._backlog: deque[tuple[float, str, list[JobRun]]] = deque()
         self._backlog_bytes = 0
         self._resume_at = 0.0
-        self._failing = self._cut_tags = False
+        self._failing = False
 
     def add(self, run: JobRun) -> None:
         self._notice_fork()
-        if not self._cut_tags and len(_listed_tags([*map(clean_name, run.tags[:_MAX_TAGS])])) < len(run.tags):
-            self._cut_tags = True
-            log.warning("%s has more tags than are listed: %d, of %d bytes in all.", run.job, _MAX_TAGS, _MAX_TAG_BYTES)
-        run = replace(run, wait_s=_believable(run.wait_s), runtime_s=_believable(run.runtime_s))
+        if (run.wait_s, run.runtime_s) != (believed := (_believable(run.wait_s), _believable(run.runtime_s))):
+            run = replace(run, wait_s=believed[0], runtime_s=believed[1])
         with self._gathering:
-            _add_run(self._cells.setdefault((run.connection, run.queue, run.job), {}), run)
-            self._runs.append(run)
+            self._history.add(run)
+            if _counts(run):
+                _add_run(self._cells.setdefault((run.connection, run.queue, int(run.ended_ago), run.job), {}), run)
+                self._runs.append(run)
             self._close_if_full()
 
     def add_slow_call(self, connection: str, queue: str, job: str, host: str, path: str, seconds: float) -> None:
@@ -123,8 +119,8 @@ class Recorder:
             _add_runtime(cell, seconds)
             self._close_if_full()
 
-    def flush(self) -> None:
-        """Never raises. What could not be sent goes with a later flush, under the time at which it happened."""
+    def flush(self) -> bool:
+        """True if all is stored. Never raises: what is not goes with a later flush, under the time when it happened."""
         self._notice_fork()
         began = time.monotonic()
         try:
@@ -140,36 +136,39 @@ class Recorder:
             if not self._failing:
                 log.warning("Metrics cannot be stored for now: %s", error)
             self._failing = True
+        return not self._backlog
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
             self._reset()
 
     def _close_if_full(self) -> None:
-        if len(self._runs) >= _BATCH_RUNS or len(self._cells) + len(self._slow) >= _BATCH_CELLS:
+        cells_full = len(self._cells) + len(self._slow) >= _BATCH_CELLS
+        if len(self._runs) >= _BATCH_RUNS or cells_full or self._history.full:
             self._close()
 
     def _close(self) -> None:
         """Turn what has been gathered into a batch at the end of the backlog."""
-        if not (self._runs or self._slow):
+        if not (self._runs or self._slow) and self._history.empty:
             return
         runs, gathered, slow = self._runs, self._cells, self._slow
         self._runs, self._cells, self._slow = [], {}, {}
-        by_queue: dict[tuple[str, str], dict[str, Cell]] = {}
-        for (connection, queue, job), cell in gathered.items():
-            classes = by_queue.setdefault((connection, clean_name(queue)), {})
+        by_queue: dict[tuple[str, str, int], dict[str, Cell]] = {}
+        for (connection, queue, ago, job), cell in gathered.items():
+            classes = by_queue.setdefault((connection, clean_name(queue), ago), {})
             for name in (clean_name(job) or UNKNOWN_JOB, cells.TOTAL):
                 classes[name] = cells.combine([classes.get(name, {}), cell])
         entries: list[dict[str, Any]] = [
-            {"series": self._buckets.series(connection, queue), "cells": classes, "ago": 0, "exact": True}
-            | {"connection": quote(connection, safe=""), "queue": queue}
-            for (connection, queue), classes in by_queue.items()
+            {"series": self._buckets.series(connection, queue), "cells": classes, "ago": ago, "exact": True}
+            | {"connection": quote(connection, safe=""), "queue": queue, "ended": _news(queue, classes[cells.TOTAL])}
+            for (connection, queue, ago), classes in by_queue.items()
         ]
         if slow:
             entries.append({"series": self._buckets.slow_calls, "cells": slow, "ago": 0, "exact": True})
-        limits = {"retention": self._buckets.retention, "listed": MAX_LISTED, "queues": cells.MAX_QUEUES}
+        limits = {"retention": self._buckets.retention, "queues": cells.MAX_QUEUES}
+        parts = {"groups": counting.changes(runs), "totals": totals.changes(runs), "history": self._history.close()}
         head = {"id": os.urandom(8).hex(), "periodic": self._buckets.store.key("schedules", "jobs", "")}
-        text = json.dumps({**head, "entries": entries, **limits, **_listings(runs)})
+        text = json.dumps({**head, "entries": entries, **limits, **parts})
         self._backlog.append((time.monotonic(), text, runs))
         self._backlog_bytes += len(text)
         while self._backlog_bytes > MAX_BACKLOG_BYTES:

@@ -8,8 +8,8 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.groups import GroupProgress, Groups
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline
-from watchbill.core.metrics.history import History
 from watchbill.core.metrics.point import Point, point
+from watchbill.core.metrics.recent import Recent
 from watchbill.core.project import Project
 
 _MAX_POINTS = 400  # in a series whose step is left to us
@@ -24,14 +24,14 @@ class SlowCalls:
     max_s: float
 
 
-class Metrics(History):
+class Metrics(Recent):
     """Rates are per minute, over the last `span` seconds. What is unknown is None.
 
     `connection` is needed only for a queue name that more than one connection has.
     """
 
     def __init__(self, project: Project) -> None:
-        super().__init__(project.store)
+        super().__init__(project)
         self._project = project
         self._buckets = Buckets(project.store, project.config)
 

@@ -1,5 +1,6 @@
 """Deciding about failed jobs, across connections. A decision about a job in doubt is one about its key too."""
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,10 +10,11 @@ from typing import NamedTuple
 
 from watchbill.core.figures import count, size
 from watchbill.core.groups import Groups
-from watchbill.core.job import JobRun
+from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.ledger.failed import Usage
 from watchbill.core.masking import Masker
+from watchbill.core.metrics import Recorder
 from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT
 from watchbill.core.project import Project
@@ -102,21 +104,30 @@ def forget(project: Project, jobs: Iterable[FailedJob]) -> Decided:
 
 
 def _decide(project: Project, jobs: Iterable[FailedJob], happened: bool) -> Decided:
-    guards, remove = Guards(project.store, project.config), _forget_one if happened else _retry_one
+    guards, recorder = Guards(project.store, project.config), Recorder(project.store, project.config)
+
+    def remove(job: FailedJob) -> bool:
+        began = time.monotonic()
+        if removed := _forget_one(project, job) if happened else project.failed(job.connection).retry(job.id):
+            outcome: Outcome = "retried" if not happened else "done" if job.reason == "in_doubt" else "failed"
+            place, ago = (job.connection, job.queue, job.job, job.id), time.monotonic() - began
+            recorder.add(JobRun(*place, outcome, None, None, attempt=0, ended_ago=ago))
+        return removed
+
     changed, settled_keys = 0, set()
     for job in sorted(jobs, key=lambda job: job.failed_at):
         done = job.key and guards.decide(job.key, happened, job.id)
-        removed = remove(project, job)
+        removed = remove(job)
         changed += removed
+        if removed and changed % 200 == 0:
+            recorder.flush()
         if job.key and (done if happened else removed):
             settled_keys.add(job.key)
     doubted = matching(project, _IN_DOUBT) if settled_keys else []
     duplicates = [job for job in doubted if job.key in settled_keys and is_duplicate(job)]
-    return Decided(changed, sum(remove(project, job) for job in reversed(duplicates)))
-
-
-def _retry_one(project: Project, job: FailedJob) -> bool:
-    return project.failed(job.connection).retry(job.id)
+    decided = Decided(changed, sum(map(remove, reversed(duplicates))))
+    recorder.flush()
+    return decided
 
 
 def _forget_one(project: Project, job: FailedJob) -> bool:

@@ -1,12 +1,13 @@
-"""The fleet's figures for Prometheus. No label holds a host or anything else that grows freely."""
+"""The fleet's figures for Prometheus. Every label has a bounded number of values."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
 from watchbill.adapters.schedules.report import report
@@ -15,6 +16,7 @@ from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import UnreachableError
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import Filter
+from watchbill.core.metrics.totals import BOUNDS, read_totals
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.schedules.record import State
@@ -84,6 +86,7 @@ class _Fleet(Collector):
             families = [*self._queues(found), *self._fleet(found), *self._failed(found), *self._schedules(found)]
             up = {name: name not in found.unreachable for name in self.project.connections}
             store_up = "store" not in found.unreachable
+            families += self._classes() if store_up else ()
         except (RedisError, UnreachableError):
             families, up, store_up = [], dict.fromkeys(self.project.connections, False), False
         yield _metric("up", "1 if the connection's broker answers.", ["connection"], {(name,): up[name] for name in up})
@@ -103,6 +106,19 @@ class _Fleet(Collector):
             yield _metric(f"queue_{name}", help, ["connection", "queue"], values)
         omitted = len(found.queues) - len(kept)
         yield _metric("queues_omitted", f"Queues left out because there are over {MAX_QUEUES}.", [], {(): omitted})
+
+    def _classes(self) -> Iterator[Metric]:
+        totals, labels = read_totals(self.project.store), ["connection", "queue", "job_name"]  # `job` is Prometheus's
+        counts: dict[tuple[str, ...], float] = {
+            (*names, outcome): count for names, each in totals.items() for outcome, count in each.attempts.items()
+        }
+        yield _metric("job_attempts_total", "Attempts that have ended.", [*labels, "outcome"], counts)
+        runtimes = HistogramMetricFamily("watchbill_job_runtime_seconds", "How long attempts ran.", labels=labels)
+        for names, each in totals.items():
+            runtimes.add_metric(
+                names, list(zip(map(floatToGoString, BOUNDS), each.at_most, strict=True)), each.runtime_s
+            )
+        yield runtimes
 
     def _fleet(self, found: Overview) -> Iterator[Metric]:
         config = self.project.config

@@ -11,6 +11,9 @@ class Links:
         given = {name: value for name, value in query.items() if value not in (None, "")}
         return f"{self.root}{quote(path)}{'?' if given else ''}{urlencode(given, errors='replace')}"
 
+    def job(self, connection: str, id: str) -> str:
+        return self("/job", connection=connection, id=id)
+
     def queue(self, connection: str, queue: str, **query: object) -> str:
         # Browsers, proxies and routers rewrite or refuse dots, slashes and control characters in a path.
         if all(name.isprintable() and name.strip(".") and not set(name) & set("/\\") for name in (connection, queue)):

@@ -14,6 +14,7 @@ from watchbill.dashboard.pages import (
     overview,
     queue,
     schedules,
+    search,
     tags,
 )
 from watchbill.dashboard.views.page_context import Page, PageContext
@@ -27,6 +28,8 @@ _ROUTES: dict[str, View] = {
     "/queue": queue.queue,
     "/class": queue.job_class,
     "/jobs": jobs.jobs,
+    "/job": search.job,
+    "/search": search.search,
     "/failed": failed.failed,
     "/failed/job": failed.failed_job,
     "/in-doubt": failed.in_doubt,

@@ -8,6 +8,7 @@ from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures
 from watchbill.dashboard.http.messages import Refusal
+from watchbill.dashboard.pages.search import search
 from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
 
 GROUPS = 12
@@ -37,6 +38,8 @@ def failed(context: PageContext) -> Page:
     # An id is found at once, however old the failure is.
     exact = [job for each in lists if where.text and (job := each.get(where.text)) and where.accepts(job)]
     jobs, pager = (exact, Pager()) if exact else _page(context, lists, where)
+    if where == Filter(text=where.text) and where.text and not (jobs or pager.next):
+        return search(context)  # it may be an argument, or a job in another state
     total: int | None = None
     if where.text is None and len(where.indexes()) == 1:
         total = sum(each.count(where) for each in lists)

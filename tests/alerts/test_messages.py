@@ -94,6 +94,12 @@ def test_each_kind_has_a_page(kind, name, page):
     assert Findings(settings, Status(at=0)).alert(kind, "", name and queue(name)).url == f"https://ops.example{page}"
 
 
+def test_an_alert_about_one_job_leads_to_that_job():
+    settings = config().model_copy(update={"dashboard": DashboardSettings(url="https://ops.example")})
+    alert = Findings(settings, Status(at=0)).alert("crashed", "", queue(), count=1, job_ids=["a&b"])
+    assert alert.url == "https://ops.example/job?connection=main&id=a%26b"
+
+
 def test_an_all_clear_gives_the_peak_and_leaves_out_the_time_it_waited_to_be_sure():
     line = Timeline(resolve_after=30)
     for at, wait in [(0, 11), (80, 91), (130, 40), (149, 0), (179, 0)]:

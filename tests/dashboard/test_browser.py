@@ -2,9 +2,11 @@
 
 import json
 import re
+from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.orders import add_shop, send_later
 from support.waiting import until
 from support.web import fail_waiting, program, record_earlier, serving, start_dashboard
 
@@ -13,8 +15,8 @@ from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.fleet.roster import Fleet
 from watchbill.core.job import JobRun
 from watchbill.core.ledger import Filter
+from watchbill.core.metrics import Metrics, Recorder
 from watchbill.core.redis.private_server import free_port
-from watchbill.dashboard.pages import jobs
 from watchbill.dashboard.pages.charts import colours_of
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
@@ -103,9 +105,7 @@ def test_an_open_page_follows_an_outage_and_its_end(site, server, page):
 
 
 @only_rq
-def test_the_keyboard_alone_searches_and_pauses(site, page, monkeypatch):
-    monkeypatch.setattr(jobs, "SCAN", 25)
-    monkeypatch.setattr(jobs, "BATCH", 25)
+def test_the_keyboard_alone_searches_and_pauses(site, page):
     site.configure()
     site.send_many("quick", [["a"]] * 60)
     wanted = site.send("flaky", "a")
@@ -113,7 +113,6 @@ def test_the_keyboard_alone_searches_and_pauses(site, page, monkeypatch):
         page.goto(f"{web.base_url}/jobs")
         page.keyboard.type("/flaky\n")
         expect(page.locator("tbody tr")).to_contain_text([wanted])
-        page.wait_for_url("**offset=50*")
         page.goto(str(web.base_url))
         # Skip to the page, open the dialog of "Pause all", pass Cancel, and confirm.
         for key in ["Tab", "Enter", "Tab", "Enter", "Tab", "Tab", "Enter"]:
@@ -238,7 +237,44 @@ def test_long_names_fit_a_phone(site, page):
     page.set_viewport_size({"width": 360, "height": 700})
     with serving(project) as web:
         paths = ["/", "/jobs", f"/queues/main/{name}", f"/failed?queue={name}", f"/failed/job?connection=main&id={id}"]
-        for path in [*paths, "/in-doubt"]:
+        for path in [*paths, "/in-doubt", f"/job?id={id}", "/search?q=www"]:
             page.goto(f"{web.base_url}{path}")
             expect(page.locator("main")).to_contain_text(name)
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_an_order_number_finds_its_job_in_every_state_and_leads_to_its_story(site, page):
+    add_shop(site)
+    site.configure(min_processes=2, max_processes=2)
+    project = site.project()
+    ids = {
+        "Done": site.send("shop.charge", 48211),
+        "Failed": site.send("shop.charge", 48212, "hunter2", "declined"),
+        "Running": site.send("shop.charge", 48213, "", "gated"),
+        "Held": send_later(site, "shop.charge", 48214),
+        "Waiting": site.send("shop.charge", 48215, queue="other"),
+    }
+    site.start()
+    until(lambda: site.tags("start", "48213") and len(Metrics(project).recent()) == 2)
+    # Stored as a worker stores them; `make bench` runs as many for real.
+    recorder = Recorder(project.store, project.config)
+    for number in range(50_000):
+        recorder.add(JobRun("main", "q", "shop.charge", str(uuid4()), "done", 0.1, 0, arguments=f"order={number}0"))
+        if number % 5000 == 4999:
+            until(recorder.flush)
+    with serving(project) as web:
+        page.goto(str(web.base_url))
+        for number, (state, id) in enumerate(ids.items(), 48211):
+            page.get_by_role("searchbox").first.fill(f"{number} ")
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("heading", level=1)).to_contain_text(str(number))
+            expect(page.locator("tbody tr")).to_have_text([re.compile(f"{id}.*order={number}.*{state}", re.DOTALL)])
+            page.get_by_role("link", name="shop.charge").click()
+            expect(page.get_by_role("heading", level=1)).to_have_text(f"shop.charge {state}")
+        site.raise_flag("fixed")
+        page.goto(f"{web.base_url}/job?id={ids['Failed']}")
+        expect(page.get_by_role("region", name="Timeline")).to_contain_text("ValueError: no card for ••••••")
+        page.get_by_role("button", name="Retry").click()
+        until(lambda: len(Metrics(project).recent(text=ids["Failed"])) == 2)
+        page.reload()
+        expect(page.get_by_role("region", name="Timeline")).to_contain_text(re.compile("Queued again.*Succeeded", re.S))

@@ -78,7 +78,7 @@ def test_every_link_works_and_names_stay_text(site, project, web):
             assert "<img src=x" not in page.text, path
             assert "unsafe" not in page.headers["content-security-policy"]
             waiting += map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', page.text))
-    assert {"/class?connection&queue&job", "/failed/job?connection&id"} <= seen
+    assert {"/class?connection&queue&job", "/failed/job?connection&id", "/job?connection&id", "/search?q"} <= seen
 
 
 @only_rq
@@ -116,8 +116,7 @@ def test_bad_requests_are_told_what_is_wrong(site, web):
 
 
 def test_waiting_jobs_are_paged_and_searched_across_queues(site, web, monkeypatch):
-    monkeypatch.setattr(jobs, "SCAN", 30)
-    monkeypatch.setattr(jobs, "BATCH", 10)
+    monkeypatch.setattr(jobs, "BATCHES", 1)
     ids = [id for queue in "ab" for id in site.send_many("quick", [["x"]] * 40, queue=queue)]
     wanted = site.send("flaky", "x", queue="b")
     assert walk(web, "/jobs") == [*ids, wanted]
@@ -131,7 +130,8 @@ def test_a_held_job_shows_why(site, project, web):
     Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "downstream", gate="downstream:payments"))
     page = web.get("/jobs?state=held").text
     assert id in page
-    assert "A downstream is at its limit" in page
+    assert "A downstream is at its limit: payments" in page
+    assert [walk(web, f"/jobs?state=held&gate=downstream:{name}") for name in ("payments", "mail")] == [[id], []]
     site.redis.sadd("watchbill:guards:holders:downstream:payments", *"abcd")
     link, cell = re.search(r'data-label="Held"><a href="([^"]*)">(.*?)</td>', web.get("/downstreams").text).groups()
     assert words(cell) == "1 by concurrency 4"
@@ -141,7 +141,7 @@ def test_a_held_job_shows_why(site, project, web):
 @only_rq
 def test_rqs_scheduled_jobs_are_listed_as_held(site, web):
     ids = [site.queue().enqueue_in(timedelta(hours=hours), "jobs.quick").id for hours in range(1, 31)]
-    assert walk(web, "/jobs?state=held&q=quick") == ids
+    assert walk(web, "/jobs?state=held") == ids
     assert "Not due yet" in web.get("/jobs?state=held").text
 
 

@@ -11,7 +11,6 @@ from watchbill.core.config import load_config
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import MAX_JOB_CLASSES, OTHER_JOBS, Recorder
 from watchbill.core.metrics.buckets import Buckets
-from watchbill.core.metrics.history import MAX_LISTED
 from watchbill.core.waits.live_metrics import LiveMetrics
 
 pytestmark = pytest.mark.parametrize("framework", ["rq"])
@@ -80,10 +79,10 @@ def test_job_classes_beyond_the_cap_are_summed(project):
 
 def test_storage_is_bounded_and_expires_with_the_retention(site):
     site.configure('[metrics]\nretention = "2h"\nsnapshot_interval = "1m"')
-    metrics = record(site.project(), [run(group=f"g{n}") for n in range(3 * MAX_LISTED)])
-    assert len(metrics.recent(10**6)) == len(metrics.groups(10**6)) == MAX_LISTED
-    keys = list(site.redis.scan_iter(count=1000))
-    assert len(keys) < MAX_LISTED + 20
+    metrics = record(site.project(), [run(group=f"g{n}") for n in range(3000)])
+    assert len(metrics.groups(10**6)) == 1000
+    keys = list(site.redis.scan_iter("watchbill:metrics:*", 1000))
+    assert len(keys) < 1020
     assert all(0 < site.redis.ttl(key) <= 7260 for key in keys)
     assert any(b":q:60:" in key for key in keys)
 
@@ -203,7 +202,7 @@ def test_a_flood_of_names_is_bounded_in_bytes(site, caplog):
     until(lambda: recorder.flush() or not recorder._backlog)
     assert stored_bytes(site.redis) < 2**20
     assert caplog.text.count("more tags than are listed") == 1
-    assert max(map(len, site.redis.lrange("watchbill:metrics:recent", 0, -1))) < 2500
+    assert max(map(len, (run.without_time().encode() for run in LiveMetrics(project).recent()))) < 2500
     assert sum(LiveMetrics(project).throughput_for_queue(f"q{n}") for n in range(10)) == 600
 
 

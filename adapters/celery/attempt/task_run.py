@@ -11,7 +11,7 @@ from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
 from watchbill.adapters.celery.attempt.results import ResultSerializer
 from watchbill.adapters.celery.attempt.stamps import polling
-from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, RETRIED_BY_HAND
+from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, RETRIED_BY_HAND, as_shown
 from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.workers.results import codec
 from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
@@ -42,6 +42,7 @@ class TaskRun:
             *(services, handle, task.run, args, kwargs),
             dispatched_at=dispatched_at if isinstance(dispatched_at, int | float) else None,
             charged=handle.info.retries > 0 and not polls,
+            shown=as_shown(args, kwargs, headers.get("argsrepr"), headers.get("kwargsrepr")),
         )
         self.policy = self.attempt.policy
         self.soft_limit: float | None = None
@@ -49,6 +50,7 @@ class TaskRun:
         self.soft_error: Callable[[], BaseException] = SoftTimeLimitExceeded
         self.entered = self.retried = False
         self.failure: Failure | None = None
+        self._retried_after: BaseException | None = None
         self._gave_up = False
         self._clock = contextlib.ExitStack()
 
@@ -102,7 +104,7 @@ class TaskRun:
 
     def retry(self, publish: Callable[..., Any], options: dict[str, Any]) -> Any:
         """Every retry comes through here: `self.retry`, `autoretry_for` and our own."""
-        error = options.get("exc") or sys.exception()
+        error = self._retried_after = options.get("exc") or sys.exception()
         if error is not None:
             self._apply_policy(error, options)
         if not options.keys() & {"queue", "exchange", "routing_key"}:
@@ -132,7 +134,8 @@ class TaskRun:
 
     def outcome(self, error: BaseException | None) -> tuple[Outcome, Failure | None]:
         if self.retried or isinstance(error, Retry):
-            return "retried", None
+            cause = self._retried_after if isinstance(self._retried_after, BaseException) else None  # or any text
+            return "retried", failure_of(cause, timed_out=self.attempt.timed_out) if cause is not None else None
         if error is None or isinstance(error, Ignore):
             return "done", None
         return "failed", self.failure or failure_of(error)

@@ -20,6 +20,7 @@ from watchbill.adapters.celery.application import amqp_transport_of, transport_o
 from watchbill.adapters.celery.attempt.revoking import remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.event_settings import RECORDED_BY
 from watchbill.adapters.celery.groups import with_group
 from watchbill.adapters.celery.messages import call_in, enqueued_at
 from watchbill.adapters.celery.transports.amqp.address import uses_amqp
@@ -101,6 +102,8 @@ class OwnHooks:
         return f"{self._id}-{pid}"
 
     def _received(self, sender: Any, request: Any, **_: Any) -> None:
+        if dispatcher := getattr(sender, "event_dispatcher", None):  # a new one after each reconnection
+            dispatcher.headers[RECORDED_BY] = "own"
         self._requests.add(request)
         due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
         message, headers = request.message, request.message.headers
@@ -127,11 +130,13 @@ class OwnHooks:
 
         def item() -> bytes:
             # With a tag of its own, or the ack of this delivery could remove kombu's record of the next.
-            fresh = {**properties, _WAS_HELD: True, "delivery_tag": token}
+            fresh = {**properties, _WAS_HELD: handle.held_for or True, "delivery_tag": token}
             return str(dumps({**envelope, "properties": fresh})).encode()
 
         owner, key = self._owner(os.getpid()), self._transport.lists(queue)[step]
-        return OwnWorkerJob(self._services, owner, token, queue, key, item, info)
+        handle = OwnWorkerJob(self._services, owner, token, queue, key, item, info)
+        handle.held_for = held_for if isinstance(held_for := properties.get(_WAS_HELD), str) else ""
+        return handle
 
     def _queue(self, delivery: dict[str, str]) -> str:
         exchange, key = delivery.get("exchange"), delivery.get("routing_key", "")

@@ -32,6 +32,7 @@ from watchbill.adapters.celery.attempt import revoking
 from watchbill.adapters.celery.attempt.stamps import stamp_messages
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
+from watchbill.adapters.celery.event_settings import RECORDED_BY
 from watchbill.adapters.celery.transports.amqp.address import discard
 from watchbill.adapters.celery.transports.amqp.declaring import declare
 from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
@@ -327,6 +328,8 @@ class CeleryRunner:
             connection, hostname = self._app.connection_for_write(**options), self._node.hostname
             self._inline.event_dispatcher = self._app.events.Dispatcher(connection, hostname) if self._events else None
             self._events_opened_at = time.monotonic()
+            if self._inline.event_dispatcher:
+                self._inline.event_dispatcher.headers[RECORDED_BY] = "run"
             self._inline.forget_strategies()
 
     def _after_fork(self) -> None:

@@ -73,6 +73,7 @@ class JobAttempt:
             *(services, handle, func, args, kwargs),
             dispatched_at=max(created_at.timestamp(), float(fields.get(DISPATCHED_AT) or 0)),
             charged=bool(fields.get(CHARGED)),
+            shown={"description": job.description} | ({} if func is _unloadable else {"args": args, "kwargs": kwargs}),
         )
         if func is _unloadable:
             self.attempt.waive_guards()
@@ -161,7 +162,9 @@ class JobAttempt:
             retry.max = job.number_of_retries = max(1, job.number_of_retries or 0)
         spent = bool(job.number_of_retries and job.number_of_retries >= retry.max)
         self.outcome = "failed" if spent else "retried"
-        self.failure = Failure("error", "MaxRetriesExceeded", "It asked for a retry, and has none left.")
+        self.failure = (
+            Failure("error", "MaxRetriesExceeded", "It asked for a retry, and has none left.") if spent else None
+        )
 
     def save_fields(self, pipeline: Any) -> None:
         """In the transaction in which RQ records how the attempt ended."""

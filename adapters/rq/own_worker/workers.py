@@ -16,6 +16,7 @@ from watchbill.adapters.rq.attempt.hooks import Managed
 from watchbill.adapters.rq.attempt.job_attempt import FIELDS, JobAttempt
 from watchbill.adapters.rq.attempt.known_jobs import check_policies
 from watchbill.adapters.rq.queues.address import endpoint_of
+from watchbill.adapters.rq.queues.fields import DESCRIBING
 from watchbill.adapters.rq.queues.keys import changed_keys
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker.overrides import Overrides
@@ -161,7 +162,7 @@ class Own(Managed):
 
     def _begin(self, job: Any, queue: Any, *, load: bool) -> JobAttempt:
         services = self.services
-        names = (*FIELDS, b"data", b"description", b"enqueued_at", b"number_of_retries", b"group_id")
+        names = (*FIELDS, *DESCRIBING)
         fields = {
             name: value for name, value in zip(names, self.connection.hmget(job.key, names), strict=True) if value
         }

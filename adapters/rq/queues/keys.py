@@ -23,6 +23,8 @@ _DEFAULTS = {
     "finished": f"finished:{NAME}",
     "failed": f"failed:{NAME}",
     "scheduled": f"scheduled:{NAME}",
+    "deferred": f"deferred:{NAME}",
+    "canceled": f"canceled:{NAME}",
     "ready": f"ready:{NAME}",
     "scheduler_lock": f"scheduler-lock:{NAME}",
     "worker": f"worker:{NAME}",
@@ -100,7 +102,7 @@ def _keys_for(name: str, like: Any, worker_class: Any) -> dict[str, str]:
     worker = object.__new__(worker_class)  # building one would reach Redis
     worker.name = name
     job = queue.job_class(name, connection=queue.connection, serializer=queue.serializer)
-    kinds = ("started", "finished", "failed", "scheduled", "ready")
+    kinds = ("started", "finished", "failed", "scheduled", "deferred", "canceled", "ready")
     registries = {kind: getattr(queue, f"{kind}_job_registry", None) for kind in kinds}
     found = {
         "job": job.key,

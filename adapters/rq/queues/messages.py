@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from watchbill.adapters.rq.queues.job_names import function_name
+from watchbill.adapters.rq.queues.pickled import plain_values
 from watchbill.core.job import JobInfo, call_of
 
 # Fields that our workers add to a job's hash. RQ ignores fields that it does not know.
@@ -36,12 +37,16 @@ class RQMessages:
             retries=int(retries) if retries.isdigit() else 0,
             call=call_of(data.get(b"description", b"").decode(errors="replace") or None),
             group=data.get(b"group_id", b"").decode(errors="replace") or None,
+            parent=data.get(b"dependency_id", b"").decode(errors="replace"),
         )
 
     def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
         shown = {"description": data.get(b"description", b"").decode(errors="replace")}
         try:
-            _, _, args, kwargs = json.loads(zlib.decompressobj().decompress(data.get(b"data", b""), _MAX_SHOWN))
+            stored = zlib.decompressobj().decompress(data.get(b"data", b""), _MAX_SHOWN)
+            # RQ cuts each argument of its description short.
+            cut_short = stored.startswith(b"\x80") and "..." in shown["description"]
+            _, _, args, kwargs = plain_values(stored) if cut_short else json.loads(stored)
         except (ValueError, TypeError, RecursionError, zlib.error):
             return shown
         return {**shown, "args": args, "kwargs": kwargs}

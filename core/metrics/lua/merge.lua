@@ -27,16 +27,19 @@ end
 -- The allocator rounds sizes up by as much as a quarter.
 local function units(field, text) return math.ceil(((#field + #text) * 1.25 + 64) / UNIT) end
 
--- Each tier has an equal share of the limit, in units.
-local share
-local function tier_share()
-  if not share then
-    local info = layout.max_bytes == 0 and redis.pcall('INFO', 'memory')
-    local maxmemory = type(info) == 'string' and tonumber(info:match('\nmaxmemory:(%d+)')) or 0
-    local default = maxmemory > 0 and math.min(DEFAULT_BYTES, maxmemory / 20) or DEFAULT_BYTES
-    share = (layout.max_bytes > 0 and layout.max_bytes or default) / #layout.tiers / UNIT
+-- A limit that the config does not set: `most`, or a twentieth of Redis's own if that is less.
+local maxmemory
+local function default_bytes(most)
+  if not maxmemory then
+    local info = redis.pcall('INFO', 'memory')
+    maxmemory = type(info) == 'string' and tonumber(info:match('\nmaxmemory:(%d+)')) or 0
   end
-  return share
+  return maxmemory > 0 and math.min(most, maxmemory / 20) or most
+end
+
+-- Each tier has an equal share of the limit, in units.
+local function tier_share()
+  return (layout.max_bytes > 0 and layout.max_bytes or default_bytes(DEFAULT_BYTES)) / #layout.tiers / UNIT
 end
 
 -- The latest buckets are never dropped, so if they alone pass the limit they take no more job classes.

@@ -9,6 +9,7 @@ from redis import RedisError
 
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
+from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.ledger import Claim, Failure, Lease
 from watchbill.core.ledger.lease import Cause, OrphanedClaim
@@ -64,6 +65,7 @@ def recover(lease: Lease, services: Services, token: str, loss: Loss) -> tuple[O
     verdict, info = lease.recover(token, cause), orphaned.claim.info
     if verdict == "requeued" and orphaned.started:
         log.warning("%s %s goes back to its queue. %s", info.name, info.id, cut_off.failure.error)
+        end_attempt(services, _OrphanedJob(lease, services, orphaned.claim), "retried", cut_off.failure, orphaned.tags)
     if verdict == "framework_failed":
         fail_orphaned(lease, services, orphaned, cut_off.failure)
     return (orphaned, cut_off) if verdict == "failed" else None
@@ -78,7 +80,11 @@ class _OrphanedJob:
 
     def __init__(self, lease: Lease, services: Services, claim: Claim) -> None:
         self._lease, self._services, self._claim = lease, services, claim
-        self.queue, self.info = claim.queue, claim.info
+        self.queue, self.info, self.at = claim.queue, claim.info, claim.at
+        self.host = this_host() if lease.made(claim) else ""
+
+    def message(self) -> tuple[bytes, dict[bytes, bytes]]:
+        return self._claim.item, self._claim.data
 
     def finish(self) -> None:
         self._lease.finish(self._claim.token)

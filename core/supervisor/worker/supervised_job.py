@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeVar
 
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
-from watchbill.core.job import CrashRule, JobRun, Outcome, SlowCalls
+from watchbill.core.fleet.roster import this_host
+from watchbill.core.job import CrashRule, JobRun, Outcome, SlowCalls, hold_label
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import NextClaimPlan, Ownership
 from watchbill.core.process.forking import is_alive
@@ -37,7 +38,8 @@ class SupervisedJob:
         self.claim, self.worker = claim, worker
         self.token, self.queue, self.info = claim.token, claim.queue, claim.info
         self.at, self.since, self.gate = claim.at, claim.since, claim.gate
-        self.owner = lease.id
+        self.held_for = hold_label(claim.held_for, claim.gate)
+        self.owner, self.host = lease.id, this_host() if lease.made(claim) else ""
         self.deadline, self._shared_state = shared_state.deadline, shared_state
         self.ended = Ended(claim.token, None)
         self.endpoint, self.redis = lease.ledger.address.endpoint, lease.ledger.redis
@@ -110,6 +112,9 @@ class SupervisedJob:
         """Queue a message that follows from the job. Safe to repeat with the same `number` from `follow_ups`."""
         if self.until_answered(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
             log.warning("%s %s was recovered by another host; nothing follows from it", self.info.name, self.info.id)
+
+    def message(self) -> tuple[bytes, dict[bytes, bytes]]:
+        return self.claim.item, self.claim.data
 
     def finish(self) -> None:
         self._close(self._finish)

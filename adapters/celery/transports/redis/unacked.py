@@ -6,6 +6,7 @@ import json
 import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from redis import Redis, ResponseError
@@ -81,6 +82,15 @@ class Unacked:
             except ValueError:
                 found += [excerpt.stored(excerpt.text)] if excerpt.size else []
         return found
+
+    def pages(self, size: int) -> Iterator[list[tuple[Taken, bytes]]]:
+        """Each entry with its message, newest first."""
+        offset = 0
+        while tags := self._redis.zrevrange(self._index, offset, offset + size - 1):
+            texts = [excerpt.text for excerpt in from_hash(self._redis, self._messages, tags, "measurable")]
+            parsed = ((self._parse(tag, 0, text), text) for tag, text in zip(tags, texts, strict=True))
+            yield [(taken, json.dumps(json.loads(text)[0]).encode()) for taken, text in parsed if taken]
+            offset += size
 
     def _page(self, offset: int) -> dict[bytes, float]:
         return dict(reversed(self._redis.zrevrange(self._index, offset, offset + _PAGE - 1, withscores=True)))

@@ -1,0 +1,1 @@
+"""Hearing the events of stock Celery workers."""

@@ -1,0 +1,52 @@
+"""The places in which one connection keeps jobs, and reading what they hold."""
+
+from collections.abc import Sequence
+
+from watchbill.adapters import registry
+from watchbill.adapters.search.shown import Showing, ShownJob
+from watchbill.core.ledger.contents import Batches, Contents, KeptJob
+from watchbill.core.project import Project
+
+
+class Kept:
+    def __init__(self, project: Project, connection: str, showing: Showing) -> None:
+        self.connection, self._showing = connection, showing
+        self._ledger = project.ledger(connection)
+        self.contents = Contents(self._ledger)
+        self._listing = registry.module(project.connections[connection].adapter, "listing")
+
+    def places(self, queues: Sequence[str]) -> list[tuple[str, Batches]]:
+        """Those that have jobs, each with its name in words."""
+        summaries = self._ledger.summaries(queues)
+        return [
+            *((f"the running jobs of {q}", self.contents.running(q)) for q in queues if summaries[q].running),
+            *((f"the held jobs of {q}", self.contents.held(q)) for q in queues if summaries[q].held_by),
+            *self._listing.places(self._ledger, queues),
+        ]
+
+    def with_id(self, id: str) -> list[ShownJob]:
+        """What can be had at once, however many jobs there are."""
+        return self.show([*self.contents.with_id(id), *self._listing.with_id(self._ledger, id)])
+
+    def having(self, words: Sequence[str], jobs: list[KeptJob]) -> list[KeptJob]:
+        """Those that may have all the words. This is far quicker than decoding and masking them."""
+        texts = self._listing.texts(self._ledger, [job.item or b"" for job in jobs])
+        known = (" ".join([job.id, job.job, job.error, *job.tags]).casefold() for job in jobs)
+        return [
+            job
+            for job, text, more in zip(jobs, texts, known, strict=True)
+            if text is None or all(word in text or word in more for word in words)
+        ]
+
+    def show(self, jobs: Sequence[KeptJob], words: Sequence[str] = ()) -> list[ShownJob]:
+        """Without those whose record has expired, or that lack one of the words even before they are masked."""
+        messages, found = self._ledger.messages, []
+        for job, data in zip(jobs, self._listing.load(self._ledger, [job.item or b"" for job in jobs]), strict=True):
+            if job.item is None or (data is None and job.id):
+                found.append(self._showing.kept(self.connection, job))
+            elif data is not None:
+                read = messages.describe(job.item, data), messages.payload(job.item, data)
+                text = f"{read} {job._replace(item=None)}".casefold() if words else ""
+                if all(word in text for word in words):
+                    found.append(self._showing.kept(self.connection, job, *read))
+        return found
