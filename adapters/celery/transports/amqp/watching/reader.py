@@ -115,7 +115,7 @@ class AmqpReader:
         consumers, listed = self._found[queue].consumers, (self._listed or {}).get(queue)
         workers, by_workers = self._stock.serving(queue, consumers), None
         if workers:
-            lag = time.monotonic() - self._stock.asked_at
+            lag = self._age_of_answers(queue)
             by_workers = _started_by(workers, queue, self._routes, summary.pulled)._replace(lag=lag)
             if by_workers.least == by_workers.most:
                 return by_workers
@@ -146,12 +146,12 @@ class AmqpReader:
         elif listed and listed.head_stamp:
             self._add_head_stamp(reading, listed, filled)
         if memory.taken:
-            reading.waits_since(Since(min(memory.taken.values()).at + self._age_of_answers(), exact=False))
+            reading.waits_since(Since(min(memory.taken.values()).at + self._age_of_answers(queue), exact=False))
         reading.doubt = _UNCOUNTED
         return reading
 
-    def _age_of_answers(self) -> float:
-        return time.monotonic() - self._stock.asked_at
+    def _age_of_answers(self, queue: str) -> float:
+        return time.monotonic() - min(worker.asked_at for worker in self._stock.workers if queue in worker.queues)
 
     def _add_workers(
         self, reading: Reading, queue: str, workers: list[Worker] | None, memory: QueueMemory, now: float

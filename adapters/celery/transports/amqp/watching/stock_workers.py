@@ -10,7 +10,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from amqp import Message
@@ -25,6 +25,7 @@ ASK_EVERY = 2  # seconds, or longer so that answers stay within these two:
 _WORKERS_PER_SECOND, _BYTES_PER_SECOND = 10, 1 << 20
 _PATIENCE, _FOR_LATECOMERS = 1.0, 0.25
 _ROLL_CALL_EVERY, _LONGEST_REST = 30, 600
+_STALE_AFTER = 15  # one late answer does not make us forget what a worker holds
 _DETAILS = ("reserved", "active", "stats")
 _OURS = "watchbill"  # how the names of a supervisor's nodes begin
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -45,6 +46,7 @@ class Worker:
     running: list[Taken] = field(default_factory=list)
     processes: int = 0
     pid: int = 0
+    asked_at: float = -math.inf  # when it was last asked and answered, by the monotonic clock
     started: dict[str, int] = field(default_factory=dict)  # running totals, by job class
 
 
@@ -52,7 +54,6 @@ class StockWorkers:
     def __init__(self, transport: AmqpTransport) -> None:
         address, exchange = transport.address, transport.control_exchange
         self.workers: list[Worker] = []
-        self.asked_at = -math.inf
         self.refusal: str | None = None  # why they cannot be asked
         self._replies = replies = _Replies()
         self._link = Link(address, on_blocked=replies.block, on_unblocked=replies.unblock)
@@ -61,7 +62,7 @@ class StockWorkers:
         self._user, self._key = address.servers[0].user, ""
         self._ours: Counter[str] = Counter()  # supervisors, by queue
         self._consumers: Mapping[str, int] = {}
-        self._ask_at = self._roll_call_at = self._rest = 0.0
+        self._ask_at = self._asked_at = self._roll_call_at = self._rest = 0.0
 
     @property
     def blocked(self) -> bool:
@@ -74,9 +75,11 @@ class StockWorkers:
         return found if len(found) <= consumers <= len(found) + self._ours[queue] else None
 
     def ask(self, consumers: Mapping[str, int], *, explore: bool, at_once: bool) -> None:
-        """Bring `workers` up to date, if that is due. With `explore`, also look for workers of other queues."""
+        """Bring `workers` up to date, if that is due. `explore` also looks for alarms and for other queues."""
         now = time.monotonic()
-        if now < self._ask_at and not (at_once and self._ask_at - self.asked_at <= ASK_EVERY):
+        if now < self._ask_at and not (at_once and self._ask_at <= self._asked_at + ASK_EVERY):
+            return
+        if not (explore or any(consumers.values()) or self._link.is_open):
             return
         self._replies.size, self.refusal = 0, None
         try:
@@ -89,7 +92,7 @@ class StockWorkers:
                 names = f"{self._exchange} and names that end in {self._reply_exchange}"
                 self.refusal = f"RabbitMQ gives the user {self._user} no permission on {names}"
         cost = max(len(self.workers) / _WORKERS_PER_SECOND, self._replies.size / _BYTES_PER_SECOND)
-        self.asked_at, self._ask_at = now, now + (_LONGEST_REST if self.refusal else max(ASK_EVERY, cost))
+        self._asked_at, self._ask_at = now, now + (_LONGEST_REST if self.refusal else max(ASK_EVERY, cost))
 
     def inspect(self, question: str, names: list[str] | None) -> dict[str, Any]:
         """The answers to any one question, by worker. None come if they cannot be asked."""
@@ -142,14 +145,15 @@ class StockWorkers:
             self.workers, self._ours = [], Counter()
             for name, queues in self._replies.bodies.get(ticket, {}).items():
                 with suppress(*_MALFORMED):
-                    worker = Worker(name, {q["name"]: (q["exchange"]["name"], q["routing_key"]) for q in queues})
+                    bindings = {each["name"]: (each["exchange"]["name"], each["routing_key"]) for each in queues}
+                    worker = replace(known[name], queues=bindings) if name in known else Worker(name, bindings)
                     if name.startswith(_OURS):
                         self._ours.update(worker.queues.keys())
                     else:
                         self.workers.append(worker)
             return self._all_answered()
 
-        ticket = self._send("active_queues", None)
+        ticket, known = self._send("active_queues", None), {worker.name: worker for worker in self.workers}
         self._wait(lambda: False, _FOR_LATECOMERS)
         complete = self._wait(settled, _PATIENCE)
         # A worker that accepts no JSON logs every question as an error, so ask those who never answer ever less often.
@@ -160,13 +164,14 @@ class StockWorkers:
         self._roll_call_at = time.monotonic() + (max(self._rest, _ROLL_CALL_EVERY) if complete else self._rest)
 
     def _ask_for_details(self) -> None:
-        asked, bodies = self.workers, self._replies.bodies
+        asked, bodies, now = self.workers, self._replies.bodies, time.monotonic()
         tickets = [self._send(question, [worker.name for worker in asked]) for question in _DETAILS]
         self._wait(lambda: all(len(bodies.get(ticket, ())) >= len(asked) for ticket in tickets), _PATIENCE)
-        self.workers = []
         for worker in asked:
             with suppress(*_MALFORMED):
-                self.workers.append(_detailed(worker, *(bodies[ticket][worker.name] for ticket in tickets)))
+                _add_details(worker, *(bodies[ticket][worker.name] for ticket in tickets))
+                worker.asked_at = now
+        self.workers = [worker for worker in asked if now - worker.asked_at < _STALE_AFTER]
         bodies.clear()  # they hold the jobs' arguments
         if len(self.workers) < len(asked):
             self._roll_call_at = 0
@@ -212,7 +217,7 @@ class _Replies:
         self.blocked = False
 
 
-def _detailed(worker: Worker, reserved: list[Any], active: list[Any], stats: dict[str, Any]) -> Worker:
+def _add_details(worker: Worker, reserved: list[Any], active: list[Any], stats: dict[str, Any]) -> None:
     def taken(job: dict[str, Any]) -> Taken:
         way = job["delivery_info"].get("exchange") or "", job["delivery_info"].get("routing_key")
         by_exchange = [name for name, binding in worker.queues.items() if binding[0] == way[0]]
@@ -226,5 +231,5 @@ def _detailed(worker: Worker, reserved: list[Any], active: list[Any], stats: dic
     pool = stats.get("pool") or {}
     size = len(pool["processes"]) if isinstance(pool.get("processes"), list) else pool.get("max-concurrency")
     started = {clean_name(name): int(count) for name, count in stats["total"].items()}
-    waiting, running = [*map(taken, reserved)], [*map(taken, active)]
-    return Worker(worker.name, worker.queues, waiting, running, int(size or 1), int(stats["pid"]), started)
+    worker.processes, worker.pid = int(size or 1), int(stats["pid"])
+    worker.waiting, worker.running, worker.started = [*map(taken, reserved)], [*map(taken, active)], started
