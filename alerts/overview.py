@@ -56,7 +56,7 @@ def _with_store(project: Project, status: Status, diagnose: bool) -> Overview:
     if diagnose:
         add_diagnoses(project, status, alerts, DIAGNOSIS_BUDGET)
     found = Overview(**dict(status), alerts=alerts, undelivered=incidents.backlogs(), unchecked=unchecked(findings))
-    noted = list(concerns(findings))
+    noted = list(concerns(findings, can_run=project.has_store))
     found.concern = noted[0].headline if noted else None
     found.warnings = [*(each.detail for each in noted), *status.warnings]
     if checker := leader(project.store, DUTY):

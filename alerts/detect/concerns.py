@@ -18,12 +18,12 @@ def unchecked(findings: Findings) -> list[str]:
     return [*(f"{row.connection}/{row.queue}" for row in queues), *sorted(findings.blind_kinds)]
 
 
-def concerns(findings: Findings) -> Iterator[Concern]:
-    """The gravest first."""
+def concerns(findings: Findings, *, can_run: bool = True) -> Iterator[Concern]:
+    """The gravest first. With no store the supervisors cannot run, and so are not missed."""
     if names := unchecked(findings):
         yield Concern(f"{count(len(names), 'check')} could not be made", f"Could not check {some(names)}.")
     running = [state for state in findings.status.supervisors if not state.silent and state.state != "draining"]
-    if missing := sorted({*findings.config.supervisors} - {state.name for state in running}):
+    if can_run and (missing := sorted({*findings.config.supervisors} - {state.name for state in running})):
         headline = f"Supervisor {some(missing)} is not running" if running else "No supervisor is running"
         yield Concern(headline, f"No host runs supervisor {some(missing)}. `watchbill run` starts it.")
     for state in running:

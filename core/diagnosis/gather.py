@@ -64,7 +64,8 @@ def gather(project: Project, queue: QueueStatus, status: Status, span: float | N
 
 def _present(project: Project, queue: QueueStatus, status: Status) -> Case:
     serving = [s for s in status.supervisors if s.connection == queue.connection and queue.queue in s.queues]
-    configured = project.config.supervisors_of(queue.connection, queue.queue)
+    can_run = project.connections[queue.connection].has_redis
+    configured = project.config.supervisors_of(queue.connection, queue.queue) if can_run else []
     return Case(queue, supervisors=serving, configured=configured, at=status.at)
 
 

@@ -40,10 +40,13 @@ def follow_depth(
     counters, depth = memory.counters, reading.depth
     before = memory.lists[_MOST].end - memory.lists[_MOST].start if _MOST in memory.lists else 0
     fell, gap = max(0, before - depth), now - last_seen if last_seen else math.inf
-    if isinstance(evidence, Departures):
+    if isinstance(evidence, Departures) and before and depth and _is_overtaken(counters, evidence, now):
+        depth, fell, least, most, lag = before, 0, 0, 0, now - counters["counted_at"]
+    elif isinstance(evidence, Departures):
         counted, lag = _counted(counters, evidence, fell), evidence.lag
+        counters["counted_at"] = now - lag
         least, most = counted or (0, 0 if gap <= SHORT_GAP else before)
-        reading.fully_counted = counted is not None and evidence.least == evidence.most
+        reading.fully_counted = least == most if counted else None
     else:
         (least, most), lag = _glimpsed(counters, evidence, before, gap, now), 0
         reading.fully_counted = False
@@ -52,7 +55,7 @@ def follow_depth(
     reading.emptied = 0 if depth or most or reading.consumers else before
     if not depth:
         memory.lists.clear()
-        for name in ("filled_after_at", "fell_at"):
+        for name in ("filled_after_at", "fell_at", "counted_at"):
             counters.pop(name, None)
         return
     if not before and last_seen:
@@ -69,6 +72,12 @@ def _advance(memory: QueueMemory, index: int, left: int, depth: int, now: float)
     start = track.start + left
     track = memory.lists[index] = track.moved(start, start + depth, None, now, most=100)
     return track.mark(start).seen
+
+
+def _is_overtaken(counters: dict[str, float], totals: Departures, now: float) -> bool:
+    """Whether another sampler has applied later totals, after which these would count some jobs twice."""
+    is_behind = totals.source == counters.get("source") and totals.most < counters["most"]
+    return is_behind and now - totals.lag < counters.get("counted_at", 0)
 
 
 def _counted(counters: dict[str, float], totals: Departures, fell: int) -> tuple[int, int] | None:

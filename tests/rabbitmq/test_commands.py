@@ -2,8 +2,8 @@
 
 import json
 
-import httpx
 import pytest
+from support.loopback import client_of
 from support.rabbit_watching import RabbitWatcher, configure
 from support.rabbitmq import PASSWORD, USER, RabbitNode
 from support.site import Site
@@ -38,16 +38,17 @@ def alerting(slack, wait):
 
 def test_check_from_cron_alerts_once_and_then_gives_the_all_clear(rabbit_site, rabbit, slack):
     site = rabbit_site
-    configure(site, rabbit.url, alerting(slack, 0.5), store=False)
+    configure(site, rabbit.url, alerting(slack, 0.5) + '[supervisors.unused]\nqueues = ["q"]', store=False)
     site.send("quick", "a")
     assert [site.run("watchbill", "check").returncode for _ in range(3)] == [0, 1, 1]
     [post] = slack.posts
     assert post.mentions("has waited at least")
     assert post.mentions("no_workers")
+    assert not post.mentions("watchbill run")  # which would refuse to start
     with rabbit.connect() as connection:
         connection.channel().queue_purge("q")
     done = site.run("watchbill", "check")
-    assert done.returncode == 0, done
+    assert (done.returncode, done.stdout[:3]) == (0, "OK:"), done
     assert [post.mentions("peak wait was at least") for post in slack.posts] == [False, True]
     assert site.redis.dbsize() == 0
 
@@ -56,10 +57,15 @@ def test_watch_shares_its_state_with_the_other_commands(rabbit_site, rabbit, sla
     site, port = rabbit_site, free_port()
     configure(site, rabbit.url, alerting(slack, 1), store=False, management_url=f"http://127.0.0.1:{free_port()}")
     site.send("quick", "a")
-    watch = site.spawn("watchbill", "watch", "--metrics-port", str(port))
+    watch = site.spawn("watchbill", "watch")
+    site.spawn("watchbill", "dashboard", "--port", str(port))
     until(lambda: slack.about("Long wait"))
     assert "Cannot reach RabbitMQ's management API" in site.log(watch)
-    metrics = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=60).text
+    with client_of(port) as web:
+        paths = ("/metrics", "/", "/queues/main/q", "/jobs?state=waiting", "/jobs?state=held", "/doctor", "/healthz")
+        metrics, overview, queue, *_ = (web.get(path).raise_for_status().text for path in paths)
+    assert "≥" in overview
+    assert "Oldest age, at least" in queue
     assert 'watchbill_queue_wait_exact{connection="main",queue="q"} 0.0' in metrics
     assert site.run("watchbill", "alerts", "mute", "q").returncode == 0
     found = site.ask("status")
@@ -82,9 +88,12 @@ def test_a_wrong_password_stops_watch_and_is_an_alert_from_check(rabbit_site, ra
 
 
 def test_a_user_with_no_permission_on_remote_control_still_watches_and_is_told(rabbit_site, rabbit):
-    rabbit_site.send("quick", "a")
-    watcher = RabbitWatcher(rabbit_site, rabbit.add_user(configure="^$", write="^$", read="^q$"), queues=["q"])
-    assert watcher.sample()["q"].depth == 1
+    for name in (names := ["q", "forbidden"]):
+        rabbit_site.send("quick", "a", queue=name)
+    watcher = RabbitWatcher(rabbit_site, rabbit.add_user(configure="^$", write="^$", read="^q$"), queues=names)
+    rows = watcher.sample()
+    assert rows["q"].depth == 1
+    assert rows["forbidden"].depth == 1 or "no permission" in rows["forbidden"].error  # it depends on the release
     assert "no permission on celery.pidbox" in watcher.status.warnings[0]
 
 
@@ -127,6 +136,7 @@ def test_an_own_worker_with_no_store_runs_and_stamps_but_never_drops_a_policy(ra
 
 @pytest.mark.slow
 @pytest.mark.rabbitmq
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("management", [False, True])
 def test_an_alarm_and_an_outage_are_alerts_of_their_own(server, tmp_path, slack, management):
     with RabbitNode(tmp_path / "rabbit") as node, Site("celery", server, tmp_path) as site:

@@ -48,6 +48,14 @@ def test_totals_that_lag_neither_age_a_quick_queue_nor_hide_a_slow_one():
         assert second - 6 <= wait <= second
 
 
+def test_a_second_sampler_with_older_totals_does_not_wear_the_bound_down():
+    watch = Watch()
+    for second in range(2, 99):
+        wait, _ = watch.look(second, 100 - second, Departures(1, second, second, lag=0.1))
+        assert wait == pytest.approx(max(0, second - 2.1), abs=0.01)
+        watch.look(second + 0.5, 101 - second, Departures(1, second - 1, second - 1, lag=1.5))
+
+
 @pytest.mark.parametrize(("gap", "expected"), [(1, (2, None)), (60, (0, 120))])
 def test_totals_that_start_afresh_keep_the_bound_only_across_a_short_gap(gap, expected):
     watch = Watch()
