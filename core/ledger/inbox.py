@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from watchbill.core.job import HoldReason
+from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger
 
 
@@ -12,6 +14,7 @@ class Entry(NamedTuple):
     receipt: bytes
     item: bytes
     kind: Literal["new", "redelivered", "from_outbox", "acknowledged"]
+    terms: str = ""  # those of its hold, as JSON, if it has a due time
 
 
 class Times(NamedTuple):
@@ -25,6 +28,7 @@ class Stored(NamedTuple):
     now: float
     lengths: dict[str, int]
     copies: int  # messages that were dropped, since they had been stored before
+    held: dict[str, int]  # by queue, those that were not due
 
 
 class Inbox:
@@ -38,7 +42,13 @@ class Inbox:
         parts = (part for entry in entries for part in entry)
         head = receiver, batch, *(times or ("", "")), json.dumps(list(measure))
         reply = self._ledger.ask("store", *head, *parts, often=True)
-        return Stored(float(reply["now"]), reply["lengths"] or {}, reply["copies"])
+        return Stored(float(reply["now"]), reply["lengths"] or {}, reply["copies"], reply["held"] or {})
+
+    def terms_of(self, item: bytes) -> str:
+        """For an `Entry`. A job that is not due would otherwise fill the inbox, and hide those behind it."""
+        info = self._ledger.messages.describe(item, {})
+        reason: HoldReason = "backoff" if info.retries else "countdown"
+        return Terms(info.id, info.name, reason, due=info.due).json() if info.due else ""
 
     def queues(self) -> list[str]:
         """Those that may have jobs here."""

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
 from watchbill.core.ledger.inbox import Entry, Inbox, Stored, Times
@@ -32,20 +32,21 @@ class Receipts:
         if not self.pending:
             self._since = self._looked_at - _ON_THE_WAY
         self._looked_at = time.monotonic()
-        for queue, item, fingerprint, redelivered, from_outbox in arrivals:
+        for queue, item, fingerprint, redelivered, from_outbox, may_be_early in arrivals:
+            terms = self._inbox.terms_of(item) if may_be_early else ""
             if from_outbox:
-                self._unwritten.append(Entry(queue, fingerprint, item, "from_outbox"))
+                self._unwritten.append(Entry(queue, fingerprint, item, "from_outbox", terms))
             else:
                 numbers = self._open[queue, fingerprint]
                 numbers.append(numbers[-1] + 1 if numbers else 0)
                 receipt = b"%b%d" % (fingerprint, numbers[-1])
-                self._unwritten.append(Entry(queue, receipt, item, "redelivered" if redelivered else "new"))
+                self._unwritten.append(Entry(queue, receipt, item, "redelivered" if redelivered else "new", terms))
 
     def settle(self, acknowledged: Iterable[Arrival], delay: float = SETTLE) -> None:
         now = time.monotonic()
         self._acknowledged.extend((now, arrival) for arrival in acknowledged)
         while self._acknowledged and self._acknowledged[0][0] <= now - delay:
-            queue, _, receipt, _, from_outbox = self._acknowledged.popleft()[1]
+            queue, _, receipt, _, from_outbox, _ = self._acknowledged.popleft()[1]
             if not from_outbox:
                 key = queue, receipt
                 receipt = b"%b%d" % (receipt, self._open[key].popleft())
@@ -60,7 +61,7 @@ class Receipts:
 
     def write(self, measure: Iterable[str]) -> Stored:
         """Store all that was added. If it raises a RedisError, call it again."""
-        copies = 0
+        copies, held = 0, Counter[str]()
         while True:
             if self._batch is None:
                 self._batch, self._number = self._next_batch(), self._number + 1
@@ -70,8 +71,9 @@ class Receipts:
             stored = self._inbox.store(self._name, self._number, times, self._batch, measure if last else ())
             self._clock_offset = stored.now - time.monotonic()
             self._batch, copies = None, copies + stored.copies
+            held.update(stored.held)
             if last:
-                return stored._replace(copies=copies)
+                return stored._replace(copies=copies, held=held)
 
     def _next_batch(self) -> list[Entry]:
         batch, size = list[Entry](), 0

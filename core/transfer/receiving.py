@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from operator import add
 from typing import Any
 
 from watchbill.core.errors import UnreachableError
@@ -45,6 +46,7 @@ class Receiving:
         self._lengths: dict[str, int] = {}  # of the inboxes that were not empty
         self._due_at: dict[str, float] = {}
         self._passed: deque[tuple[float, list[int]]] = deque([(0, demand.passed.tolist())])
+        self._held = [0] * len(demand.places)  # a counter of the jobs that were not due when they were stored
         self._opened: list[int] = []
         self._all_at = 0.0
         self._connected = threading.Lock()
@@ -107,6 +109,8 @@ class Receiving:
                 stored = receipts.write(self._lengths)
                 self._due_at.update(dict.fromkeys(self._lengths, 0))
                 self._lengths = {queue: length for queue, length in stored.lengths.items() if length}
+                for queue, jobs in stored.held.items():
+                    self._held[self._demand.places[queue]] += jobs
                 if stored.copies:
                     log.info("Dropped %s that had been stored already", count(stored.copies, "repeated message"))
                 receiver.stored()
@@ -117,7 +121,7 @@ class Receiving:
 
     def _allow(self, receiver: Receiver) -> None:
         now, demand = time.monotonic(), self._demand
-        idle, opened, passed = demand.idle, demand.open.tolist(), demand.passed.tolist()
+        idle, opened, passed = demand.idle, demand.open.tolist(), list(map(add, demand.passed, self._held))
         self._passed.append((now, passed))
         while self._passed[1][0] < now - PACE_SPAN:
             self._passed.popleft()

@@ -13,6 +13,7 @@ class Arrival(NamedTuple):
     fingerprint: bytes  # the same each time that this message is delivered, and not for a retry of its job
     redelivered: bool
     from_outbox: bool  # its fingerprint is unique, so any repeat is a copy
+    may_be_early: bool = True  # False if it is known to have no due time, which saves reading it
 
 
 class Departure(NamedTuple):

@@ -31,7 +31,7 @@ WEIGHTS = {
     "step_host_clock": 5,
     "step_redis_clock": 3,
 }
-BROKER_WEIGHTS = {"kill_broker": 3, "pause_broker": 3, "drop_broker_connections": 10, "memory_alarm": 1}
+BROKER_WEIGHTS = {"kill_broker": 2, "pause_broker": 3, "drop_broker_connections": 10, "memory_alarm": 1}
 
 
 class Faults:

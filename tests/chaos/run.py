@@ -154,10 +154,18 @@ class Run:
     def _at_rest(self):
         return all(host.up for host in self._hosts) and not self._left()
 
+    def _bring_retries_forward(self):
+        """Celery dates a retry by its host's clock, so one from a host that was an hour ahead is held for an hour."""
+        ledger = self._project.ledger("main")
+        for key in (f"{ledger.prefix}due:{queue}" for queue in QUEUES):
+            if far := ledger.redis.zrangebyscore(key, ledger.now() + 10, "+inf"):
+                ledger.redis.zadd(key, dict.fromkeys(far, ledger.now()), xx=True)
+
     def _settle(self):
         size, grew_at = 0, time.monotonic()
         while time.monotonic() - grew_at < STALLED:
             self._tend()
+            self._bring_retries_forward()
             if (now := self._site.journal.stat().st_size) != size:
                 size, grew_at = now, time.monotonic()
             elif self._at_rest() and not unaccounted(self._stream.sent, self._done(), self._failed()):

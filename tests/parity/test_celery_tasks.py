@@ -112,6 +112,8 @@ def test_messages(tmp_path, node):
             "expired": {"expires": naive.replace(year=2020, day=1)},
             "expires later": {"expires": datetime.fromtimestamp(due + 600, UTC)},
         }
+        if node:  # or RabbitMQ drops it, unless a consumer has room at that instant
+            plain["expired"] = {"headers": {"expires": plain["expired"]["expires"].isoformat()}}
         for case, options in plain.items():
             app.send_task("parity_tasks.echo", [case, "é", 2**70], {"key": None}, task_id=case, **options)
         app.send_task("nobody", task_id="unknown")

@@ -52,6 +52,9 @@ def test_it_scales_on_the_backlog_and_clear_empties_it(site, rabbit):
     run = site.start()
     until(lambda: len(site.tags("start")) == 4 and summary(site).listed)
     assert site.ask("clear", "q", "--yes") == {"cleared": 56}
+    # With every process busy, countdowns must not sit in RabbitMQ, where they would count as waiting.
+    site.send_many("quick", [("later",)] * 50, countdown=3600)
+    until(lambda: (summary(site).held_by, summary(site).listed) == ({"countdown": 50}, 0))
     site.raise_flag("go")
     stop(run)
     assert (len(site.tags("end")), rabbit.depth("q")) == (4, 0)

@@ -66,6 +66,13 @@ from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 log = logging.getLogger("watchbill.worker")
 
 
+# No job waits long for RabbitMQ because of an event, even while it is away or blocks publishers.
+_FOR_EVENTS: dict[str, Any] = {
+    "connect_timeout": 1,
+    "transport_options": {"max_retries": 0, "confirm_publish": False, "read_timeout": 1, "write_timeout": 1},
+}
+
+
 def _raise_soft_limit(*_: Any) -> None:
     """`revoke(terminate=True, signal="SIGUSR1")` asks for this."""
     if current_job.get():
@@ -323,8 +330,7 @@ class CeleryRunner:
         if broken or self._events != (old is not None):
             if broken:
                 discard(old.connection)
-            # No job waits for the broker because of an event.
-            options = {"transport_options": {"max_retries": 0}, "connect_timeout": 1} if self.declarations else {}
+            options = _FOR_EVENTS if self.declarations else {}
             connection, hostname = self._app.connection_for_write(**options), self._node.hostname
             self._inline.event_dispatcher = self._app.events.Dispatcher(connection, hostname) if self._events else None
             self._events_opened_at = time.monotonic()

@@ -4,11 +4,12 @@
 -- With an 'r' after it, it says when a redelivery was stored whose first delivery had not been.
 -- ARGV: the receiver's name, the batch's number, when it connected and the earliest that these messages can have
 --   reached it (or '' for now), and as JSON the queues to measure;
---   then for each message: queue, receipt, item, and 'new', 'redelivered' or 'from_outbox'; or 'acknowledged' with no item.
--- Replies: now, lengths, and copies, how many messages were dropped.
+--   then for each message: queue, receipt, item, 'new', 'redelivered', 'from_outbox' or 'acknowledged', and the terms
+--   of the hold that it needs until it is due, or ''.
+-- Replies: now, lengths, copies (how many messages were dropped), and held, by queue.
 local WEEK, DAY, RECENT, FEWEST = 7 * 86400, 86400, 60, 5000
 local connected, since, batch_key = tonumber(ARGV[5]) or now, tonumber(ARGV[6]) or now, P .. 'batch:' .. ARGV[3]
-local copies, touched, lengths = 0, {}, {}
+local copies, touched, lengths, early = 0, {}, {}, {}
 
 local function is_copy(receipts, receipt, kind)
   -- The caller may have lost its connection, and the redelivery have overtaken it.
@@ -29,14 +30,19 @@ end
 
 -- No `writes()`: a full Redis refuses this, and the backlog stays with the broker. A repeat after a lost reply is skipped.
 if tonumber(call('SET', batch_key, ARGV[4], 'EX', DAY, 'GET') or 0) < tonumber(ARGV[4]) then
-  for i = 8, #ARGV, 4 do
+  for i = 8, #ARGV, 5 do
     local queue, receipt, kind = ARGV[i], ARGV[i + 1], ARGV[i + 3]
     local receipts = P .. 'receipts:' .. queue
     if kind == 'acknowledged' then
       call('ZADD', receipts, 'XX', stamp(now), receipt)
     else
+      local terms = ARGV[i + 4] ~= '' and cjson.decode(ARGV[i + 4])
       if is_copy(receipts, receipt, kind) then
         copies = copies + 1
+      elseif terms and terms.due > now then
+        hold(queue, FRAMEWORK_PREFIX .. queue, ARGV[i + 2], terms)
+        call('HINCRBY', P .. 'pulled', queue, 1)
+        early[queue] = (early[queue] or 0) + 1
       else
         call(framework.back, FRAMEWORK_PREFIX .. queue, ARGV[i + 2])
       end
@@ -50,4 +56,4 @@ for queue, receipts in pairs(touched) do
   trim(receipts)
 end
 for _, queue in ipairs(cjson.decode(ARGV[7])) do lengths[queue] = call('LLEN', FRAMEWORK_PREFIX .. queue) end
-return reply({now = stamp(now), lengths = lengths, copies = copies})
+return reply({now = stamp(now), lengths = lengths, copies = copies, held = early})

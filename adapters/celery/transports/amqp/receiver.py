@@ -175,9 +175,10 @@ class AmqpReceiver:
             state.stored, state.credited_at = state.stored - count, time.monotonic()
 
     def _deliver(self, queue: str, state: _Queue, message: Any) -> None:
-        delivery, ours = message.delivery_info, OUTBOX_ID in (message.headers or ())
+        delivery, headers = message.delivery_info, message.headers or {}
         item = item_of(envelope_of(message.body, message.properties, delivery))
-        arrival = Arrival(queue, item, fingerprint(message), delivery["redelivered"], ours)
+        timed = bool(headers.get("eta")) or "task" not in headers
+        arrival = Arrival(queue, item, fingerprint(message), delivery["redelivered"], OUTBOX_ID in headers, timed)
         self._arrived.append(arrival)
         state.unacknowledged.append((delivery["delivery_tag"], time.monotonic(), arrival._replace(item=b"")))
         state.waiting = max(0, state.waiting - 1)
