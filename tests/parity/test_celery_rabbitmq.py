@@ -82,7 +82,8 @@ def test_quorum_queues_with_native_delayed_delivery(tmp_path, rabbit_node):
     def play(side):
         app = project(side, "quorum", result_backend=side.site.url)
         start(side, processes=2)
-        until(lambda: app.control.ping(limit=1))  # by now it has bound its queue for delayed delivery
+        if side.stock:  # by then it has bound its queue for delayed delivery; `run` has once it says that it runs
+            until(lambda: app.control.ping(limit=1))
         app.send_task("parity_tasks.punctual", ["countdown", time.time() + 1], task_id="countdown", countdown=2)
         app.send_task("parity_routes.routed", ["retried", 2, 1], task_id="retried")
         app.send_task("late", ["rejected", "reject"], task_id="rejected")

@@ -1,5 +1,7 @@
 """A message leaves the outbox only when RabbitMQ has it, or for the failed list."""
 
+import struct
+
 import pytest
 from kombu import Queue
 
@@ -51,6 +53,11 @@ def test_what_rabbitmq_will_not_take_is_kept_and_holds_up_nothing(bench, follow)
     assert ("no exchange 'absent'" in failed["no exchange"], "queue absent" in failed["no queue"]) == (True, True)
     assert bench.ledger.broker.purge("full") == 1
     assert (bench.listed(), bench.rabbit.depth("full")) == (["first", "other arguments", "last"], 1)
+
+
+def test_a_message_that_amqp_cannot_carry_fails_for_its_sender(follow):
+    with pytest.raises(struct.error):
+        follow("job", routing_key="q" * 256)
 
 
 def test_a_job_comes_back_from_the_inbox_as_it_was_sent(bench):

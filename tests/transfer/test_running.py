@@ -25,7 +25,7 @@ def send_to_existing(site, job, calls, **options):
     return site.send_many(job, calls, declare=[], **options)
 
 
-@pytest.mark.parametrize("kind", ["classic", "quorum"])
+@pytest.mark.parametrize("kind", [pytest.param("classic", marks=pytest.mark.slow), "quorum"])
 def test_the_backlog_stays_in_rabbitmq_and_runs_in_order_across_a_reload(site, rabbit, kind):
     if kind == "quorum":
         site.add_module("queues", QUORUM)
@@ -58,6 +58,17 @@ def test_it_scales_on_the_backlog_and_clear_empties_it(site, rabbit):
     site.raise_flag("go")
     stop(run)
     assert (len(site.tags("end")), rabbit.depth("q")) == (4, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pool", ["gevent", "threads"])
+def test_other_pools_take_jobs_and_send_what_follows(site, pool):
+    site.configure(pool=pool, max_processes=5)
+    run, app = site.start(), site.celery()
+    site.send_many("sleep", [("job", 0.05)] * 50)
+    (app.signature("jobs.quick", ["link"], queue="q") | app.signature("jobs.quick", queue="q")).delay()
+    until(lambda: len(site.tags("end")) == 52)
+    stop(run)
 
 
 def test_strict_order_waits_for_a_queue_whose_jobs_are_still_in_rabbitmq(site):

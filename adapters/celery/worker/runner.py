@@ -143,7 +143,7 @@ class CeleryRunner:
         if isinstance(transport := self._services.ledger.transport, AmqpTransport):
             served = served_queues(self._app)
             if new := {name: queue for name, queue in served.items() if name not in self.declarations}:
-                declare(self._app, transport.address, new, self._node.hostname)
+                declare(self._node, transport.address, new)
             self.declarations = served
 
     def rate_limit(self, job: str) -> float | None:

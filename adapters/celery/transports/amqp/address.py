@@ -132,7 +132,9 @@ def address_of(app: Any, url: str | None = None) -> AmqpAddress:
 def point_at(app: Any, url: str) -> None:
     """Make `url` the application's broker, as `celery --broker` would."""
     tls, plain = address_of(app, url).servers[0].tls, ";".join(each.partition("?")[0] for each in url.split(";"))
-    app.conf.update(broker_read_url=plain, broker_write_url=plain, broker_use_ssl=tls, broker_transport=None)
+    # Native delayed delivery is set up at broker_url.
+    urls = dict.fromkeys(["broker_url", "broker_read_url", "broker_write_url"], plain)
+    app.conf.update(urls, broker_use_ssl=tls, broker_transport=None)
 
 
 def _server(app: Any, url: str, *, ours: bool) -> Server:

@@ -4,6 +4,7 @@ import copy
 from types import SimpleNamespace
 from typing import Any
 
+from amqp.serialization import dumps
 from kombu import Producer
 from kombu.transport.base import to_rabbitmq_queue_arguments
 from kombu.transport.pyamqp import Channel
@@ -36,7 +37,9 @@ class _Recorder:
         self.declared.append(("queue_bind", arguments))
 
     def basic_publish(self, message: Any, **route: Any) -> None:
-        message._serialize_properties()  # a header that AMQP cannot carry fails here, as it would for Celery
+        # What AMQP cannot carry fails here, as it would for Celery.
+        message._serialize_properties()
+        dumps("ss", (route["exchange"], route["routing_key"]))
         body = message.body
         if isinstance(body, str):
             body = body.encode(message.properties.get("content_encoding") or "utf-8")

@@ -13,7 +13,7 @@ from watchbill.adapters.celery.transports.amqp.link import AmqpLink, refusal
 from watchbill.core.errors import ConfigError, UnreachableError
 
 
-def declare(app: Any, address: AmqpAddress, queues: Mapping[str, Any], hostname: str) -> None:
+def declare(node: Any, address: AmqpAddress, queues: Mapping[str, Any]) -> None:
     """Raises a WatchbillError for a set-up that cannot work. A broker that is only away is waited for, later."""
     if exclusive := [name for name, queue in queues.items() if queue.exclusive]:
         raise ConfigError(f"{exclusive[0]} is an exclusive queue, which only `celery worker` can serve.")
@@ -34,8 +34,12 @@ def declare(app: Any, address: AmqpAddress, queues: Mapping[str, Any], hostname:
                 if error.reply_code != 404:  # its node is down
                     raise ConfigError(refusal(address, error)) from None
         try:
-            if app.conf.worker_enable_remote_control:
-                _try_remote_control(app.control.mailbox.get_queue(hostname), channel)
+            # The sidecar does this too, but a first job's retry could be delayed before its way back exists.
+            for step in node.consumer.steps:
+                if type(step).__name__ == "DelayedDelivery":
+                    step.start(node.consumer)
+            if node.app.conf.worker_enable_remote_control:
+                _try_remote_control(node.app.control.mailbox.get_queue(node.hostname), channel)
             _try_publishing(link, channel)
         except AccessRefused as error:
             raise ConfigError(refusal(address, error)) from None

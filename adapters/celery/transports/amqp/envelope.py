@@ -63,4 +63,6 @@ def message_of(envelope: dict[str, Any], headers: dict[str, Any]) -> Any:
     known |= {"content_type": envelope["content-type"], "content_encoding": envelope["content-encoding"]}
     known["application_headers"] = {name: value for name, value in headers.items() if name not in _COUNTED_BY_BROKER}
     given = {name: value for name, value in known.items() if value is not None}
-    return Message(base64.b64decode(envelope["body"]), **given)
+    message = Message(base64.b64decode(envelope["body"]), **given)
+    message._serialize_properties()  # a value that AMQP cannot carry must raise before any frame is written
+    return message

@@ -69,8 +69,8 @@ class AmqpSender:
             for departure in messages:
                 try:
                     publish = _publish_of(departure)
-                except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-                    outcomes[departure.id] = Refusal("It is not a message of Celery's.", True, departure.queue or None)
+                except Exception:  # tried again, it would hold up the whole outbox
+                    outcomes[departure.id] = Refusal("AMQP cannot carry it.", True, departure.queue or None)
                     continue
                 if publish.route in self._proven and len(departure.item) < _LARGE:
                     self._publish(publish)
