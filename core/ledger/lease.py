@@ -62,6 +62,7 @@ class Renewal(NamedTuple):
     owned: set[str]
     taken: set[str]
     lapsed: dict[str, float]  # lease, to how long we must have been in touch with Redis before adopting it
+    deadlines: dict[str, float]  # when each of those ran out; 0 if it was given up
     unknown: bool = False  # Redis had no record of our lease
 
 
@@ -125,7 +126,7 @@ class Lease:
     def renew(self, serving: list[str]) -> Renewal:
         reply = self._go_through_claims("renew", *serving)
         tokens = set(reply["owned"]), set(reply["taken"])
-        return Renewal(float(reply["now"]), *tokens, reply["lapsed"], "unknown" in reply)
+        return Renewal(float(reply["now"]), *tokens, reply["lapsed"], reply["deadlines"], "unknown" in reply)
 
     def restore(self, claim: Claim, pid: int, *, known_lost: bool) -> bool:
         """Write a claim again, if Redis has lost its data and the broker no longer has the job."""

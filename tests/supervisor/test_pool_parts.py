@@ -133,3 +133,17 @@ def test_a_supervised_job_that_another_host_took_records_nothing(parts):
     assert not job.confirm(ask=True)
     job.fail(Failure("error", "Declined", "no"))
     assert parts.failed_ids() == []
+
+
+@pytest.mark.parametrize(("behind", "adopted"), [(0, True), (30, False)])
+def test_a_lease_that_was_renewed_while_the_clock_was_briefly_behind_is_not_adopted(parts, behind, adopted):
+    parts.send(1)
+    parts.claim()
+    contact, ledger = Contact("Redis"), parts.lease.ledger
+    recovery = Recovery(Lease(ledger, 100), parts.services, parts.workers, contact)
+    recovery.renew(time.monotonic(), [])
+    contact._since -= 1000
+    ledger.redis.zadd(f"{ledger.prefix}leases", {parts.lease.id: ledger.now() - behind})
+    recovery.renew_soon()
+    recovery.renew(time.monotonic(), [])
+    assert recovery.pending == adopted

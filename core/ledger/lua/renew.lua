@@ -1,6 +1,7 @@
 -- Extend a lease. ARGV: lease, its length, then the queues that it serves.
 -- Replies: now, the tokens that it has owned and had taken, claims_gone, and lapsed: for each lease that ran out, how
--- long the caller must have been in touch with Redis before adopting it. And unknown, if Redis had no record of this lease.
+-- long the caller must have been in touch with Redis before adopting it. deadlines has when each of those ran out.
+-- And unknown, if Redis had no record of this lease.
 writes()
 local lease, ttl = ARGV[3], tonumber(ARGV[4])
 keep_lease(lease, ttl)
@@ -28,12 +29,13 @@ for i = 1, #ahead, 2 do
   if tonumber(ahead[i + 1]) > now + length + 1 then keep_lease(ahead[i], length) end
 end
 
-local lapsed = {}
+local lapsed, deadlines = {}, {}
 local found = call('ZRANGEBYSCORE', P .. 'leases', '-inf', stamp(now), 'WITHSCORES', 'LIMIT', 0, 20)
 for i = 1, #found, 2 do
   -- A lease that was given up has the score 0, and nobody need wait for its owner to come back.
   lapsed[found[i]] = tonumber(found[i + 1]) == 0 and 0 or length_of(found[i])
+  deadlines[found[i]] = tonumber(found[i + 1])
 end
 local taken = call('SMEMBERS', P .. 'taken:' .. lease)
 return reply({now = stamp(now), owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone,
-  unknown = unknown})
+  deadlines = deadlines, unknown = unknown})

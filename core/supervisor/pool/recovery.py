@@ -12,7 +12,7 @@ from watchbill.core.execution.services import Services
 from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.ledger import Claim, Failure, Lease
-from watchbill.core.ledger.lease import Cause, OrphanedClaim
+from watchbill.core.ledger.lease import Cause, OrphanedClaim, Renewal
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.pool.workers import Workers
 from watchbill.core.supervisor.worker.next_claim import is_unannounced
@@ -105,6 +105,7 @@ class Recovery:
         self._lost: dict[str, Loss] = {}
         self._renewed_at, self._renew_at = time.monotonic(), 0.0
         self._clock_offset = float("inf")  # Redis's clock, less the monotonic one
+        self._lapsed: set[str] = set()  # at the last renewal
         self._restored: set[str] = set()
         self._succeeded: OrderedDict[str, None] = OrderedDict()
 
@@ -136,12 +137,9 @@ class Recovery:
             return
         renewal = self._lease.renew(serving)
         now = time.monotonic()
-        # Whatever kept us from Redis may have kept the others from it too.
-        # And when Redis's clock steps forward, every lease looks as if it had run out.
-        stepped = renewal.now - now - self._clock_offset
-        if max(now - self._renewed_at, stepped) > self._lease.seconds / 2:
+        if self._doubts_leases(renewal, now):
             self._contact.interrupted()
-        self._renewed_at, self._clock_offset = now, renewal.now - now
+        self._renewed_at, self._clock_offset, self._lapsed = now, renewal.now - now, set(renewal.lapsed)
 
         if renewal.unknown:
             self._restore()
@@ -168,6 +166,15 @@ class Recovery:
         if restored := [claim.token for claim, pid in running if self._lease.restore(claim, pid, known_lost=True)]:
             log.warning("The store had no record of %d running jobs, so their claims were written again", len(restored))
             self._restored.update(restored)
+
+    def _doubts_leases(self, renewal: Renewal, now: float) -> bool:
+        """Whether a lease may look as if it had run out although its host is well."""
+        # Whatever kept us from Redis may have kept the others from it too. A step forward of its clock does the same.
+        if max(now - self._renewed_at, renewal.now - now - self._clock_offset) > self._lease.seconds / 2:
+            return True
+        # A deadline from before our last look, at which it had not passed: the clock went back and forth in between.
+        looked_at = self._renewed_at + self._clock_offset
+        return any(0 < at < looked_at for other, at in renewal.deadlines.items() if other not in self._lapsed)
 
     def _adopt(self, lapsed: dict[str, float]) -> float:
         """Returns the seconds until the next renewal."""
