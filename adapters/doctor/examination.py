@@ -39,7 +39,8 @@ def examine(project: Project) -> list[Finding]:
         found += registry.module(adapter, "doctor").own_findings()
     found += [finding for facts in gathered for finding in facts.framework.findings]
     found += [*alerting.undeliverable(project), *brokers.examine_brokers(project, status)]
-    found += examine_schedules(project, status)
+    installed = {facts.connection for facts in gathered if any(each.installed for each in facts.framework.workers)}
+    found += examine_schedules(project, status, installed)
     if project.has_store:
         found += _examine_redis(project)
     return sorted(dict.fromkeys(found), key=lambda finding: get_args(Severity).index(finding.severity))

@@ -21,10 +21,10 @@ _TO_SEE = (
 )
 
 
-def examine_schedules(project: Project, status: Status) -> Iterator[Finding]:
-    """It only reads, so that a dashboard can call it."""
+def examine_schedules(project: Project, status: Status, installed: set[str]) -> Iterator[Finding]:
+    """`installed` are the connections that have own workers. It only reads, so that a dashboard can call it."""
     rows, config = report(project, status, only_late=True).entries, project.config
-    unseen, tables = {row.name for row in rows if row.detail == UNSEEN}, set[str | None]()
+    unseen, tables = {(row.connection, row.name) for row in rows if row.detail == UNSEEN}, set[str | None]()
     for connection, settings in config.connections.items():
         part = Part.POOL if connection in map(config.connection_of, config.supervisors) else Part.MASTER
         try:
@@ -44,7 +44,7 @@ def examine_schedules(project: Project, status: Status) -> Iterator[Finding]:
             yield Finding(code="schedule_unknown_job", severity="warning", message=message, fix=fix)
         sight = Sight(project, connection, runs_jobs=part is Part.POOL)
         new = (define(None, each, 0, sent_by_us=False) for key, each in found.entries.items() if key not in records)
-        unseen |= {record.name for record in new if sight.first_hand(record) is None}
+        unseen |= {(connection, record.name) for record in new if sight.first_hand(record) is None}
         if doubled := [record.name for record in records.values() if is_sent_twice(record, status.at)]:
             others.append(f"whatever else sends {listing(doubled)}")
         if others and settings.scheduler:
@@ -53,8 +53,8 @@ def examine_schedules(project: Project, status: Status) -> Iterator[Finding]:
     for row in rows:
         if row.detail == NO_ENTRY and row.name not in tables:
             yield _broken(f"[schedules.{row.name}] watches nothing. {NO_ENTRY}")
-    if unseen:
-        message = f"The runs of {listing(unseen)} cannot be seen, so a missed one would raise no alert."
+    if names := [name for connection, name in unseen if connection not in installed]:
+        message = f"The runs of {listing(names)} cannot be seen, so a missed one would raise no alert."
         yield Finding(code="schedule_unseen", severity="warning", message=message, fix=_TO_SEE)
 
 

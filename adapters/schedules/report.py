@@ -58,19 +58,14 @@ def report(project: Project, status: Status, *, only_late: bool = False) -> Repo
             continue
         problems += filter(None, [summary.problem])
         search = _Search(project, connection, status)
+        # A run that ended since the watcher's last step has not been counted yet.
+        at = summary.seen_at if status.at - summary.seen_at <= GAP else status.at
         for record in stored.all().values():
             tables.add(record.table)
-            late = record.is_late(status.at)
-            pending = search.pending(record, late) if late or not only_late else None
-            row = _row(connection, record, judge(record, status.at, pending), pending, status.at)
+            row = _judged(connection, record, at, search, only_late)
             if connection in status.unreachable:
                 row.state, row.late, row.detail = "unknown", None, "Its broker cannot be reached."
-            elif row.late == "never_sent" and search.may_run_unseen(record):
-                if record.ran_supervised:  # it has moved to workers that report nothing
-                    row.state, row.late, row.detail = "unknown", None, UNSEEN
-                else:
-                    row.detail = f"{row.detail} Or it is still running: its workers do not send events."
-            row.unconfirmed = status.at - summary.seen_at > GAP and not record.is_late(summary.seen_at)
+            row.unconfirmed = bool(row.late) and not record.is_late(summary.seen_at)
             # A table that names no connection is watched on each, and belongs where its job runs.
             same = record.key if record.key == table_key(record.table) else (connection, record.key)
             ran_at = max((end.at for end in (record.success, record.setback) if end), default=0)
@@ -80,6 +75,18 @@ def report(project: Project, status: Status, *, only_late: bool = False) -> Repo
     rows = [row for _, row in found.values()]
     rows += [_without_an_entry(project, name) for name in project.config.schedules if name not in tables]
     return Report(sorted(rows, key=lambda row: (row.name, row.connection)), problems)
+
+
+def _judged(connection: str, record: Record, now: float, search: "_Search", only_late: bool) -> ScheduleStatus:
+    late = record.is_late(now)
+    pending = search.pending(record, late) if late or not only_late else None
+    row = _row(connection, record, judge(record, now, pending), pending, now)
+    if row.late == "never_sent" and search.may_run_unseen(record):
+        if record.ran_supervised or not (record.success or record.setback):  # nothing says that they report
+            row.state, row.late, row.late_since, row.detail = "unknown", None, None, UNSEEN
+        else:
+            row.detail = f"{row.detail} Or it is still running: its workers do not send events."
+    return row
 
 
 def _without_an_entry(project: Project, name: str) -> ScheduleStatus:
@@ -140,7 +147,7 @@ class _Search:
     """Looks for a run that has not ended, reading each queue once."""
 
     def __init__(self, project: Project, connection: str, status: Status) -> None:
-        self._project, self._connection, self._now = project, connection, status.at
+        self._project, self._connection = project, connection
         reachable = connection not in status.unreachable
         self._queues = [row for row in status.queues if row.connection == connection and reachable]
         self._ledger, self._give_up_at = project.ledger(connection), time.monotonic() + SEARCH_BUDGET
@@ -197,5 +204,5 @@ class _Search:
         """Whether workers that do not say what they run may have taken it."""
         if self._on_stock_workers is not None:
             return False
-        shared = any(row.other_workers for row in self._queues if row.queue == record.usual_queue)
+        shared = any(row.other_workers for row in self._queues if record.usual_queue in (None, row.queue))
         return shared or (record.usual_queue not in self._served and self._reader.has_unseen_workers())

@@ -11,7 +11,7 @@ from setproctitle import setproctitle
 
 from watchbill.adapters import registry
 from watchbill.adapters.projects.opening import resolve
-from watchbill.adapters.schedules.duties import open_duty
+from watchbill.adapters.schedules.duties import open_duty, open_entries
 from watchbill.adapters.workers.setup import services_for
 from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.ledger import Lease
@@ -54,7 +54,10 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
     setproctitle(f"watchbill: {name or connection}: loading")
     framework = registry.module(config.connections[connection].adapter, "pool")
     runner = framework.load_runner(config, connection, name) if name else None
-    master.send(Loaded(resolve(config, connection)))
+    resolved = resolve(config, connection)
+    if runner is None and config.connections[connection].scheduler:  # to refuse at start what cannot be sent
+        open_entries(Project(config, {connection: resolved}), connection, Part.MASTER)
+    master.send(Loaded(resolved))
     go = master.receive() if runner else None
     if not (runner and name and isinstance(go, Go)):
         return None

@@ -10,8 +10,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from celery import Celery
 from celery.schedules import crontab
+from rq.cron import CronJob
 
 from watchbill.adapters.celery.schedules.timing import Timing
+from watchbill.adapters.rq.schedules.cron_config import _next_after
 from watchbill.adapters.schedules import cron_lines
 from watchbill.core.schedules.ends import End
 from watchbill.core.schedules.entry import Entry
@@ -49,11 +51,9 @@ def by_beat(line, zone, monkeypatch):
 
 
 def by_rq_cron(line, zone, monkeypatch):
-    from watchbill.adapters.rq.schedules.cron_config import _next_after
-
     monkeypatch.setenv("TZ", zone)
     time.tzset()
-    job, sent = pytest.importorskip("rq.cron").CronJob("q", func_name="jobs.quick", cron=line), [START]
+    job, sent = CronJob("q", func_name="jobs.quick", cron=line), [START]
     while sent[-1] < END:
         job.set_enqueue_time(datetime.fromtimestamp(sent[-1], UTC))
         sent.append(job.next_enqueue_time.timestamp() + 0.01)

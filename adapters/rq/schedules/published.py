@@ -1,6 +1,7 @@
 """The entries that each running `rq cron` keeps in Redis."""
 
 import json
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,7 +13,8 @@ from watchbill.adapters.rq.schedules.entries import call, origin_of, outcome_kep
 from watchbill.core.job import clean_name
 from watchbill.core.schedules.entry import Entry, Listing, every
 
-MAX_SCHEDULERS = 100
+MOST = 100
+SILENT = 180  # seconds; a scheduler reports once a minute at least
 
 
 class Published:
@@ -22,8 +24,8 @@ class Published:
         self._texts: dict[str, bytes] = {}
 
     def schedulers(self) -> list[list[Any]]:
-        """The start, config file, entries and host of each, oldest first. One that was killed stays for two minutes."""
-        names = self._redis.zrevrange(f"{self._prefix}:cron_schedulers", 0, MAX_SCHEDULERS - 1)
+        """The start, config file, entries and host of each, oldest first. One that was killed stays for a while."""
+        names = self._redis.zrevrangebyscore(f"{self._prefix}:cron_schedulers", "+inf", time.time() - SILENT, 0, MOST)
         with self._redis.pipeline(transaction=False) as pipe:
             for name in names:
                 key = f"{self._prefix}:cron_scheduler:".encode() + name
@@ -67,7 +69,7 @@ def _entry(origin: str, job: dict[str, Any]) -> Entry:
         *(when, clean_name(job.get("name") or name), name, when),
         next_after=(lambda last: last + seconds) if seconds else partial(_first_after, times),
         interval=bool(seconds),
-        call=digest,
+        call=digest if "args" in job else None,
         queue=job["queue_name"],
         origin=origin,
         outcome_kept=outcome_kept(job.get("result_ttl")),

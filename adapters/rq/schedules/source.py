@@ -63,7 +63,7 @@ def _read_config(project: Project, connection: str, sending: bool) -> Listing:
     config, place = project.config, where(project.config, connection)
     settings, application = config.connections[connection], load_app(config, connection)
     if not find_spec("rq.cron"):
-        raise ConfigError(f"{place}: cron needs RQ 2.5 or later.")
+        raise ConfigError(f"{place}: cron needs RQ 2.4.1 or later.")
     from watchbill.adapters.rq.schedules import cron_config
 
     named = settings.cron or ""
