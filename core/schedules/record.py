@@ -176,7 +176,7 @@ def resume(record: Record, entry: Entry | None, paused_at: float, now: float, *,
 def forget_due(record: Record, entry: Entry | None, now: float) -> None:
     """Runs up to now may have come and gone unseen."""
     record.counts_from, record.setback, record.answered = now, None, False
-    _owe(record, entry, entry.next_after(now) if entry else None)
+    _owe(record, entry, _next_after(record, entry, now))
 
 
 def judge(record: Record, now: float, pending: Pending | None) -> Verdict:
@@ -206,7 +206,7 @@ def _why_late(record: Record, now: float, pending: Pending | None) -> Reason:
 def _answer(record: Record, entry: Entry | None, started_at: float, first: bool) -> None:
     if record.interval or first or record.due is None:
         record.counts_from = started_at + (0 if record.interval else record.slack)
-        _owe(record, entry, entry.next_after(record.counts_from) if entry else None)
+        _owe(record, entry, _next_after(record, entry, record.counts_from))
         return
     # From one due time to the next, as the scheduler goes: in an hour that the clocks repeat, a late start misleads.
     due, until = record.due, started_at + record.slack
@@ -217,8 +217,17 @@ def _answer(record: Record, entry: Entry | None, started_at: float, first: bool)
         if following is None or following > until:
             break
         record.counts_from = following if step < _MAX_STEPS - 1 else until
-        following = entry.next_after(record.counts_from) if entry else None
+        following = _next_after(record, entry, record.counts_from)
     _owe(record, entry, following)
+
+
+def _next_after(record: Record, entry: Entry | None, last: float) -> float | None:
+    """A scheduler that has stopped takes its entries with it, and its last job may end after that."""
+    if entry:
+        return entry.next_after(last)
+    if record.interval and record.period:
+        return last + record.period
+    return record.next_due_at if (record.next_due_at or 0) > last else None
 
 
 def _owe(record: Record, entry: Entry | None, due: float | None) -> None:

@@ -13,6 +13,7 @@ from watchbill.adapters.celery.schedules.app_source import AppSource
 from watchbill.adapters.celery.schedules.timing import Timing
 from watchbill.adapters.rq.queues.messages import RQMessages
 from watchbill.adapters.rq.schedules.entries import call
+from watchbill.adapters.rq.schedules.published import Published
 from watchbill.adapters.schedules import cron_lines
 from watchbill.adapters.schedules.duties import look_once, open_entries
 from watchbill.adapters.schedules.report import report
@@ -177,3 +178,22 @@ def test_a_crontab_that_is_past_its_starting_deadline_is_not_caught_up():
     app.conf.beat_cron_starting_deadline = 600
     timing = Timing(crontab(0, 13), app)
     assert (timing.wait(NOON, NOON + 3700), timing.wait(NOON, NOON + 7200)) == (0, 23 * 3600)
+
+
+@only_rq
+def test_rq_cron_itself_says_when_a_line_is_due_even_as_it_stops(site):
+    cron = pytest.importorskip("rq.cron")
+    if not hasattr(cron.CronJob, "set_enqueue_time"):
+        pytest.skip("it publishes its entries from RQ 2.7 on")
+    scheduler = cron.CronScheduler(site.redis)
+    job = scheduler.register(print, "q", ("a",), cron="0 3 * * *")
+    scheduler.register_birth()
+    published, due = Published(site.redis, "rq"), job.next_enqueue_time
+    [entry] = published.read().entries.values()
+    assert (entry.job, entry.next_after(due.timestamp() - 60)) == ("builtins.print", due.timestamp())
+    job.set_enqueue_time(due)
+    scheduler.save()
+    scheduler.register_death()
+    [entry] = published.read().entries.values()
+    assert entry.next_after(due.timestamp()) == job.next_enqueue_time.timestamp() > due.timestamp()
+    assert (published.read().origins, published.hosts()) == (frozenset(), set())

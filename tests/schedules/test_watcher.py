@@ -116,6 +116,16 @@ def test_an_entry_stays_watched_while_it_is_broken_or_its_scheduler_is_down(serv
     assert world.until(2.6) == {}
 
 
+def test_a_run_that_ends_after_its_scheduler_has_stopped_still_leaves_the_next_one_owed(server):
+    interval = replace(hourly("interval", origin="rq cron"), interval=True, next_after=lambda last: last + HOUR)
+    world = World(server, hourly(origin="rq cron"), interval)
+    world.run(1)
+    world.until(2.001)
+    world.list()
+    assert world.run(2.01) == {"hourly": "ok", "interval": "ok"}
+    assert world.until(3.5) == {"hourly": "never_sent", "interval": "never_sent"}
+
+
 def test_a_schedule_that_raises_stops_no_other(server):
     world = World(server, replace(hourly("bad"), next_after=lambda _: 1 / 0), hourly())
     world.run(1)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -22,10 +22,18 @@ class Published:
         self._redis, self._prefix = redis, prefix
         self._listing = Listing(origins=frozenset())
         self._texts: dict[str, bytes] = {}
+        self._names: list[bytes] = []
 
-    def schedulers(self) -> list[list[Any]]:
-        """The start, config file, entries and host of each, oldest first. One that was killed stays for a while."""
-        names = self._redis.zrevrangebyscore(f"{self._prefix}:cron_schedulers", "+inf", time.time() - SILENT, 0, MOST)
+    def hosts(self) -> set[str]:
+        return {(host or b"").decode(errors="replace") for *_, host in self._schedulers(self._running())}
+
+    def _running(self) -> list[bytes]:
+        """One that was killed stays for a while."""
+        key = f"{self._prefix}:cron_schedulers"
+        return list(self._redis.zrevrangebyscore(key, "+inf", time.time() - SILENT, 0, MOST))
+
+    def _schedulers(self, names: Iterable[bytes]) -> list[list[Any]]:
+        """The start, config file, entries and host of each, oldest first."""
         with self._redis.pipeline(transaction=False) as pipe:
             for name in names:
                 key = f"{self._prefix}:cron_scheduler:".encode() + name
@@ -33,9 +41,10 @@ class Published:
             return sorted((row for row in pipe.execute() if row[0]), key=lambda row: row[0])
 
     def read(self) -> Listing:
-        texts = {
-            origin_of((file or b"").decode(errors="replace")): jobs for _, file, jobs, _ in self.schedulers() if jobs
-        }
+        # One that has stopped is read once more, for the due times that follow its last jobs.
+        before, self._names = self._names, self._running()
+        rows = self._schedulers({*before, *self._names})
+        texts = {origin_of((file or b"").decode(errors="replace")): jobs for _, file, jobs, _ in rows if jobs}
         if texts != self._texts:
             listing = Listing(origins=frozenset(texts))
             for origin, text in texts.items():
@@ -69,7 +78,7 @@ def _entry(origin: str, job: dict[str, Any]) -> Entry:
         *(when, clean_name(job.get("name") or name), name, when),
         next_after=(lambda last: last + seconds) if seconds else partial(_first_after, times),
         interval=bool(seconds),
-        call=digest if "args" in job else None,
+        call=digest,
         queue=job["queue_name"],
         origin=origin,
         outcome_kept=outcome_kept(job.get("result_ttl")),

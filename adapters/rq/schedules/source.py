@@ -55,8 +55,7 @@ class _Cron:
         return True
 
     def other_senders(self) -> list[str]:
-        hosts = {(host or b"").decode(errors="replace") for *_, host in self._published.schedulers()}
-        return [f"`rq cron` on {host}" for host in sorted(hosts)]
+        return [f"`rq cron` on {host}" for host in sorted(self._published.hosts())]
 
 
 def _read_config(project: Project, connection: str, sending: bool) -> Listing:
