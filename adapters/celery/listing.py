@@ -7,6 +7,7 @@ from watchbill.adapters.celery.transports.redis.excerpts import from_list
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Unacked
 from watchbill.core.groups import GroupRecord
+from watchbill.core.history.started import started_jobs
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
@@ -19,7 +20,8 @@ _MAX_SAVED_BYTES = 1 << 20
 def running_jobs(
     project: Project, connection: str, queues: list[str], limit: int
 ) -> list[tuple[float, JobInfo]] | None:
-    return None
+    started = started_jobs(project.store, connection)
+    return None if started is None else [(job.started_at, JobInfo(job.id, job.job, call=job.call)) for job in started]
 
 
 def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from redis import RedisError
 
+from watchbill.adapters.schedules.duties import look_once
 from watchbill.adapters.stock import record_once
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.checker.check import check
@@ -44,6 +45,7 @@ def check_once(project: Project) -> Overview:
             led = bool(found and found.covers(routes.destinations))
             if not found:
                 record_once(project, status)
+            look_once(project)
             watch.recall()
             watch.observe(status)
             check(

@@ -28,15 +28,21 @@ def schedules(
     """Show each periodic job's state, last success and next due time."""
     from watchbill.adapters.schedules.duties import look_once
     from watchbill.adapters.schedules.report import report
+    from watchbill.adapters.stock import record_once
+    from watchbill.alerts.incidents.routes import DUTY
+    from watchbill.core.fleet.election import leader
     from watchbill.core.waits import read_status
 
     project = connect(alerts=False)
     if forget is not None:
         _forget(project, forget)
-    look_once(project)
     status = read_status(project)
     if status.unreachable:
         raise UnreachableError(next(iter(status.unreachable.values())))
+    if not leader(project.store, DUTY):
+        record_once(project, status)
+    look_once(project)
+    status.at = project.store.now()
     found = report(project, status)
     if as_json:
         print_json([row.model_dump() for row in found.entries])

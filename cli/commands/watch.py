@@ -63,14 +63,12 @@ def watch(
 @command()
 def check(as_json: JsonOption = False) -> None:
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
-    from watchbill.adapters.schedules.duties import look_once
     from watchbill.alerts.checker.once import check_once
 
     project = locate(read_config())
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
     with suppress(UnreachableError):
         project.check()
-        look_once(project)
     found = check_once(project)
     if as_json:
         print_json(found.model_dump(mode="json"))

@@ -46,7 +46,9 @@ class Duty:
         self._abilities = [f"rank {rank}" for rank in range(part + len(Part) * self._sends)]
         sent_by_others = project.config.connections[connection].scheduler and not self._sends
         sends = None if sent_by_others else self._sends
-        self._watcher = Watcher(project.store, connection, runs_jobs=self._runs_jobs, sends=sends)
+        self._watcher = Watcher(
+            project.store, connection, runs_jobs=self._runs_jobs, sends=sends, lasts=part > Part.COMMAND
+        )
         self._sender = Sender(project.ledger(connection), self._read)
         self._listing = Listing(origins=frozenset())
         self._problem: str | None = None

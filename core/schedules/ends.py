@@ -48,11 +48,11 @@ def is_marked(id: str) -> bool:
 
 def note_ends(store: Store, runs: Iterable[JobRun], age: float) -> None:
     """Safe to repeat. Jobs that are not periodic are ignored."""
-    rows = []
+    rows: list[str | float] = []
     for run in runs:
         id, queue, outcome = clean_name(run.id), clean_name(run.queue), "done" if run.duplicate else run.outcome
         call, kind = "" if run.call is None else str(run.call), f"{outcome} {is_marked(id)} {queue}"
         head = quote(run.connection, safe=""), clean_name(run.job), call, kind
-        rows.append(json.dumps([*head, queue, id, outcome, run.runtime_s, run.second_hand]))
+        rows += age + run.ended_ago, json.dumps([*head, queue, id, outcome, run.runtime_s, run.second_hand])
     if rows:
-        _NOTE(store.redis, store.key("schedules", ""), age, *rows)
+        _NOTE(store.redis, store.key("schedules", ""), *rows)

@@ -147,7 +147,7 @@ def count(record: Record, entry: Entry | None, end: End) -> None:
         record.others_sent_at = end.started_at
     elif entry and entry.marks_ids and not is_marked(end.id) and end.started_at > record.since:
         record.strays = [*record.strays[-2:], end.started_at]
-    first = not record.expected and end.started_at >= record.since - record.slack
+    first = not record.expected and (record.success is None or end.started_at >= record.since - record.slack)
     record.expected |= first
     if end.outcome == "done":
         record.success, record.setback = end, record.setback if latest > end.at else None
@@ -160,15 +160,15 @@ def count(record: Record, entry: Entry | None, end: End) -> None:
             record.due = end.started_at
 
 
-def resume(record: Record, entry: Entry | None, paused_at: float, now: float, *, ran_jobs: bool, heard: bool) -> None:
+def resume(record: Record, entry: Entry | None, paused_at: float, now: float, *, allowance: float, heard: bool) -> None:
     """After a time in which nobody watched. What was late before it stays late.
 
-    `ran_jobs`: the workers were ours, and so were down too. `heard`: they record their runs themselves.
+    `allowance`: the seconds that whatever was down with us needs. `heard`: the workers record their runs themselves.
     """
     if record.is_late(paused_at):
         return
-    if ran_jobs:
-        record.not_before = now + min(record.grace, RESTART + 2 * max(record.runtimes, default=0))
+    if allowance:
+        record.not_before = now + min(record.grace, allowance + 2 * max(record.runtimes, default=0))
     if not heard and now - paused_at > record.outcome_kept and record.due is not None and record.due <= now:
         forget_due(record, entry, now)
 

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from watchbill.core.history.started import started_jobs
 from watchbill.core.project import Project
 from watchbill.core.schedules.record import Record
 
@@ -31,4 +32,4 @@ class Sight:
 
     @cached_property
     def _events_are_heard(self) -> bool:
-        return False
+        return started_jobs(self._project.store, self._connection) is not None

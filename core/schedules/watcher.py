@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from watchbill.core.redis.store import Store
 from watchbill.core.schedules.ends import End
 from watchbill.core.schedules.entry import Entry, Listing
-from watchbill.core.schedules.record import Record, count, define, forget_due, look_ahead, resume, table_key, whose
+from watchbill.core.schedules.record import (
+    RESTART,
+    Record,
+    count,
+    define,
+    forget_due,
+    look_ahead,
+    resume,
+    table_key,
+    whose,
+)
 from watchbill.core.schedules.records import Records
 
 GAP = 5  # seconds between two steps, past which we were down
@@ -20,9 +30,11 @@ Sight = Callable[[Record], bool | None]
 class Watcher:
     """One leads at a time. If two do, the one that is behind saves nothing."""
 
-    def __init__(self, store: Store, connection: str, *, runs_jobs: bool, sends: bool | None) -> None:
+    def __init__(
+        self, store: Store, connection: str, *, runs_jobs: bool, sends: bool | None, lasts: bool = True
+    ) -> None:
         """`sends` is None in a process that only watches what `watchbill run` is to send."""
-        self._sends = sends
+        self._sends, self._allowance = sends, RESTART * lasts
         self._store, self._stored, self._runs_jobs = store, Records(store, connection), runs_jobs
         self.records: dict[str, Record] = {}
         self._version: str | None = None
@@ -41,7 +53,7 @@ class Watcher:
             for record in self.records.values():
                 with self._changing(record):
                     entry, heard = listing.entries.get(record.key), bool(first_hand(record))
-                    resume(record, entry, summary.seen_at, now, ran_jobs=self._runs_jobs, heard=heard)
+                    resume(record, entry, summary.seen_at, now, allowance=self._allowance, heard=heard)
         if relisted:
             self._define(listing, now)
         for record in self.records.values():

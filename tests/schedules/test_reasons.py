@@ -5,6 +5,8 @@ from support import periodic
 from support.alerting import settings
 from support.waiting import until
 
+from watchbill.alerts.checker.once import check_once
+
 TABLE = '[schedules.nightly]\njob = "jobs.{}"\nevery = 0.5\ngrace = 0.5\n'
 
 
@@ -44,3 +46,18 @@ def test_beside_workers_that_report_nothing_it_is_unknown_and_the_doctor_says_wh
     [found] = [each for each in site.ask("doctor")["findings"] if each["code"] == "schedule_unseen"]
     assert ("first, nightly, second" in found["message"], "events = true" in found["fix"]) == (True, True)
     assert not slack.posts
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_lone_check_counts_the_runs_of_stock_workers_before_it_judges(site):
+    site.configure('[waits]\n"*" = 0\n' + TABLE.format("quick").replace("grace = 0.5", "grace = 0.1"))
+    project = site.project()
+
+    def late():
+        return [alert.kind for alert in check_once(project).alerts] == ["missed_run"]
+
+    until(late)
+    site.send("quick", "a")
+    site.stock_worker("--burst").wait()
+    check_once(project)
+    assert periodic.rows(site)["nightly"].last_success_at == pytest.approx(site.events("end")[0]["at"], abs=1)

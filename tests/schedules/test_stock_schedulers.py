@@ -31,3 +31,21 @@ def test_stopping_the_scheduler_gives_one_alert_and_starting_it_one_all_clear(si
     periodic.start_scheduler(site, scheduler)
     until(lambda: slack.about("resolved"))
     assert headlines(slack) == ["Missed run: first, job jobs.flaky", "Resolved: Missed run: first, job jobs.flaky"]
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "framework"), [("cron", "rq"), pytest.param("beat", "celery", marks=pytest.mark.slow)]
+)
+def test_beside_stock_workers_the_entry_that_fails_is_the_one_named(site, slack, scheduler):
+    periodic.set_up(site, scheduler)
+    site.configure(periodic.tables(slack, 3))
+    site.stock_worker(*["-E"] * (scheduler == "beat"))
+    periodic.start_scheduler(site, scheduler)
+    site.spawn("watchbill", "watch")
+    periodic.until_states(site, first="ok", second="ok")
+    site.journal.with_suffix(".b").unlink()
+    [alert] = until(lambda: slack.posts)
+    assert alert.mentions("failed")
+    site.raise_flag("b")
+    until(lambda: slack.about("resolved"))
+    assert headlines(slack) == ["Missed run: second, job jobs.flaky", "Resolved: Missed run: second, job jobs.flaky"]

@@ -11,7 +11,7 @@ from typing import Any
 from watchbill.core.job import call_of
 from watchbill.core.schedules.entry import Entry
 
-RESULT_TTL = 500.0  # RQ's default
+OUTCOME_KEPT = 450.0  # RQ keeps a result for 500 s by default, and the recorder passes on none that is as old
 _LONGEST_ARGUMENT = 75
 
 
@@ -31,7 +31,7 @@ def call(job: str, args: Any, kwargs: Any) -> int | None:
 
 
 def outcome_kept(result_ttl: float | None) -> float:
-    return RESULT_TTL if result_ttl is None else 1e9 if result_ttl < 0 else result_ttl
+    return OUTCOME_KEPT if result_ttl is None or result_ttl < 0 else min(result_ttl, OUTCOME_KEPT)
 
 
 def origin_of(config_file: str) -> str:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from watchbill.adapters.loading.importing import users_code, where
 from watchbill.adapters.rq.application import load_app
-from watchbill.adapters.rq.schedules.entries import RESULT_TTL
+from watchbill.adapters.rq.schedules.entries import OUTCOME_KEPT
 from watchbill.adapters.rq.schedules.published import Published
 from watchbill.core.errors import ConfigError
 from watchbill.core.project import Project
@@ -20,7 +20,7 @@ def open_source(project: Project, connection: str, *, runs_jobs: bool, sending: 
 class _Cron:
     """Unless we send them, a running `rq cron` knows best what it sends."""
 
-    outcome_kept = RESULT_TTL
+    outcome_kept = OUTCOME_KEPT
 
     def __init__(self, project: Project, connection: str, runs_jobs: bool, sending: bool) -> None:
         config, self._ours = project.config, project.config.connections[connection].scheduler
