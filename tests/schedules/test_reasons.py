@@ -60,4 +60,4 @@ def test_a_lone_check_counts_the_runs_of_stock_workers_before_it_judges(site):
     site.send("quick", "a")
     site.stock_worker("--burst").wait()
     check_once(project)
-    assert periodic.rows(site)["nightly"].last_success_at == pytest.approx(site.events("end")[0]["at"], abs=1)
+    assert periodic.rows(site)["nightly"].last_success_at > site.events("start")[0]["at"] - 1

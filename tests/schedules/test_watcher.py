@@ -91,6 +91,13 @@ def test_two_entries_of_one_job_are_told_apart_and_other_calls_count_for_neither
     assert world.until(2.5) == {"eu": "never_sent", "us": "never_sent", "us-slow": "ok"}
 
 
+def test_a_run_that_is_learnt_of_late_answers_only_the_due_time_before_it(server):
+    world = World(server, hourly())
+    world.run(1)
+    world.run(2.05, ended_ago=400)
+    assert world.until(2.5) == {"hourly": "never_sent"}
+
+
 def test_calls_with_other_arguments_take_no_more_room(server):
     world = World(server, hourly())
     note_ends(world.store, [JobRun("main", "q", "job", "id", "done", 1, 0, call=call) for call in range(500)], 0)
@@ -147,7 +154,8 @@ def test_a_run_that_may_have_gone_unseen_is_unknown(server, kept, state):
     world = World(server, hourly(outcome_kept=kept), runs_jobs=False, heard=False)
     world.run(1)
     world.restart()
-    assert world.until(2.5, watched=False) == {"hourly": state}
+    world.until(2.5, watched=False)
+    assert world.until(2.52) == {"hourly": state}
     assert world.until(3.5) == {"hourly": "never_sent"}
 
 
