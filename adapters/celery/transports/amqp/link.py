@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from amqp.exceptions import AMQPError
+from amqp.exceptions import AMQPError, ConsumerCancelled
 
 from watchbill.adapters.celery.transports.amqp.address import AmqpAddress, discard
 from watchbill.core.errors import UnreachableError
@@ -32,6 +32,11 @@ class AmqpLink:
         """Raises UnreachableError in place of the client's errors."""
         try:
             yield
+        except ConsumerCancelled:
+            # A new connection is meant: a queue that comes back may have forgotten our last acknowledgements.
+            raise UnreachableError(
+                "RabbitMQ has ended a consumer: its queue was deleted, or its node is down."
+            ) from None
         except (OSError, AMQPError) as error:
             self._broken = True
             raise UnreachableError(self._address.explain(error)) from None
