@@ -59,7 +59,7 @@ def test_consumer_timeout_a_memory_alarm_and_a_kill_lose_and_repeat_nothing(serv
         node.start()
         site.raise_flag("end")
         until(lambda: len(set(site.tags("end"))) == 136)
-        assert until(lambda: site.celery().control.ping(limit=1))
+        until(lambda: "pong" in site.run("celery", "-A", "celery_site", "inspect", "ping").stdout)
         run.terminate()
         assert (run.wait(60), repeated(site)) == (0, [])
 
