@@ -1,17 +1,21 @@
 """The places in which one connection keeps jobs, and reading what they hold."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 from watchbill.adapters import registry
 from watchbill.adapters.search.shown import Showing, ShownJob
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger.contents import Batches, Contents, KeptJob
+from watchbill.core.policies.guards import Guards
 from watchbill.core.project import Project
 
 
 class Kept:
     def __init__(self, project: Project, connection: str, showing: Showing) -> None:
         self.connection, self._showing = connection, showing
-        self._ledger = project.ledger(connection)
+        self._project, self._ledger = project, project.ledger(connection)
         self.contents = Contents(self._ledger)
         self._listing = registry.module(project.connections[connection].adapter, "listing")
 
@@ -43,10 +47,20 @@ class Kept:
         messages, found = self._ledger.messages, []
         for job, data in zip(jobs, self._listing.load(self._ledger, [job.item or b"" for job in jobs]), strict=True):
             if job.item is None or (data is None and job.id):
-                found.append(self._showing.kept(self.connection, job))
+                found.append(self._shown(job))
             elif data is not None:
                 read = messages.describe(job.item, data), messages.payload(job.item, data)
                 text = f"{read} {job._replace(item=None)}".casefold() if words else ""
                 if all(word in text for word in words):
-                    found.append(self._showing.kept(self.connection, job, *read))
+                    found.append(self._shown(job, *read))
         return found
+
+    def _shown(self, job: KeptJob, info: JobInfo | None = None, payload: dict[str, Any] | None = None) -> ShownJob:
+        shown = self._showing.kept(self.connection, job, info, payload)
+        if shown.held_for and job.reason == "downstream" and (limit := self._binding_limits.get(job.gate)):
+            return shown._replace(held_for=f"{shown.held_for}, {limit}")
+        return shown
+
+    @cached_property
+    def _binding_limits(self) -> dict[str, str]:
+        return {use.gate: use.binds for use in Guards(self._project.store, self._project.config).downstreams()}

@@ -1,13 +1,17 @@
 """The progress of Celery groups and chords, and of RQ groups."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from http import HTTPStatus
 from typing import NamedTuple
 
 from watchbill.adapters import registry
 from watchbill.core.groups import GroupProgress, Groups
+from watchbill.core.operations.group_sizes import Unfinished
 from watchbill.core.project import Project
 from watchbill.dashboard.http.messages import Refusal
+from watchbill.dashboard.pages.overview import reading
 from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext, Pager
 
 
@@ -24,11 +28,12 @@ def groups(context: PageContext) -> Page:
         found, pager = [group], Pager()
     else:
         raise Refusal(HTTPStatus.NOT_FOUND, "No job of this group has ended yet, or the group is no longer kept.")
-    rows = [_sized(context.project, group) for group in found]
+    unfinished = cache(lambda connection: Unfinished(context.project, connection, reading(context)))
+    rows = [_sized(context.project, group, unfinished) for group in found]
     return Page("groups.html", {"rows": rows, "pager": pager})
 
 
-def _sized(project: Project, group: GroupProgress) -> Row:
+def _sized(project: Project, group: GroupProgress, unfinished: Callable[[str], Unfinished]) -> Row:
     if group.connection not in project.connections:
         return Row(group, False)
     if group.callback and group.callback.id and group.ended == group.least_size:
@@ -37,5 +42,5 @@ def _sized(project: Project, group: GroupProgress) -> Row:
     record = listing.group_record(project.ledger(group.connection), group.id)
     if record.members is not None:
         return Row(Groups(project.store).with_members(group, record.members), True)
-    size, whole = (record.size, record.whole) if record.size else (0, False)
+    size, whole = (record.size, record.whole) if record.size else unfinished(group.connection).size(group)
     return Row(replace(group, least_size=max(group.least_size, size)), whole)

@@ -42,6 +42,8 @@ def test_one_answer_settles_a_job_in_doubt_and_its_duplicates(site):
         happened, did_not = ({form["id"]: form for form in forms(page, action)} for action in ("forget", "retry"))
         assert press(web, "forget", happened[paid]).startswith("Marked the job as done, and settled 2 duplicates")
         assert fleet.failed().keys() == {unpaid, *repeats[2]}
+        for id in [paid, *repeats[1]]:
+            assert "<h1>guarded_jobs.charge Done" in re.sub("</?span[^>]*>", "", web.get(f"/job?id={id}").text)
         assert press(web, "retry", did_not[repeats[1][0]]).startswith("Already")
         assert f"Mark done guarded_jobs.charge {paid}, and 2 duplicates" in words(web.get("/activity").text)
 

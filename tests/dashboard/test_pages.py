@@ -135,7 +135,8 @@ def test_a_held_job_shows_why(site, project, web):
     site.redis.sadd("watchbill:guards:holders:downstream:payments", *"abcd")
     link, cell = re.search(r'data-label="Held"><a href="([^"]*)">(.*?)</td>', web.get("/downstreams").text).groups()
     assert words(cell) == "1 by concurrency 4"
-    assert id in web.get(html.unescape(link)).text
+    assert walk(web, html.unescape(link)) == [id]
+    assert "payments, concurrency 4" in web.get(html.unescape(link)).text
 
 
 @only_rq
