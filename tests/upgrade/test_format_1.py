@@ -53,6 +53,7 @@ def test_everything_that_the_release_stored_opens(site, released):
         assert [{name: new[name] for name in was} for was, new in zip(before, after, strict=True)] == before
         assert "errored" in site.run("watchbill", "failed", "show", errored).stdout
         assert Metrics(site.project()).jobs("main", "q")["guarded_jobs.charge"].runtime_ms is not None
+        assert [attempt["outcome"] for attempt in site.ask("jobs", "show", paid)["attempts"]] == ["done"]
 
         site.raise_flag("go")
         site.raise_flag("fixed")
