@@ -46,7 +46,9 @@ def by_beat(line, zone, monkeypatch):
         if due:
             sent.append(now)
             last = schedule.now()
-        now += pause + 0.01
+        # Beat wakes every few minutes, which matters only when the clocks change.
+        steady = schedule.now().utcoffset() == datetime.fromtimestamp(now + pause, app.timezone).utcoffset()
+        now += (pause if steady else min(pause, max(60, pause - 7200))) + 0.01
     return sent, watched.next_after
 
 

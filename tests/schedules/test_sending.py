@@ -33,6 +33,7 @@ def waiting_message(site):
     id = message["headers"]["id"]
     message["headers"] = {name: value for name, value in message["headers"].items() if "watchbill" not in name}
     del message["headers"]["origin"], message["properties"]["reply_to"], message["properties"]["delivery_tag"]
+    message["properties"].pop("timestamp", None)  # our stamp, like those headers
     assert json.loads(base64.b64decode(message["body"]))[0] == ["LAZY"]
     return json.dumps(message, sort_keys=True).replace(id, "ID")
 

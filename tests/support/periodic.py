@@ -32,6 +32,7 @@ cron.register(jobs.flaky, queue_name="q", args=("b", "b"), interval=EVERY, name=
 _DJANGO = """
 SECRET_KEY, USE_TZ, INSTALLED_APPS = "test", True, ["django_celery_beat"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
+DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE"}  # or a second writer is refused at once
 """
 
 

@@ -1,5 +1,6 @@
 """Asking one of Celery's schedule objects about any time, and not only about now."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -42,14 +43,23 @@ class Timing:
             return None
         last += isinstance(self._schedule, schedules.solar)  # or it would find the same sunrise again
         # An estimate across a change of the clocks can be an hour out, so ask again at the time that it gives.
-        self._now = last
+        at, early, late = last, last, None
         for _ in range(5):
-            if (left := self._schedule.remaining_estimate(self._moment(last))) is None:
-                break
-            if abs(left.total_seconds()) < 1e-5:
-                return round(self._now, 6) if self._now > last else None
-            self._now += left.total_seconds()
-        return None
+            if (left := self._left(last, at)) is None:
+                return None
+            if abs(left) < 1e-5:
+                return round(at, 6) if at > last else None
+            early, late, at = (at, late, at + left) if left > 0 else (early, at, at + left)
+        if late is None or late <= early:
+            return None
+        # In Celery 5.4, a time that the clocks skip is due as they change.
+        seconds = range(int(early) + 1, int(late) + 2)
+        return seconds[0] + bisect_left(seconds, True, key=lambda now: (self._left(last, now) or 0) <= 0)
+
+    def _left(self, last: float, now: float) -> float | None:
+        self._now = now
+        left = self._schedule.remaining_estimate(self._moment(last))
+        return None if left is None else float(left.total_seconds())
 
     def wait(self, last: float, now: float) -> float:
         self._now = now
