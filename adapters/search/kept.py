@@ -35,7 +35,7 @@ class Kept:
     def having(self, words: Sequence[str], jobs: list[KeptJob]) -> list[KeptJob]:
         """Those that may have all the words. This is far quicker than decoding and masking them."""
         texts = self._listing.texts(self._ledger, [job.item or b"" for job in jobs])
-        known = (" ".join([job.id, job.job, job.error, *job.tags]).casefold() for job in jobs)
+        known = (" ".join([job.id, job.job, job.error, job.gate, *job.tags]).casefold() for job in jobs)
         return [
             job
             for job, text, more in zip(jobs, texts, known, strict=True)

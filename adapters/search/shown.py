@@ -76,12 +76,14 @@ class Showing:
         gate = job.gate.partition(":")[2]
         if job.reason in ("idempotency", "overlap"):  # their names are made of arguments
             gate = "" if self._hidden else self._masker.key(name, gate, payload or None)
+        in_doubt = job.state == "failed" and job.gate and not self._hidden
+        key = f" Its key is {self._masker.key(name, job.gate, payload or None)}" if in_doubt else ""
         return ShownJob(
             *(job.id or info.id, connection, job.queue, name, job.state),
             at=job.since or (info.waits_since if job.state == "waiting" else None),
             arguments=self.arguments(name, payload),
             tags=[self._masker.text(tag) for tag in job.tags or self.tags(name, payload)],
-            error=self._masker.text(job.error),
+            error=self._masker.text(job.error) + key,
             group=info.group or "",
             parent=info.parent or "",
             sent_at=info.enqueued_at,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from watchbill.adapters.search.shown import ShownJob, held_in_words
 from watchbill.core.figures import seconds
 from watchbill.core.history import Entry
+from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT
 
 _NOTICEABLE = 0.5  # seconds; a job that is due sooner than this after it was sent was not held
 _DECISIONS = {"done": "Marked as done", "retried": "Queued again", "failed": "Removed from the failed list"}
@@ -56,6 +57,9 @@ def _of_attempt(entry: Entry, before: Entry | None) -> Iterator[Step]:
         yield Step(since, "Held", held_in_words("backoff" if before else "countdown") + span)
     if reason and not timed:
         yield Step(entry.due_at or since, "Held", held_in_words(reason, name))
+    if DUPLICATE_IN_DOUBT[:40] in entry.error:
+        yield Step(entry.at, "Not run", entry.error, "bad")
+        return
     if entry.started_at and (entry.outcome != "dropped" or entry.runtime_s is not None or entry.reason == "unseen"):
         waited = f"after waiting {seconds(entry.wait_s)}" if entry.wait_s else ""
         where = f"on {entry.host}" if entry.host else ""

@@ -30,7 +30,7 @@ class Query:
     """Case and outer spaces do not matter. Unless `loose`, a number is not found inside a longer one."""
 
     def __init__(self, text: str, *, loose: bool = False) -> None:
-        self.text, self.loose = text.strip(), loose
+        self.text, self.loose = re.sub(r"^#(?=\d)", "", text.strip()), loose
         if not 0 < len(self.text) <= MAX_LENGTH:
             raise WatchbillError(f"Search for 1 to {MAX_LENGTH} characters of an id, job name, tag or argument.")
         self._folded = folded = self.text.casefold()

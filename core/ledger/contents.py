@@ -20,7 +20,7 @@ class KeptJob(NamedTuple):
     since: float | None = None
     due: float | None = None
     reason: str = ""  # of its hold or its failure
-    gate: str = ""
+    gate: str = ""  # or the key that a failed job has left in doubt
     id: str = ""
     job: str = ""
     tags: Sequence[str] = ()
@@ -75,6 +75,7 @@ def _kept(row: dict[str, Any], item: bytes | None) -> KeptJob:
     if "record" in row:
         failed = json.loads(row["record"])
         told = {name: failed[name] for name in ("reason", "job", "tags")}
+        told["gate"] = failed["key"] or ""
         error = f"{failed['exception']}: {failed['error']}"
         return KeptJob(failed["queue"], "failed", item, float(row["at"]), id=row["key"], error=error, **told)
     if "reason" in row:

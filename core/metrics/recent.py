@@ -31,7 +31,7 @@ class Recent:
         found = (
             run
             for run in self.history.latest(filter(None, [job, tag, text]))
-            if run.attempt
+            if (run.attempt or run.outcome == "done")  # a job in doubt that a person has marked as done
             and not run.silenced
             and connection in (None, run.connection)
             and queue in (None, run.queue)

@@ -118,7 +118,9 @@ def test_every_search_box_finds_a_job_in_another_state_and_rows_lead_to_its_page
         )
         assert all(text in web.get(f"/job?id={failed}").text for text in ("It happened", "declined", "Traceback"))
         assert web.get("/job?id=nobody").status_code == 404
+        assert found(project, "charge:48213") == found(project, "#48213") == {failed: "failed"}
         web.post("/actions/forget", data={"id": failed})
+        assert web.get("/jobs?state=finished").text.count(">Done<") == 2
         assert "Marked as done by a person" in web.get(f"/job?id={failed}").text
     assert found(project, "48213") == {failed: "done"}
 
