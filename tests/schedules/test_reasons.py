@@ -49,6 +49,7 @@ def test_beside_workers_that_report_nothing_it_is_unknown_and_the_doctor_says_wh
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_a_lone_check_counts_the_runs_of_stock_workers_before_it_judges(site):
     site.configure('[waits]\n"*" = 0\n' + TABLE.format("quick").replace("grace = 0.5", "grace = 0.1"))
     project = site.project()
