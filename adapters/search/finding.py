@@ -86,7 +86,7 @@ class Search:
         entries: list[Entry] = []
         for source in (*LOGS, None):
             found = set()
-            for entry in self._entries(words_of(query.text), results, [source]):
+            for entry in self._entries(words_of(*query.terms), results, [source]):
                 # First as it is stored, since masking it again is slow.
                 if query.matches(entry) and query.matches(entry := self.showing.entry(entry)):
                     entries.append(entry)

@@ -27,31 +27,35 @@ class Searchable(Protocol):
 
 
 class Query:
-    """Case and outer spaces do not matter. Unless `loose`, a number is not found inside a longer one."""
+    """A job must have every term, in any case and order. Unless `loose`, a number is not found inside a longer one."""
 
     def __init__(self, text: str, *, loose: bool = False) -> None:
-        self.text, self.loose = re.sub(r"^#(?=\d)", "", text.strip()), loose
+        self.text, self.loose = text.strip(), loose
         if not 0 < len(self.text) <= MAX_LENGTH:
             raise WatchbillError(f"Search for 1 to {MAX_LENGTH} characters of an id, job name, tag or argument.")
-        self._folded = folded = self.text.casefold()
+        self._folded = self.text.casefold()
+        self.terms = [re.sub(r"^#(?=\d)", "", term) for term in self._folded.split()]
         # What a stored job must contain, however it is encoded. A parameter's name is not in its message.
-        self.words = re.findall(r"\w++(?!=)", folded)
-        self._spellings = {folded, json.dumps(folded, ensure_ascii=False)[1:-1]}
-        before, after = (
-            edge if char.isdigit() and not loose else ""
-            for edge, char in ((r"(?<!\d)", folded[0]), (r"(?!\d)", folded[-1]))
-        )
-        self._pattern = re.compile(f"{before}(?:{'|'.join(map(re.escape, self._spellings))}){after}")
+        words = re.findall(r"\w++(?!=)", self._folded)
+        self.words = [word for word in words if len(self.terms) == 1 or not word.isidentifier()]
+        self._near = [_pattern(term, loose=True) for term in self.terms]
+        self._wanted = [_pattern(term, loose=loose) for term in self.terms]
         self.nearly_matched = False  # a loose search would find more
 
     def matches(self, job: Searchable) -> bool:
         id = job.id.casefold()
         if self._folded in (id, job.group.casefold()):
             return True
-        text = "\n".join([id, job.job, *job.tags, job.arguments, job.error]).casefold()
-        if len(self._folded) < _SHORTEST_ID_PART:
-            text = _RANDOM_ID.sub("\n", text)
-        if self._pattern.search(text):
+        whole = "\n".join([id, job.job, *job.tags, job.arguments, job.error]).casefold()
+        texts = [whole if len(term) >= _SHORTEST_ID_PART else _RANDOM_ID.sub("\n", whole) for term in self.terms]
+        if all(map(re.Pattern.search, self._wanted, texts)):
             return True
-        self.nearly_matched |= any(spelling in text for spelling in self._spellings)
+        self.nearly_matched |= all(map(re.Pattern.search, self._near, texts))
         return False
+
+
+def _pattern(term: str, *, loose: bool) -> re.Pattern[str]:
+    spellings = {term, json.dumps(term, ensure_ascii=False)[1:-1]}
+    before = r"(?<!\d)" if term[0].isdigit() and not loose else ""
+    after = r"(?!\d)" if term[-1].isdigit() and not loose else ""
+    return re.compile(f"{before}(?:{'|'.join(map(re.escape, spellings))}){after}")

@@ -98,6 +98,8 @@ def test_a_short_value_outlasts_long_ones_and_no_cut_shows_half_a_secret():
         ('the "big" one', {"arguments": r'title="the \"big\" one"'}, True),
         ("customer:7", {"tags": ["customer:7"]}, True),
         ("charge", {}, True),
+        ("Order #48213", {"arguments": "order_id=48213"}, True),
+        ("order 48213", {"arguments": "user_id=48213"}, False),
         ("declined", {"error": "CardError: Declined"}, True),
         ("g1", {"group": "g1"}, True),
         ("p1", {"parent": "p1"}, False),
@@ -106,6 +108,10 @@ def test_a_short_value_outlasts_long_ones_and_no_cut_shows_half_a_secret():
 )
 def test_what_a_search_matches(text, fields, found):
     assert Query(text).matches(ShownJob(ID, "main", "q", "shop.charge", "done", 0)._replace(**fields)) is found
+
+
+def test_a_waiting_jobs_message_need_not_have_a_word_that_may_name_a_parameter():
+    assert Query("order 48213").words == ["48213"]
 
 
 @pytest.mark.parametrize("text", ["", "  ", "x" * 257])
