@@ -24,7 +24,8 @@ from watchbill.core.transport.broker import Broker, Receiver
 log = logging.getLogger("watchbill.pool")
 
 # Quick jobs would wait for the broker's round trips, so the inbox also gets as many as have just passed through it.
-PACE_SPAN, MOST_AHEAD = 0.1, 200
+# The span must be several round trips of a distant or busy broker, or the pace would never pick up.
+QUICK, PACE_SPAN, MOST_AHEAD = 0.1, 0.5, 200
 _LOOK_AT_ALL = 0.25
 
 

@@ -22,7 +22,7 @@ from watchbill.core.supervisor.pool.sidecar import Sidecar
 from watchbill.core.supervisor.pool.workers import EXIT_LIMIT, Worker, Workers
 from watchbill.core.supervisor.worker.next_claim import can_claim_next
 from watchbill.core.supervisor.worker.pool_context import PoolContext
-from watchbill.core.transfer.receiving import PACE_SPAN
+from watchbill.core.transfer.receiving import QUICK
 
 log = logging.getLogger("watchbill.pool")
 
@@ -195,7 +195,7 @@ class Pool:
     def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
         job = worker.ended(ended, now)
         self._reporter.add(ended)
-        if self._demand and now - job.since < PACE_SPAN:
+        if self._demand and now - job.since < QUICK:
             self._intake.passed(job.claim.queue)
         if ended.run:
             self._scaling.finished(ended.run, now)
