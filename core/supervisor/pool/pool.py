@@ -195,7 +195,8 @@ class Pool:
     def _ended(self, worker: Worker, ended: Ended, now: float) -> None:
         job = worker.ended(ended, now)
         self._reporter.add(ended)
-        if self._demand and now - job.since < QUICK:
+        # By its own runtime, since on a busy host even an empty job's round trip is slow.
+        if self._demand and ((ended.run and ended.run.runtime_s) or 0) < QUICK:
             self._intake.passed(job.claim.queue)
         if ended.run:
             self._scaling.finished(ended.run, now)
