@@ -1,5 +1,7 @@
 """A message that comes again is dropped, and no other."""
 
+import time
+
 import pytest
 from amqp import Message
 from kombu import Queue
@@ -81,6 +83,15 @@ def test_a_host_that_stalls_before_its_write_does_not_double_the_redelivery(benc
         other_host.store(1)
         other_host.acknowledge()
     assert (stalled.receipts.write([]).copies, inbox(bench)) == (1, ["job"])
+
+
+def test_a_backlog_that_stands_still_is_left_alone_so_that_rabbitmq_writes_it_to_disk(bench):
+    bench.site.send_many("quick", [("job",)] * 3)
+    with bench.taker() as taker:
+        taker.store(1)
+        taker.acknowledge()
+        until(lambda: taker.receiver.allow("q", 0) - time.monotonic() > 2)
+        assert taker.receiver.waiting("q") == 2
 
 
 def test_a_write_is_safe_to_repeat_and_a_full_store_refuses_it(bench):

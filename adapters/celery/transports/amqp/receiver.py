@@ -22,6 +22,9 @@ from watchbill.core.transport.broker import Arrival
 log = logging.getLogger("watchbill.broker")
 
 _AFTER_REFUSAL = 3
+# A classic queue writes unconfirmed messages to disk only once it is left alone, so one that stands still is counted
+# less and less often. Asked ten times a second, it would lose its backlog when RabbitMQ is killed.
+_RAREST_COUNT = 10
 _ALWAYS_ROOM = 16  # for a queue that RabbitMQ deletes with its last consumer
 _CONSUMING = {(50, 10), (50, 20), (40, 10), (60, 20)}  # queue.declare and bind, exchange.declare, basic.consume
 
@@ -39,6 +42,7 @@ class _Queue:
     credited_at: float = 0
     waiting: int = 0
     counted_at: float = 0
+    still_counts: int = 0  # how many in a row have found that nothing moved
     retry_at: float = 0
     complaint: str = ""
 
@@ -116,7 +120,7 @@ class AmqpReceiver:
     def _steer(self, queue: str, state: _Queue, room: int, now: float) -> float:
         if not state.declared:
             self._declare(queue, state)
-        elif self._needs_count(state) and now >= state.counted_at + self._count_every:
+        elif self._needs_count(state) and now >= self._count_at(state):
             self._count(state)
         move = credit.decide(state.window(now), room)
         if move.cancel and not state.entity.auto_delete:
@@ -127,7 +131,10 @@ class AmqpReceiver:
             self._consume(queue, state, room if state.entity.auto_delete else move.consume)
         if not move.settled:
             return now + credit.PATIENCE / 2
-        return state.counted_at + self._count_every if self._needs_count(state) else math.inf
+        return self._count_at(state) if self._needs_count(state) else math.inf
+
+    def _count_at(self, state: _Queue) -> float:
+        return state.counted_at + min(self._count_every * 5.0 ** min(state.still_counts, 3), _RAREST_COUNT)
 
     @staticmethod
     def _needs_count(state: _Queue) -> bool:
@@ -143,8 +150,9 @@ class AmqpReceiver:
         state.declared = True
 
     def _count(self, state: _Queue) -> None:
-        state.waiting = state.channel.queue_declare(state.entity.name, passive=True).message_count
-        state.counted_at = time.monotonic()
+        found = state.channel.queue_declare(state.entity.name, passive=True).message_count
+        state.still_counts = state.still_counts + 1 if found == state.waiting else 0
+        state.waiting, state.counted_at = found, time.monotonic()
         self._answered(state)
 
     def _answered(self, state: _Queue) -> None:
@@ -154,6 +162,7 @@ class AmqpReceiver:
 
     def _consume(self, queue: str, state: _Queue, prefetch: int) -> None:
         state.channel.basic_qos(0, prefetch, False)
+        state.still_counts = 0
         state.tag, state.prefetch, state.credited_at = next(self._tags), prefetch, time.monotonic()
         deliver, arguments = partial(self._deliver, queue, state), state.entity.consumer_arguments
         state.channel.basic_consume(state.entity.name, state.tag, callback=deliver, arguments=arguments)
@@ -181,7 +190,7 @@ class AmqpReceiver:
         arrival = Arrival(queue, item, fingerprint(message), delivery["redelivered"], OUTBOX_ID in headers, timed)
         self._arrived.append(arrival)
         state.unacknowledged.append((delivery["delivery_tag"], time.monotonic(), arrival._replace(item=b"")))
-        state.waiting = max(0, state.waiting - 1)
+        state.waiting, state.still_counts = max(0, state.waiting - 1), 0
 
     def _refused(self, queue: str, state: _Queue, error: Any) -> None:
         """py-amqp has opened the channel again. The queue may have been deleted, or its node be down."""
