@@ -1,4 +1,6 @@
 import os
+import zlib
+from collections import defaultdict
 
 import pytest
 from hypothesis import settings
@@ -8,6 +10,9 @@ from watchbill.core.redis.private_server import RedisServer, embedded_binary
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+
+# These start real fleets. To keep CI short, `make test` runs each on one framework, and `make test-all` on both.
+ONE_FRAMEWORK_IN_CI = {"compat", "dashboard", "doctor", "faults", "policies", "scaling", "supervisor"}
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +72,15 @@ def rabbit_site(rabbit, server, tmp_path):
 def pytest_itemcollected(item):
     if "rabbit_node" in item.fixturenames:
         item.add_marker("rabbitmq")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    by_test = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        if item.path.parent.name in ONE_FRAMEWORK_IN_CI and hasattr(item, "callspec"):
+            by_test[item.path, item.originalname][item.callspec.params.get("framework")].append(item)
+    for (_, name), cases in by_test.items():
+        if {"celery", "rq"} <= cases.keys():
+            for item in cases[("celery", "rq")[zlib.crc32(name.encode()) % 2]]:
+                item.add_marker("slow")
