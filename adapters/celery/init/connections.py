@@ -107,11 +107,13 @@ def _load(
         table["preload"] = list(dict.fromkeys(filter(None, ",".join(included).split(","))))
     guesses = chain(_rooted([named] if named else [], files), () if named and strict else _guesses(files, sources))
     failures: list[tuple[Found, ConfigError]] = []
+    unconfigured = None  # it sets no broker, so it may be an object that a later guess sets up
     for root, app in islice(dict.fromkeys(guesses), MAX_GUESSES):
         roots = list(dict.fromkeys([*table["pythonpath"], *pythonpath(root)]))
         found = Found({"adapter": "celery", "app": app, **table, "pythonpath": roots}, ["celery"])
         try:
-            main, connection, defaults = probe(_read, project, found.table, workers[0].command.env if workers else None)
+            env = workers[0].command.env if workers else None
+            main, connection, defaults, has_broker = probe(_read, project, found.table, env)
         except ConfigError as error:
             failures.append((found, error))
             if app == named and not isinstance(error, LoadError):
@@ -122,9 +124,11 @@ def _load(
             found.queues = list(dict.fromkeys([*connection.transport.queues, *_sent_to(files)]))
             if defaults.failover_list and not found.broker:
                 found.notes.append(f"`watchbill run` {NO_FAILOVER_LIST}")
-            return main, found, defaults
-    if not failures:
-        return None
+            if has_broker or app == named:
+                return main, found, defaults
+            unconfigured = unconfigured or (main, found, defaults)
+    if unconfigured or not failures:
+        return unconfigured
     found, cause = next((failure for failure in failures if not isinstance(failure[1], LoadError)), failures[0])
     if (named and strict) or not isinstance(cause, LoadError):
         raise ConfigError(str(cause).rpartition("connections.main: ")[2])
@@ -133,11 +137,16 @@ def _load(
     return named, found, Defaults(tuple(found.queues))
 
 
-def _read(config: Config) -> tuple[tuple[str, ...], Connection, Defaults]:
+def _read(config: Config) -> tuple[tuple[str, ...], Connection, Defaults, bool]:
     os.environ[OVERRIDE] = "1"  # `watch` works on any release, and needs a config too
     logging.getLogger("watchbill").disabled = True
     app = load_app(config, "main")
-    return (str(app.main), *sorted(app.tasks)), resolve(config, "main"), Defaults.of(app)
+    return (
+        (str(app.main), *sorted(app.tasks)),
+        resolve(config, "main"),
+        Defaults.of(app),
+        bool(app.conf.broker_read_url),
+    )
 
 
 def _guesses(files: list[Source], sources: list[Source]) -> Iterator[tuple[str, str]]:
