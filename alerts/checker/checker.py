@@ -143,6 +143,8 @@ class Checker:
         """Take a sample, and check it if that is due or it shows news."""
         began = self._sampled_at = time.monotonic()
         self._sample_at = began + TICK
+        # An outage can begin before a new leader's first sample has ended.
+        self._answered_at = self._answered_at or dict.fromkeys([STORE, *self._project.connections], began)
         try:
             if self.status is None:
                 self._loss_watch.recall()
@@ -174,7 +176,7 @@ class Checker:
             if name in self._down:
                 from watchbill.core.diagnosis.outages import record  # A healthy fleet never pays for the import.
 
-                record(self._project.store, name, time.monotonic() - self._answered_at.get(name, self._sampled_at))
+                record(self._project.store, name, time.monotonic() - self._answered_at[name])
                 self._down.remove(name)
             self._answered_at[name] = time.monotonic()
 
