@@ -12,7 +12,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 # These start real fleets. To keep CI short, `make test` runs each on one framework, and `make test-all` on both.
-ONE_FRAMEWORK_IN_CI = {"compat", "dashboard", "doctor", "faults", "policies", "scaling", "supervisor"}
+ONE_FRAMEWORK_IN_CI = {"compat", "dashboard", "doctor", "faults", "policies", "scaling", "supervisor", "upgrade"}
 
 
 @pytest.fixture(autouse=True)

@@ -176,6 +176,7 @@ def test_a_checker_that_cannot_deliver_makes_way_for_one_that_can(site, slack):
             assert leader(site.project().store, "alerts").abilities == {"Slack"}
 
 
+@pytest.mark.slow
 def test_checkers_with_different_destinations_each_tell_theirs(site, slack):
     pager = slack.url.replace("http", "json") + "/services/pager?:message=text"
     site.configure(settings(slack))

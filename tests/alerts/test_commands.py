@@ -34,6 +34,7 @@ def test_watch_alerts_check_does_not_double_it_and_a_signal_stops_it(site, slack
     assert json.loads(site.log(watch).splitlines()[-1])["message"] == "Stopped."
 
 
+@pytest.mark.slow
 def test_check_alone_tells_an_incident_once_and_clears_it(site, slack):
     site.configure(settings(slack, alerts=""))
     late_job(site)
@@ -45,6 +46,7 @@ def test_check_alone_tells_an_incident_once_and_clears_it(site, slack):
     assert [post.mentions("resolved") for post in slack.posts] == [False, True]
 
 
+@pytest.mark.slow
 def test_check_without_redis_exits_2_and_says_so_in_slack_once(site, slack):
     site.configure(settings(slack))
     site.server.stop()
@@ -56,6 +58,7 @@ def test_check_without_redis_exits_2_and_says_so_in_slack_once(site, slack):
     assert [post.mentions("resolved") for post in slack.about("unreachable")] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_mute_silences_until_it_is_lifted(site, slack):
     site.configure(settings(slack))
     late_job(site)

@@ -93,6 +93,7 @@ def shop(site):
     return produce
 
 
+@pytest.mark.slow
 def test_a_job_finds_the_row_that_was_committed_with_it(site, shop):
     shop(PRODUCER.format(dispatch=DISPATCH[site.framework]))
     until(lambda: len(site.events("read")) >= 5)

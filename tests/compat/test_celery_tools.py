@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.looking import failed, only_celery, summary
 from support.loopback import client_of
 from support.waiting import until
@@ -20,6 +21,7 @@ def start(site, **settings):
     return app
 
 
+@pytest.mark.slow
 def test_flower_shows_the_worker_and_its_tasks_and_can_terminate_one(site):
     app, port = start(site), free_port()
     site.env["FLOWER_UNAUTHENTICATED_API"] = "true"

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sqlite3
 
+import pytest
 from support.looking import only_celery, only_rq
 from support.waiting import until
 
@@ -58,6 +59,7 @@ def rows(site, query):
 
 
 @only_celery
+@pytest.mark.slow
 def test_django_celery_results_records_results_failures_crashes_and_chords(site):
     site.celery_conf = {"result_backend": "django-db", "result_extended": True, "task_default_queue": "q"}
     site.add_module("canvas", CANVAS)
@@ -82,6 +84,7 @@ def test_django_celery_results_records_results_failures_crashes_and_chords(site)
 
 
 @only_rq
+@pytest.mark.slow
 def test_django_rq_settings_apply_and_its_statistics_count_the_fleet(site):
     (site.folder / "audited.py").write_text(AUDITED)
     (site.folder / "accounts.py").write_text(ACCOUNTS)

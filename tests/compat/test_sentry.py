@@ -51,6 +51,7 @@ def own_workers(site):
 
 
 @pytest.mark.parametrize("workers", ["supervised", "own"])
+@pytest.mark.slow
 def test_a_final_failure_is_reported_once_and_a_hold_or_a_retry_never(site, sentry, workers):
     site.configure(POLICIES, min_processes=2, max_processes=2)
     processes = [site.start()] if workers == "supervised" else own_workers(site)

@@ -25,6 +25,7 @@ rq.Queue("q", connection=redis.from_url(os.getenv("JOBS_URL", "redis://nowhere.i
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_a_job_has_its_modules_thread_and_the_env_file_as_of_the_last_reload(site):
     folder = Folder(site.folder)
     folder.write({"work.py": WORK, "web.py": PRODUCER, "Procfile": "worker: rq worker q"})

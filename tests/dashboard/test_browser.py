@@ -47,6 +47,7 @@ def page(browser, device):
     assert not faults
 
 
+@pytest.mark.slow
 def test_from_an_alert_to_its_queue_to_retrying_its_failures(site, page):
     port = free_port()
     with FakeSlack() as slack:
@@ -91,6 +92,7 @@ def test_from_an_alert_to_its_queue_to_retrying_its_failures(site, page):
 
 
 @only_rq
+@pytest.mark.slow
 def test_an_open_page_follows_an_outage_and_its_end(site, server, page):
     site.configure(max_processes=1)
     with serving(site.project()) as web:
@@ -228,6 +230,7 @@ def test_a_charts_reading_zoom_and_colours_outlast_a_refresh(site, page):
 
 
 @only_rq
+@pytest.mark.slow
 def test_long_names_fit_a_phone(site, page):
     site.configure(max_processes=1)
     project, name = site.project(), "<b>" + "w" * 200

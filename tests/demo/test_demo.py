@@ -53,6 +53,7 @@ class Demo:
         return code
 
 
+@pytest.mark.slow
 def test_it_runs_the_scenario_and_keeps_the_dashboard_up(tmp_path, server):
     with (
         FakeSlack() as slack,
@@ -69,6 +70,7 @@ def test_it_runs_the_scenario_and_keeps_the_dashboard_up(tmp_path, server):
     assert server.client.dbsize() == 0  # the user's own broker was left alone
 
 
+@pytest.mark.slow
 def test_a_signal_in_the_middle_leaves_nothing_running(tmp_path):
     with Demo(tmp_path) as demo:
         demo.said("A sale begins")
@@ -76,6 +78,7 @@ def test_a_signal_in_the_middle_leaves_nothing_running(tmp_path):
         assert demo.ends() == 130
 
 
+@pytest.mark.slow
 def test_it_fails_when_the_scenario_cannot_happen(tmp_path):
     with Demo(tmp_path) as demo:
         demo.said("A quiet day")

@@ -16,6 +16,7 @@ only_rq = pytest.mark.parametrize("framework", ["rq"])
 
 
 @only_rq
+@pytest.mark.slow
 def test_a_batch_of_heavier_jobs_gets_more_workers_and_one_number(site):
     site.configure('[waits]\n"*" = 3', max_processes=2)
     site.start()

@@ -16,6 +16,7 @@ with pytest.MonkeyPatch.context() as patch:  # only briefly, since the root also
 BOTH = ("follows", "waits")
 
 
+@pytest.mark.slow
 def test_following_the_advice_ends_seeded_incidents_and_harms_none():
     trials, spells = [simulated.trial(seed, BOTH) for seed in range(12, 36)], [simulated.spell(0)]
     lines, met = report("", trials, spells, least=12)

@@ -22,6 +22,7 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize("example", COMMANDS)
+@pytest.mark.slow
 def test_an_order_gets_its_receipt_and_a_declined_one_does_not(example, server, tmp_path):
     folder = shutil.copytree(EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns("*.sqlite3"))
     prepare, serve = COMMANDS[example]

@@ -60,6 +60,7 @@ def test_the_workers_of_a_killed_master_finish_their_jobs_and_exit(fleet, site):
 
 
 @pytest.mark.parametrize("also", ["sidecar", "master"])
+@pytest.mark.slow
 def test_a_job_keeps_its_lease_when_its_pool_is_killed(fleet, site, also):
     fleet.configure(REPEATABLE)
     run = fleet.start()

@@ -101,6 +101,7 @@ def test_a_failover_that_drops_the_last_writes_repeats_only_the_job_whose_claim_
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_alive_fails_for_as_long_as_the_name_leads_to_a_replica(fleet, site, server):
     fleet.configure()
     fleet.start("a")

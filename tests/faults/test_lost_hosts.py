@@ -21,6 +21,7 @@ if site := sys.modules.get("celery_site"):
 """
 
 
+@pytest.mark.slow
 def test_another_host_recovers_a_dead_hosts_jobs(fleet, site):
     fleet.configure(REPEATABLE)
     fleet.start("a")
@@ -51,6 +52,7 @@ def test_plain_acks_late_runs_again_after_a_lost_host_as_on_stock(fleet, site):
     assert (site.tags("start"), site.tags("end"), fleet.failed()) == (["report", "report"], ["report"], [])
 
 
+@pytest.mark.slow
 def test_a_frozen_host_stops_a_job_that_was_taken_and_cannot_complete_another(fleet, site):
     site.celery_conf["result_backend"] = site.url
     site.add_module("late", LATE)
@@ -80,6 +82,7 @@ def test_a_frozen_host_stops_a_job_that_was_taken_and_cannot_complete_another(fl
     assert "Another host took over" in site.log(sleeper)
 
 
+@pytest.mark.slow
 def test_a_job_that_holds_the_gil_keeps_its_lease(fleet, site):
     fleet.configure('[jobs."jobs.in_c"]\nmax_crashes = 3')
     fleet.start("a")
@@ -151,6 +154,7 @@ STALLING = """
 
 @pytest.mark.parametrize("framework", ["rq"])
 @pytest.mark.parametrize("ending", ["raises", "returns"])
+@pytest.mark.slow
 def test_a_host_that_froze_just_before_recording_an_end_records_nothing(fleet, site, ending):
     site.add_module("stalling", STALLING)
     site.env["ENDING"] = ending

@@ -11,6 +11,7 @@ def drop_connections(redis):
         redis.client_kill_filter(_type=kind, skipme=True)
 
 
+@pytest.mark.slow
 def test_dropped_connections_lose_and_double_nothing(fleet, site):
     fleet.configure(REPEATABLE, processes=3)
     fleet.start()
@@ -41,6 +42,7 @@ def test_an_outage_longer_than_the_lease_doubles_nothing_on_two_hosts(fleet, sit
 
 
 @pytest.mark.parametrize("outage", [stopped, full])
+@pytest.mark.slow
 def test_a_job_that_ends_during_an_outage_keeps_its_result_and_what_follows_it(fleet, site, server, outage):
     site.celery_conf["result_backend"] = site.url
     fleet.configure(REPEATABLE)
@@ -63,6 +65,7 @@ def test_a_job_that_ends_during_an_outage_keeps_its_result_and_what_follows_it(f
         assert b'"SUCCESS"' in site.redis.get(f"celery-task-meta-{id}")
 
 
+@pytest.mark.slow
 def test_waiting_for_redis_does_not_count_towards_a_jobs_timeout(fleet, site, server):
     site.celery_conf["result_backend"] = site.url
     fleet.configure("timeout_grace = 0")
@@ -90,6 +93,7 @@ def test_a_job_that_fails_during_an_outage_is_retried_once(fleet, site, server, 
     assert (job.exception, job.attempts, site.tags("start")) == ("TimeoutError", 2, ["call", "call"])
 
 
+@pytest.mark.slow
 def test_a_fleet_starts_on_a_full_redis_and_keeps_its_jobs(fleet, site, server):
     fleet.configure(REPEATABLE)
     site.send("gated", "report")

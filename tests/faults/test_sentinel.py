@@ -48,6 +48,7 @@ def failed_over(sentinel, replica):
     until(lambda: sentinel.sentinel_master("primary")["port"] == replica.port)
 
 
+@pytest.mark.slow
 def test_the_fleet_follows_a_failover_after_the_primary_dies(site, sentinel, fleet, server, replica):
     fleet.configure(REPEATABLE)
     runs = [fleet.start(host) for host in "ab"]
@@ -65,6 +66,7 @@ def test_the_fleet_follows_a_failover_after_the_primary_dies(site, sentinel, fle
         fleet.says(run, "Reconnected to Redis at sentinel master primary")
 
 
+@pytest.mark.slow
 def test_a_planned_failover_under_load_loses_and_doubles_nothing(site, sentinel, fleet, replica):
     """The old primary goes on accepting writes, and then forgets them."""
     fleet.configure()

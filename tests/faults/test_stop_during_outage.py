@@ -28,6 +28,7 @@ def test_a_finished_job_does_not_keep_a_run_alive_and_is_not_run_again(fleet, si
 
 
 @pytest.mark.parametrize("framework", ["celery"])
+@pytest.mark.slow
 def test_alive_fails_and_a_stop_wins_while_the_result_backend_takes_no_writes(fleet, site, tmp_path):
     with RedisServer(tmp_path / "results") as results:
         site.celery_conf["result_backend"] = results.url

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 
+import pytest
 from support.looking import only_celery, summary
 from support.waiting import until
 
@@ -13,6 +14,7 @@ def state(site, id):
     return site.redis.get(f"celery-task-meta-{id}") or b""
 
 
+@pytest.mark.slow
 def test_revocations_pass_from_stock_and_back_and_outlast_a_reload_and_a_restart(site):
     site.env["CELERY_RESULT_BACKEND"] = site.url
     site.celery_conf = {"accept_content": ["json", "pickle"]}

@@ -84,6 +84,7 @@ def test_the_same_on_rabbitmq(rabbit_site):
 
 
 @pytest.mark.parametrize("kind", ["run", pytest.param("own", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_job_that_its_worker_has_recorded_is_not_counted_again(site, kind):
     site.celery_conf = {"worker_send_task_events": True}
     if kind == "own" and site.framework == "celery":
@@ -118,6 +119,7 @@ def test_workers_are_not_asked_for_events_by_default_and_junk_is_ignored(site, c
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_a_lone_check_records_what_ended_before_it_and_only_once(site):
     site.configure()
     project, ids = site.project(), []

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.waiting import until
 from support.web import client, start_dashboard
 
@@ -12,6 +13,7 @@ def login(user, password):
 POLICY = '[jobs."accounts.login"]\ntags = ["login:{password}", "user:{user}"]'
 
 
+@pytest.mark.slow
 def test_pages_and_commands_show_the_user_and_not_the_password(site):
     task = "from celery import shared_task\n@shared_task" if site.framework == "celery" else ""
     site.add_module("accounts", task + SOURCE)

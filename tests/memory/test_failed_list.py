@@ -30,6 +30,7 @@ def add_as_released(failing, id, reason="error", argument=""):
 
 
 @only_celery
+@pytest.mark.slow
 def test_a_small_redis_accepts_every_job_although_all_of_them_fail(site):
     site.redis.config_set("maxmemory", "25mb")
     site.configure(max_processes=1)

@@ -1,6 +1,7 @@
 """Each member of a group is counted once, by how it last ended."""
 
 import pytest
+from support.waiting import until
 
 from watchbill.core.groups import Callback, Groups
 from watchbill.core.job import GroupRole, JobRun
@@ -19,7 +20,7 @@ def end(project, *ends, group="g", **role):
     recorder = Recorder(project.store, project.config)
     for id, outcome in ends:
         recorder.add(JobRun("main", "q", "j", id, outcome, 1, 0, group=group, group_role=GroupRole(**role)))
-    recorder.flush()
+    until(recorder.flush)  # one call sends only so much
     return Groups(project.store).get(group)
 
 

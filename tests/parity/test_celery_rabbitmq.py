@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import pytest
 from celery import chord
 from kombu import Exchange, Queue
 from parity.celery_side import compare, prepare, see_results, start
@@ -78,6 +79,7 @@ def test_classic_queues_with_rpc_results(tmp_path, rabbit_node):
     compare(tmp_path, play, differences, rabbit_node)
 
 
+@pytest.mark.slow
 def test_quorum_queues_with_native_delayed_delivery(tmp_path, rabbit_node):
     def play(side):
         app = project(side, "quorum", result_backend=side.site.url)

@@ -9,6 +9,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "subscriptions"
 
 
 @pytest.mark.parametrize("framework", ["celery"])
+@pytest.mark.slow
 def test_renewing_twice_charges_each_subscription_once(site):
     shutil.copytree(EXAMPLE, site.folder, dirs_exist_ok=True)
     site.env["REDIS_URL"] = site.url

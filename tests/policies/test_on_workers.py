@@ -111,6 +111,7 @@ def test_limits_hold_jobs_without_a_process_or_an_attempt(site, fleet):
     until(lambda: fleet.held("downstream") == 3 and len(site.events("end", "api")) == 2)
 
 
+@pytest.mark.slow
 def test_the_budget_holds_every_kind_of_retry_and_drains_when_they_succeed(site, fleet):
     tables = """
         [jobs."jobs.flaky"]
@@ -178,6 +179,7 @@ def test_a_tasks_endless_retries_beat_its_supervisors_tries_and_a_hidden_timeout
     assert fleet.failed() == {hidden: "in_doubt"}
 
 
+@pytest.mark.slow
 def test_workflows_stay_whole_under_every_policy(site, fleet):
     fleet.start("[retry_budget]\nmin_per_second = 20", processes=3)
     if site.framework == "celery":
@@ -223,6 +225,7 @@ def test_mistakes_in_policies_are_reported_at_start(site, fleet):
     assert "matches no job" in site.log(worker)
 
 
+@pytest.mark.slow
 def test_a_keyed_job_is_listed_when_its_whole_host_dies(site, fleet):
     workers = fleet.start()
     id, rerun = fleet.send("charge", "cut", 1, "go"), fleet.send("deduplicated_charge", "rerun", 2, "never")

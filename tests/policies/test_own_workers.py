@@ -76,6 +76,7 @@ def test_a_work_horse_that_leaves_quietly_does_not_keep_its_key(site, fleet):
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_a_burst_does_not_leave_held_jobs_that_could_run(site, fleet):
     site.configure("[downstreams.db]")
     id, ledger = site.send("quick", "held"), fleet.project.ledger("main")

@@ -36,6 +36,7 @@ def alerting(slack, wait):
     return f'[waits]\nq = {wait}\n[alerts]\ninterval = 1\n[alerts.slack]\nwebhook_url = "{slack.webhook_url}"\n'
 
 
+@pytest.mark.slow
 def test_check_from_cron_alerts_once_and_then_gives_the_all_clear(rabbit_site, rabbit, slack):
     site = rabbit_site
     configure(site, rabbit.url, alerting(slack, 0.5) + '[supervisors.unused]\nqueues = ["q"]', store=False)
@@ -53,6 +54,7 @@ def test_check_from_cron_alerts_once_and_then_gives_the_all_clear(rabbit_site, r
     assert site.redis.dbsize() == 0
 
 
+@pytest.mark.slow
 def test_watch_shares_its_state_with_the_other_commands(rabbit_site, rabbit, slack):
     site, port = rabbit_site, free_port()
     configure(site, rabbit.url, alerting(slack, 1), store=False, management_url=f"http://127.0.0.1:{free_port()}")
@@ -74,6 +76,7 @@ def test_watch_shares_its_state_with_the_other_commands(rabbit_site, rabbit, sla
     assert PASSWORD not in site.log(watch) + json.dumps(found) + metrics
 
 
+@pytest.mark.slow
 def test_a_wrong_password_stops_watch_and_is_an_alert_from_check(rabbit_site, rabbit, slack):
     site = rabbit_site
     configure(site, rabbit.url_for(USER, "hunter2"), alerting(slack, 60), store=False)
@@ -117,6 +120,7 @@ def test_init_writes_a_config_that_watches_and_doctor_names_what_run_would_meet(
     assert findings().keys() & {"no_store", "weak_store"} == {"weak_store"}
 
 
+@pytest.mark.slow
 def test_an_own_worker_with_no_store_runs_and_stamps_but_never_drops_a_policy(rabbit_site, rabbit):
     site = rabbit_site
     site.add_module("guarded", GUARDED)

@@ -2,6 +2,7 @@
 
 import tomllib
 
+import pytest
 from support.waiting import until
 
 from watchbill.adapters.doctor import examine
@@ -10,6 +11,7 @@ from watchbill.core.metrics import Metrics
 WORK = "watchbill.adapters.load.jobs.work"
 
 
+@pytest.mark.slow
 def test_a_test_burst_is_explained_planned_for_and_replayed(site):
     site.configure(min_processes=2, max_processes=2)
     site.start()

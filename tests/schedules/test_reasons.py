@@ -15,6 +15,7 @@ def until_late(site, **reasons):
     return periodic.rows(site)
 
 
+@pytest.mark.slow
 def test_never_sent_then_waiting_then_running_or_failed(site):
     site.configure(TABLE.format("gated") + TABLE.format("flaky").replace("nightly", "other"), min_processes=2)
     site.start()
@@ -36,6 +37,7 @@ def test_never_sent_then_waiting_then_running_or_failed(site):
 
 
 @pytest.mark.parametrize("framework", ["celery"])
+@pytest.mark.slow
 def test_beside_workers_that_report_nothing_it_is_unknown_and_the_doctor_says_why(site, slack):
     periodic.set_up(site, "beat")
     site.configure(settings(slack) + TABLE.format("quick").replace("0.5", "0.1"))

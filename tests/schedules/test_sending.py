@@ -43,6 +43,7 @@ def findings(site):
 
 
 @pytest.mark.parametrize(("scheduler", "framework"), [("beat", "celery"), ("cron", "rq")])
+@pytest.mark.slow
 def test_it_sends_the_frameworks_own_message_and_the_doctor_notices_a_second_scheduler(site, scheduler):
     keys = periodic.set_up(site, scheduler)
     if scheduler == "beat":
@@ -74,6 +75,7 @@ def test_it_sends_the_frameworks_own_message_and_the_doctor_notices_a_second_sch
 
 
 @only_celery
+@pytest.mark.slow
 def test_django_celery_beats_rows_are_obeyed_and_a_bad_one_stops_no_other(site):
     site.configure(connection=periodic.set_up(site, "django"), max_processes=1)
     periodic.in_app(
@@ -128,6 +130,7 @@ def test_django_celery_beats_rows_are_obeyed_and_a_bad_one_stops_no_other(site):
 
 
 @only_celery
+@pytest.mark.slow
 def test_redbeats_entries_are_sent_and_its_records_kept(site):
     site.configure(connection=periodic.set_up(site, "redbeat"), max_processes=1)
     site.redis.hset("redbeat:bad", "definition", "{")
@@ -160,6 +163,7 @@ def test_it_sends_for_a_connection_that_has_only_stock_workers(site, scheduler):
     until(lambda: not site.redis.exists("watchbill:schedules%20main:leader"))
 
 
+@pytest.mark.slow
 def test_on_rabbitmq_two_hosts_send_each_run_once(rabbit, rabbit_site):
     site = rabbit_site.run_on(rabbit.url)
     site.configure(connection=periodic.set_up(site, "beat"), max_processes=1)

@@ -12,6 +12,7 @@ def headlines(slack):
 
 
 @EACH
+@pytest.mark.slow
 def test_stopping_the_scheduler_gives_one_alert_and_starting_it_one_all_clear(site, slack, scheduler):
     periodic.set_up(site, scheduler)
     site.configure(periodic.tables(slack, 3).replace("schedules.flaky", "schedules.first"), max_processes=1)
@@ -36,6 +37,7 @@ def test_stopping_the_scheduler_gives_one_alert_and_starting_it_one_all_clear(si
 @pytest.mark.parametrize(
     ("scheduler", "framework"), [("cron", "rq"), pytest.param("beat", "celery", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_beside_stock_workers_the_entry_that_fails_is_the_one_named(site, slack, scheduler):
     periodic.set_up(site, scheduler)
     site.configure(periodic.tables(slack, 3))

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import psutil
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.looking import only_celery, only_rq, processes, summary, supervisors
@@ -43,6 +44,7 @@ def test_priorities_and_queue_order_are_kept(site):
     assert site.tags("start") == ["high0", "high5", "high9", "low"]
 
 
+@pytest.mark.slow
 def test_the_fast_lane_serves_a_reset_behind_imports_which_keep_their_order(site):
     site.configure(min_processes=2, max_processes=2, fast_lane=True, wait_target=0.5)
     fleet = site.start()

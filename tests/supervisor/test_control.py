@@ -1,6 +1,7 @@
 import os
 import signal
 
+import pytest
 from support.looking import only_celery, only_rq, processes, supervisors
 from support.site import family, gone, signal_all
 from support.waiting import until
@@ -25,6 +26,7 @@ def version_running(site):
     return until(lambda: site.events("end", tag))[0]["version"]
 
 
+@pytest.mark.slow
 def test_a_pause_outlasts_a_restart_and_spares_other_queues(site):
     site.configure(queues=["q", "other"], max_processes=2)
     first = site.start()
@@ -50,6 +52,7 @@ def test_a_mistyped_name_is_refused(site):
 
 
 @only_rq
+@pytest.mark.slow
 def test_scale_fixes_the_count_on_this_host_or_on_all(site):
     site.configure(max_processes=6)
     site.start()
@@ -61,6 +64,7 @@ def test_scale_fixes_the_count_on_this_host_or_on_all(site):
     until(lambda: [state.processes for state in supervisors(site)] == [2, 2])
 
 
+@pytest.mark.slow
 def test_reload_serves_new_code_while_old_jobs_finish(site):
     deploy(site, "old")
     site.configure(max_processes=1)
@@ -77,6 +81,7 @@ def test_reload_serves_new_code_while_old_jobs_finish(site):
     assert site.tags("start", "long") == site.tags("end", "long") == ["long"]
 
 
+@pytest.mark.slow
 def test_a_reload_that_cannot_load_keeps_the_old_workers(site):
     deploy(site, "old")
     site.configure(max_processes=1)
@@ -131,6 +136,7 @@ def test_both_frameworks_run_at_once_or_a_subset_does(site):
 
 
 @only_rq
+@pytest.mark.slow
 def test_alive_needs_no_redis_and_sees_a_stuck_pool(site):
     site.configure(max_processes=1)
     assert site.run("watchbill", "alive").returncode == 1

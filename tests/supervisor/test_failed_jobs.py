@@ -1,6 +1,7 @@
 import json
 from itertools import count
 
+import pytest
 from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
@@ -9,6 +10,7 @@ from watchbill.core.job import JobInfo
 from watchbill.core.ledger import FailedJobs, Failure, Filter
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_listed_shown_retried_and_forgotten(site):
     site.configure('[jobs."jobs.flaky"]\ntags = ["tag:{tag}"]', max_processes=1)
     site.start()

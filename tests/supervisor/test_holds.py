@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from support.looking import only_celery, only_rq, summary
 from support.waiting import until
 
@@ -56,6 +57,7 @@ def test_countdowns_wait_in_redis_and_a_job_behind_them_runs(site):
 
 
 @only_celery
+@pytest.mark.slow
 def test_a_held_job_that_is_revoked_or_expires_never_runs(site):
     site.celery_conf = {"result_backend": site.url}
     site.configure(max_processes=1)
@@ -113,6 +115,7 @@ def test_release_needs_only_a_url_and_stock_workers_finish_the_jobs(site):
     assert site.events("start", "later")[0]["at"] >= due
 
 
+@pytest.mark.slow
 def test_clear_asks_first_and_takes_held_jobs_too(site):
     site.configure(max_processes=1)
     site.start()

@@ -1,5 +1,6 @@
 """A busy worker claims its own next job. Nothing that holds for a job from the pool may stop holding."""
 
+import pytest
 from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
@@ -8,6 +9,7 @@ from watchbill.core.ledger.lease import NextClaimPlan
 from watchbill.core.metrics import Metrics
 
 
+@pytest.mark.slow
 def test_crashes_and_timeouts_among_relayed_jobs_hit_only_their_own(site):
     site.configure(
         '[jobs."jobs.in_c"]\ntimeout = 0.2', min_processes=2, max_processes=2, reuse_processes=True, timeout_grace=0.1

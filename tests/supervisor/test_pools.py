@@ -50,7 +50,8 @@ def test_one_process_runs_a_fixed_number_with_leases_metrics_and_policies(site, 
     site.raise_flag("go")
     fleet = site.start()
     site.send_many("quick", [("same",)] * 5)
-    until(lambda: len(site.tags("end", "j")) == 6 and Metrics(site.project()).throughput_for_queue("q") == 11)
+    attempts = 6 + 5 + 4  # the last were cut off
+    until(lambda: len(site.tags("end", "j")) == 6 and Metrics(site.project()).throughput_for_queue("q") == attempts)
     assert site.tags("start", "same") == ["same"]
     assert until(lambda: site.celery().control.inspect(limit=1, timeout=2).ping())
     fleet.terminate()
@@ -72,6 +73,7 @@ def test_sigterm_to_a_gevent_worker_spares_the_job_that_has_the_cpu(site):
 
 
 @pytest.mark.parametrize("pool", ["threads", "gevent"])
+@pytest.mark.slow
 def test_a_job_that_exits_or_is_terminated_spares_those_beside_it(site, pool):
     site.add_module("restless", RESTLESS)
     site.configure(pool=pool, max_processes=3, timeout_grace=0)
@@ -88,6 +90,7 @@ def test_a_job_that_exits_or_is_terminated_spares_those_beside_it(site, pool):
     assert [(job.job, job.reason) for job in failed(site)] == [("restless.leave", "crashed")]
 
 
+@pytest.mark.slow
 def test_a_timeout_under_gevent_ends_only_that_job_and_celerys_limits_act_as_on_its_own_pool(site):
     site.add_module("restless", RESTLESS)
     site.configure('[jobs."jobs.sleep"]\ntimeout = 0.3', pool="gevent", max_processes=2)
@@ -114,6 +117,7 @@ def test_a_timeout_under_gevent_ends_only_that_job_and_celerys_limits_act_as_on_
         ({"pool": "threads", "worker_args": ["--time-limit", "5"]}, "time"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_work_is_refused_by_name(site, settings, named):
     site.configure(**settings)
     answer = site.run("watchbill", "run")

@@ -39,6 +39,7 @@ def test_jobs_keep_their_order_and_pace_through_a_kill_and_block_no_others(site)
     assert not gaps or gaps[len(gaps) // 2] > 0.2
 
 
+@pytest.mark.slow
 def test_clearing_stopping_and_lifting_the_limit_leave_nothing_booked(site):
     limit(site, "1/h")
     send(site, "cleared", 600)

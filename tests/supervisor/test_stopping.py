@@ -31,6 +31,7 @@ def test_a_stop_lets_running_jobs_finish_and_leaves_nothing_behind(site, how):
     until(lambda: all(map(gone, members)))
 
 
+@pytest.mark.slow
 def test_stops_amid_a_stream_of_jobs_lose_and_repeat_none(site):
     site.configure(min_processes=3, max_processes=3)
     tags = [f"j{n}" for n in range(240)]

@@ -25,6 +25,7 @@ def repeated(site):
 
 @pytest.mark.rabbitmq
 @pytest.mark.timeout(500)  # its node boots twice
+@pytest.mark.slow
 def test_consumer_timeout_a_memory_alarm_and_a_kill_lose_and_repeat_nothing(server, tmp_path):
     from support.rabbitmq import RabbitNode
 

@@ -26,6 +26,7 @@ def send_to_existing(site, job, calls, **options):
 
 
 @pytest.mark.parametrize("kind", [pytest.param("classic", marks=pytest.mark.slow), "quorum"])
+@pytest.mark.slow
 def test_the_backlog_stays_in_rabbitmq_and_runs_in_order_across_a_reload(site, rabbit, kind):
     if kind == "quorum":
         site.add_module("queues", QUORUM)
@@ -46,6 +47,7 @@ def test_the_backlog_stays_in_rabbitmq_and_runs_in_order_across_a_reload(site, r
     assert "Traceback" not in site.log(run)
 
 
+@pytest.mark.slow
 def test_it_scales_on_the_backlog_and_clear_empties_it(site, rabbit):
     site.send_many("gated", [(str(number),) for number in range(60)])
     site.configure(min_processes=0, max_processes=4)
@@ -114,8 +116,8 @@ def test_nothing_is_acknowledged_while_the_store_is_down(site, rabbit):
     site.server.stop()
     site.send_many("quick", [(str(number),) for number in range(20)])
     until(lambda: "nothing is taken from RabbitMQ" in site.log(run))
-    until(rabbit.drop_connections)
-    until(lambda: rabbit.depth("q") == 20)
+    # The management API lists a new connection late.
+    until(lambda: rabbit.drop_connections() and rabbit.depth("q") == 20, step=0.5)
     site.server.options = ("--appendonly", "yes")
     site.server.start()
     until(lambda: len(site.tags("end")) >= 20 and rabbit.depth("q") == 0)
@@ -123,6 +125,7 @@ def test_nothing_is_acknowledged_while_the_store_is_down(site, rabbit):
     assert sorted(site.tags("start"), key=int) == [str(number) for number in range(20)]
 
 
+@pytest.mark.slow
 def test_after_the_store_is_wiped_a_running_job_has_a_claim_again(site):
     site.configure(min_processes=1, max_processes=1)
     run = site.start()

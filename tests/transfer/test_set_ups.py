@@ -20,6 +20,7 @@ def refusal(site):
     return " ".join(answer.stderr.split())
 
 
+@pytest.mark.slow
 def test_a_store_that_could_lose_jobs_is_refused_with_the_fix(site):
     site.redis.config_set("appendonly", "no")
     assert "Set `appendonly yes`, or give it a replica" in refusal(site)
@@ -40,6 +41,7 @@ def test_which_stores_could_lose_jobs(server):
     assert "noeviction" in with_settings("volatile-lru", 10**9)
 
 
+@pytest.mark.slow
 def test_queue_arguments_that_differ_are_named(site, rabbit):
     with rabbit.connect() as connection:
         Queue("q", max_priority=5)(connection.channel()).declare()
@@ -54,6 +56,7 @@ def test_queue_arguments_that_differ_are_named(site, rabbit):
         pytest.param({"configure": "^q$"}, "pidbox", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_permission_is_named(site, rabbit, permissions, named):
     site.run_on(rabbit.add_user(**permissions))
     site.celery_conf["task_queues"] = {"q": {"exchange": "jobs" if "read" in permissions else "q"}}
@@ -61,6 +64,7 @@ def test_a_missing_permission_is_named(site, rabbit, permissions, named):
     assert (named in said, "set_permissions" in said) == (True, True), said
 
 
+@pytest.mark.slow
 def test_the_result_backend_is_the_store_and_a_failover_list_and_tls_are_followed(site, rabbit):
     dead = rabbit.tls_url.replace(str(rabbit.node.tls_port), str(free_port()))
     site.add_module("tls", f"from celery_site import app\napp.conf.broker_url = {f'{dead};{rabbit.tls_url}'!r}")

@@ -261,6 +261,7 @@ class Pool:
         if self._draining:
             return
         self._draining = True
+        self._workers.issue_permits(())
         self._sidecar.drain()
         self._context.title("pool (stopping)")
         self._context.runner.notify("stopping")
