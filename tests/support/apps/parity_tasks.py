@@ -91,8 +91,9 @@ def speak(self, case):
 
 ENDINGS = {
     "raise": lambda: {}["missing"],
-    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
-    "exit": lambda: sys.exit(2),
+    # A stock worker that sees the death before it hears of the start sends the task again.
+    "kill": lambda: (time.sleep(0.4), os.kill(os.getpid(), signal.SIGKILL)),
+    "exit": lambda: (time.sleep(0.4), sys.exit(2)),
     "hang": lambda: (signal.signal(signal.SIGTERM, signal.SIG_IGN), time.sleep(600)),
     "unserializable": object,
 }
