@@ -113,6 +113,7 @@ def test_taking_watchbill_out_of_the_workers_gives_the_real_rate(watcher):
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_stock_workers_beside_and_after_a_supervisor_are_counted_once(site):
     site.configure(max_processes=1)
     watcher = Watcher(site)

@@ -9,6 +9,7 @@ from support.guarding import Fleet
 from support.waiting import until
 from support.web import record, serving, words
 
+from watchbill.core.groups import Groups
 from watchbill.core.job import GroupRole, JobRun
 
 SEND = """
@@ -72,6 +73,7 @@ def test_celerys_groups_and_chords(site):
 
 
 @pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.slow
 def test_rqs_groups(site):
     fleet, queue = Fleet(site, "run"), site.queue()
     calls = [("jobs.quick", "a"), ("jobs.quick", "cancelled"), ("jobs.crash", "killed"), ("jobs.flaky", "failed")]
@@ -83,7 +85,7 @@ def test_rqs_groups(site):
     fleet.start()
     with serving(fleet.project) as web:
         comes_to(web, {"g": "6 of 6 2 3 1 None"})
-        until(lambda: len(fleet.failed()) == 3)
+        until(lambda: len(fleet.failed()) == Groups(fleet.project.store).get("g").failed == 3)
         jobs[0].delete()  # as when its result expires
         site.raise_flag("fixed")
         web.post("/actions/retry", data={"until": 1e11})
