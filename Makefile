@@ -26,7 +26,7 @@ $(RABBITMQ4)/bin/rabbitmq-server:
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Follows the advice in seeded incidents, and exits 1 if it harms one or ends too few. About 12 minutes.
+# Follows the advice in seeded incidents, and exits 1 if it harms one or ends too few.
 score: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.score $(ARGS)
 
