@@ -11,7 +11,7 @@ from slack_sdk import WebhookClient
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
 from watchbill.cli.demo.customers import INVOICES, OFFERS, Customers
-from watchbill.cli.demo.fake_slack import Post
+from watchbill.cli.demo.local_slack import Post
 from watchbill.cli.demo.setup import THRESHOLD, DemoServices
 from watchbill.cli.output import console, printable
 from watchbill.core.status import QueueStatus
@@ -84,7 +84,9 @@ class Scenario:
             return  # the way to end it, once the scenario is over
 
     def _posts(self, *, resolved: bool) -> list[Post]:
-        return [post for post in self._services.slack.about("emails") if post.mentions("resolved") == resolved]
+        return [
+            post for post in self._services.posts if post.mentions("emails") and post.mentions("resolved") == resolved
+        ]
 
     def _figure(self, queue: str, name: str) -> float:
         return getattr(self._queues.get(queue), name, None) or 0

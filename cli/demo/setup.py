@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from watchbill.adapters.projects.opening import open_project
-from watchbill.cli.demo.fake_slack import FakeSlack
+from watchbill.cli.demo.local_slack import Post, webhook
 from watchbill.core.config import load_config
 from watchbill.core.project import Project
 from watchbill.core.redis.private_server import RedisServer
@@ -100,9 +100,8 @@ class Command:
 
 @dataclass
 class DemoServices:
-    folder: Path
     server: RedisServer
-    slack: FakeSlack
+    posts: list[Post]
     project: Project
     commands: list[Command]
 
@@ -143,16 +142,15 @@ def start_services(dashboard_port: int | None) -> Iterator[DemoServices]:
 def _build(stack: ExitStack, dashboard_port: int | None) -> DemoServices:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="watchbill-demo-")))
     server = stack.enter_context(RedisServer(folder / "redis"))
-    slack = stack.enter_context(FakeSlack())
+    posts: list[Post] = []
+    slack = stack.enter_context(webhook(posts))
     os.environ["SHOP_REDIS_URL"] = server.url
     (folder / "shop.py").write_bytes(resources.files(__package__).joinpath("shop.py").read_bytes())
     dashboard = f"http://127.0.0.1:{dashboard_port}" if dashboard_port else ""
     file = folder / "watchbill.toml"
-    file.write_text(
-        CONFIG.format(redis=server.url, threshold=THRESHOLD, webhook=slack.webhook_url, dashboard=dashboard)
-    )
+    file.write_text(CONFIG.format(redis=server.url, threshold=THRESHOLD, webhook=slack, dashboard=dashboard))
     commands = []
     for words in [["run"], *([["dashboard", "--port", str(dashboard_port)]] if dashboard_port else [])]:
         commands.append(Command(folder, *words))
         stack.callback(commands[-1].stop)
-    return DemoServices(folder, server, slack, open_project(load_config(file)), commands)
+    return DemoServices(server, posts, open_project(load_config(file)), commands)

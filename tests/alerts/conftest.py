@@ -1,8 +1,7 @@
 import tempfile
 
 import pytest
-
-from watchbill.cli.demo.fake_slack import FakeSlack
+from support.fake_slack import FakeSlack
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 from support.alerting import checking, settings
 from support.failover import NamedRedis
+from support.fake_slack import Reply
 from support.site import Site
 from support.waiting import until
 
@@ -13,7 +14,6 @@ from watchbill.alerts import history
 from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
-from watchbill.cli.demo.fake_slack import Reply
 from watchbill.core.fleet.election import leader
 from watchbill.core.redis.private_server import RedisServer
 

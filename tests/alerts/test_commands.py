@@ -5,11 +5,11 @@ import time
 import pytest
 import typer
 from support.alerting import queue, settings
+from support.fake_slack import Reply
 from support.waiting import until
 
 from watchbill.alerts.overview import overview
 from watchbill.cli.commands.watch import check
-from watchbill.cli.demo.fake_slack import Reply
 from watchbill.cli.options import chosen
 from watchbill.core.status import Status
 

@@ -5,6 +5,7 @@ import time
 import pytest
 from redis import RedisError
 from support.alerting import Timeline, queue, settings
+from support.fake_slack import Reply
 from support.waiting import until
 
 from watchbill.alerts.alert import Alert
@@ -14,7 +15,6 @@ from watchbill.alerts.incidents.local_store import LocalIncidentStore
 from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.incidents.state import Notification, Outcome, Thread
 from watchbill.alerts.incidents.store import IncidentStore
-from watchbill.cli.demo.fake_slack import Reply
 from watchbill.core.errors import ConfigError
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.alerting import Timeline, config, queue
+from support.fake_slack import fault_in
 
 from watchbill.alerts.delivery.blocks import message
 from watchbill.alerts.detect.findings import Findings
-from watchbill.cli.demo.fake_slack import fault_in
 from watchbill.core.config.dashboard import DashboardSettings
 from watchbill.core.status import Status
 

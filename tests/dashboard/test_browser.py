@@ -6,11 +6,11 @@ from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.fake_slack import FakeSlack
 from support.orders import add_shop, send_later
 from support.waiting import until
 from support.web import fail_waiting, program, record_earlier, serving, start_dashboard
 
-from watchbill.cli.demo.fake_slack import FakeSlack
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.fleet.roster import Fleet
 from watchbill.core.job import JobRun

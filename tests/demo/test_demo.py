@@ -7,10 +7,9 @@ import urllib.request
 
 import psutil
 import pytest
+from support.fake_slack import FakeSlack
 from support.site import family, gone, kill_family
 from support.waiting import until
-
-from watchbill.cli.demo.fake_slack import FakeSlack
 
 
 class Demo:

@@ -8,11 +8,10 @@ import threading
 
 import pytest
 from support.alerting import settings
+from support.fake_slack import FakeSlack
 from support.processes import processes_of, title
 from support.site import gone
 from support.waiting import until
-
-from watchbill.cli.demo.fake_slack import FakeSlack
 
 NOISY = """
 import logging, os, sys, jobs

@@ -3,13 +3,13 @@
 import json
 
 import pytest
+from support.fake_slack import FakeSlack
 from support.loopback import client_of
 from support.rabbit_watching import RabbitWatcher, configure
 from support.rabbitmq import PASSWORD, USER, RabbitNode
 from support.site import Site
 from support.waiting import until
 
-from watchbill.cli.demo.fake_slack import FakeSlack
 from watchbill.core.redis.private_server import free_port
 
 GUARDED = """

@@ -1,6 +1,5 @@
 import pytest
-
-from watchbill.cli.demo.fake_slack import FakeSlack
+from support.fake_slack import FakeSlack
 
 
 @pytest.fixture

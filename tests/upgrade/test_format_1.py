@@ -4,12 +4,12 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from support.alerting import settings
+from support.fake_slack import FakeSlack
 from support.guarding import Fleet
 from support.looking import failed, summary, supervisors
 from support.site import kill_family
 from support.waiting import until
 
-from watchbill.cli.demo.fake_slack import FakeSlack
 from watchbill.core.metrics import Metrics
 
 POLICIES = """

@@ -1,4 +1,4 @@
-"""A Slack on loopback, for the demo and the tests. It refuses what Slack documents that it refuses."""
+"""A Slack on loopback, with webhooks and a bot. It refuses what Slack documents that it refuses."""
 
 import json
 import threading
@@ -10,22 +10,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl
 
+from watchbill.cli.demo import local_slack
+
 BURST = 3  # Slack allows short bursts above one message a second
 
 
 @dataclass
-class Post:
+class Post(local_slack.Post):
     at: float
     channel: str  # for a webhook, the last part of its address
     ts: str
-    message: dict[str, Any]
-
-    @property
-    def text(self) -> str:
-        return str(self.message.get("text", ""))
-
-    def mentions(self, word: str) -> bool:
-        return word.lower() in json.dumps(self.message, ensure_ascii=False).lower()
 
 
 class Reply(NamedTuple):
@@ -120,7 +114,7 @@ class FakeSlack:
                 return {"error": "message_not_found"}
             if fault := fault_in(fields):
                 return {"error": fault}
-            self.edits.append(Post(time.time(), fields["channel"].removeprefix("C-"), fields["ts"], fields))
+            self.edits.append(Post(fields, time.time(), fields["channel"].removeprefix("C-"), fields["ts"]))
             return {}
         if method == "files.getUploadURLExternal":
             self._uploads.append(b"")
@@ -138,7 +132,7 @@ class FakeSlack:
             return {"error": fault}
         if sum(post.channel == channel and now - post.at < BURST - 1 for post in self.posts) >= BURST:
             return {"error": "ratelimited"}
-        self.posts.append(Post(now, channel, f"{now:.6f}", message))
+        self.posts.append(Post(message, now, channel, f"{now:.6f}"))
         return {"channel": f"C-{channel}", "ts": self.posts[-1].ts}
 
 
