@@ -5,7 +5,7 @@ import json
 
 from pydantic import BaseModel, field_validator
 
-from watchbill.alerts.words import one_line
+from watchbill.core.figures import one_line
 
 STORE = "store"  # stands for the store's Redis in Status.unreachable
 REDIS_FULL = "Redis is full"

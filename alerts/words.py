@@ -2,7 +2,7 @@
 
 from redis import RedisError
 
-from watchbill.core.figures import one_line as one_line
+from watchbill.core.figures import one_line
 from watchbill.core.masking.redaction import redact
 from watchbill.core.redis.outage import cause
 from watchbill.core.status import QueueStatus

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from watchbill.adapters.celery.transports.redis.excerpts import from_list
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.celery.transports.redis.unacked import Unacked
-from watchbill.core.groups import GroupRecord
+from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.history.started import started_jobs
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger

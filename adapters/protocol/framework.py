@@ -18,7 +18,7 @@ from watchbill.adapters.scanning.found import Found
 from watchbill.adapters.scanning.shell import Command
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
-from watchbill.core.groups import GroupRecord
+from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import Batches, KeptJob

@@ -7,7 +7,7 @@ from watchbill.adapters.rq.queues.fields import DESCRIBING, read_fields
 from watchbill.adapters.rq.queues.keys import Keys
 from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.queues.transport import RQTransport
-from watchbill.core.groups import GroupRecord
+from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.job import JobInfo, Outcome, State, call_of
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, Batches, KeptJob

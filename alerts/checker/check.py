@@ -13,8 +13,7 @@ from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.incidents.state import Clock, Outcome, State
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.incidents.transitions import advance
-from watchbill.alerts.words import one_line
-from watchbill.core.figures import count
+from watchbill.core.figures import count, one_line
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.incidents.state import Notification
-from watchbill.alerts.words import one_line
-from watchbill.core.figures import seconds, stamp
+from watchbill.core.figures import one_line, seconds, stamp
 
 MAX_DETAILED = 5  # with more alerts than this, each gets one line
 MAX_BRIEF = 800

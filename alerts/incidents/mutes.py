@@ -6,9 +6,9 @@ import json
 from pydantic import BaseModel
 
 from watchbill.alerts.alert import Alert
-from watchbill.alerts.words import one_line
 from watchbill.core.config.globs import matches
 from watchbill.core.errors import WatchbillError
+from watchbill.core.figures import one_line
 from watchbill.core.redis.store import Store
 
 MAX_SECONDS = 90 * 86400

@@ -12,8 +12,8 @@ from watchbill.cli.project import connect, locate, log_activity, read_config
 from watchbill.core.config.alerts import Kind
 from watchbill.core.config.values import parse_duration
 from watchbill.core.errors import ConfigError, WatchbillError
+from watchbill.core.figures import one_line, stamp
 from watchbill.core.figures import seconds as in_words
-from watchbill.core.figures import stamp
 
 if TYPE_CHECKING:
     from watchbill.alerts.incidents.mutes import Mute
@@ -156,7 +156,5 @@ def list_(as_json: JsonOption = False) -> None:
 
 
 def _describe(mute: "Mute") -> str:
-    from watchbill.alerts.words import one_line
-
     reason = f": {one_line(mute.reason)}" if mute.reason else "."
     return f"{mute.scope} until {stamp(mute.until)} (id {mute.id}){reason}"

@@ -20,7 +20,7 @@ _STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 @command()
 def doctor(as_json: JsonOption = False) -> None:
     """Look for problems in the config, the application and Redis. Exits 1 if it finds an error."""
-    from watchbill.adapters.doctor import examine
+    from watchbill.adapters.doctor.examination import examine
 
     project = open_project(load_config(chosen.config, chosen.env, dashboard=False, allow_inert=True, export=True))
     say_brokers(project, as_json)

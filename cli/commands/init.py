@@ -25,7 +25,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config for the project in this folder."""
-    from watchbill.adapters.init import inspect_project
+    from watchbill.adapters.init.inspection import inspect_project
 
     named = config or chosen.config or os.environ.get("WATCHBILL_CONFIG")
     file = Path(named or FILE_NAME).absolute()

@@ -14,8 +14,6 @@ from watchbill.core.config.schedules import ScheduleSettings
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.config.values import Duration, Name, Number, PositiveDuration, Table
 
-__all__ = ["DEFAULT_WAIT", "Config", "ConnectionSettings", "MetricsSettings", "StoreSettings"]
-
 DEFAULT_WAIT = 60.0
 
 

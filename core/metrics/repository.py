@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from watchbill.core.errors import WatchbillError
-from watchbill.core.groups import GroupProgress, Groups
+from watchbill.core.groups.progress import GroupProgress, Groups
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline
 from watchbill.core.metrics.point import Point, point

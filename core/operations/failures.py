@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from watchbill.core.figures import count, size
-from watchbill.core.groups import Groups
+from watchbill.core.groups.progress import Groups
 from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.ledger.failed import Usage

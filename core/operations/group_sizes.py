@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from itertools import chain, islice
 
-from watchbill.core.groups import GroupProgress
+from watchbill.core.groups.progress import GroupProgress
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger.contents import Contents
 from watchbill.core.project import Project

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from itertools import chain, islice
 from typing import Any
 
-from watchbill.alerts import history
+from watchbill.alerts.incidents.chart_marks import history
 from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics import Metrics, Point
 from watchbill.dashboard.http.messages import Refusal

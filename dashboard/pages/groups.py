@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from watchbill.adapters import registry
-from watchbill.core.groups import GroupProgress, Groups
+from watchbill.core.groups.progress import GroupProgress, Groups
 from watchbill.core.operations.group_sizes import Unfinished
 from watchbill.core.project import Project
 from watchbill.dashboard.http.messages import Refusal

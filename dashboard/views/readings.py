@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel
 from redis import RedisError
 
-from watchbill.adapters.doctor import Finding, examine
+from watchbill.adapters.doctor.examination import examine
+from watchbill.adapters.protocol.finding import Finding
 from watchbill.alerts.alert import STORE, Alert
 from watchbill.alerts.detect.causes import add_diagnoses
 from watchbill.alerts.incidents.mutes import Mutes

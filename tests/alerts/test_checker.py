@@ -10,7 +10,7 @@ from support.fake_slack import Reply
 from support.site import Site
 from support.waiting import until
 
-from watchbill.alerts import history
+from watchbill.alerts.incidents.chart_marks import history
 from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview

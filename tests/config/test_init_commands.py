@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from watchbill.adapters.init import inspect_project
+from watchbill.adapters.init.inspection import inspect_project
 from watchbill.adapters.rq.worker.options import worker_options
 from watchbill.core.config import env_file, load_config
 from watchbill.core.errors import ConfigError

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from watchbill.core.config.schema import Config, ConnectionSettings
+from watchbill.core.config.connections import ConnectionSettings
+from watchbill.core.config.schema import Config
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import ConfigError
 

@@ -9,7 +9,7 @@ from support.guarding import Fleet
 from support.waiting import until
 from support.web import record, serving, words
 
-from watchbill.core.groups import Groups
+from watchbill.core.groups.progress import Groups
 from watchbill.core.job import GroupRole, JobRun
 
 SEND = """

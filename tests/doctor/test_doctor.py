@@ -7,7 +7,7 @@ import pytest
 from rq import Retry
 from support.waiting import until
 
-from watchbill.adapters.doctor import examine
+from watchbill.adapters.doctor.examination import examine
 from watchbill.adapters.doctor.servers import examine_server
 from watchbill.core.fleet.election import Election
 from watchbill.core.job import JobInfo, JobRun

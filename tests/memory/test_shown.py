@@ -4,7 +4,8 @@ from support.failing import Failing, text_of
 from support.looking import only_celery
 from support.web import fail_waiting, serving
 
-from watchbill.adapters.doctor import examine, memory
+from watchbill.adapters.doctor import memory
+from watchbill.adapters.doctor.examination import examine
 from watchbill.core.ledger import Holds, Terms
 
 

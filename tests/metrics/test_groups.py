@@ -3,7 +3,7 @@
 import pytest
 from support.waiting import until
 
-from watchbill.core.groups import Callback, Groups
+from watchbill.core.groups.progress import Callback, Groups
 from watchbill.core.job import GroupRole, JobRun
 from watchbill.core.metrics import Recorder
 

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 from support.waiting import until
 
-from watchbill.adapters.doctor import examine
+from watchbill.adapters.doctor.examination import examine
 from watchbill.core.metrics import Metrics
 
 WORK = "watchbill.adapters.load.jobs.work"

@@ -1,4 +1,4 @@
-"""One connection's stock jobs, on their way to the metrics and the history."""
+"""Recording the jobs of stock workers in the metrics and the history, from what their framework says of them."""
 
 import time
 from collections.abc import Callable
