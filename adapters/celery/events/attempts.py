@@ -31,7 +31,6 @@ class Attempt:
     info: JobInfo
     worker: str
     payload: dict[str, str]
-    received_at: float | None = None
     queue: str | None = None
     started_at: float | None = None
     idle_at: float | None = None
@@ -80,7 +79,7 @@ class Attempts:
         if kind == "task-sent" and event.get("queue"):
             _remember(self._sent, key[1], (clean_name(event["queue"]), at))
         elif kind == "task-received":
-            self._received(key, event, at)
+            self._received(key, event)
         elif kind == "task-started":
             if attempt := next((each for each in self._open.get(key, ()) if not each.started_at), None):
                 attempt.started_at, self._running[id(attempt)] = at, attempt
@@ -91,7 +90,7 @@ class Attempts:
         silent = [worker for worker, at in self._beats.items() if now - at > SILENT]
         return [end for worker in silent for end in self._of_worker("worker-offline", worker, 0, now)]
 
-    def _received(self, key: tuple[str, str], event: Event, at: float | None) -> None:
+    def _received(self, key: tuple[str, str], event: Event) -> None:
         payload = {
             name: text[:_LONGEST_TEXT] for name in ("args", "kwargs") if isinstance(text := event.get(name), str)
         }
@@ -99,7 +98,7 @@ class Attempts:
         call, parent = call_of(event.get("args"), event.get("kwargs")), clean_name(event.get("parent_id") or "")
         info = JobInfo(key[1], clean_name(event["name"]), due=due, retries=retries, call=call, parent=parent)
         earlier = [each for each in self._open.get(key, ()) if not each.given_up and each.info.retries < retries]
-        _remember(self._open, key, [*earlier[-3:], Attempt(info, key[0], payload, at)])
+        _remember(self._open, key, [*earlier[-3:], Attempt(info, key[0], payload)])
 
     def _take(self, key: tuple[str, str]) -> Attempt | None:
         """None for the second event about one end, such as a rejection and then a failure."""

@@ -10,24 +10,6 @@ RUNTIME_JOBS = 50  # so that a thousand quick jobs do not hide the slow ones tha
 MAX_MARKS = 512
 
 
-class _Rate:
-    """Events per second, the recent ones counting most."""
-
-    def __init__(self) -> None:
-        self._events = 0.0
-        self._at = 0.0
-
-    def add(self, now: float, events: float) -> None:
-        self._events = self._fade(now) + events
-        self._at = now
-
-    def read(self, now: float, watched_s: float) -> float:
-        return self._fade(now) / (HORIZON_S * -math.expm1(-max(watched_s, 1) / HORIZON_S))
-
-    def _fade(self, now: float) -> float:
-        return self._events * math.exp(-max(0, now - self._at) / HORIZON_S)
-
-
 class Meter:
     def __init__(self) -> None:
         self._began: float | None = None
@@ -35,8 +17,8 @@ class Meter:
         self._taken = 0
         self._arrived = 0
         self._marks: deque[tuple[int, float]] = deque()  # this many jobs had arrived by this time
-        self._arrivals = _Rate()
-        self._completions = _Rate()
+        self._arrivals = 0.0  # as of `_observed_at`, the recent ones counting most
+        self._observed_at = 0.0
         self._finished = 0
         self._finished_at: float | None = None
         self._runtime = 0.0
@@ -48,7 +30,7 @@ class Meter:
             self._began, new = now, depth
         else:
             new = max(0, taken - self._taken + depth - self._depth)
-            self._arrivals.add(now, new)
+            self._arrivals, self._observed_at = self._faded_arrivals(now) + new, now
         self._depth, self._taken = depth, taken
         if new:
             self._arrived += new
@@ -65,30 +47,25 @@ class Meter:
         self._runtime += (runtime_s - self._runtime) / self._weight
         self._finished += 1
         self._finished_at = now
-        self._completions.add(now, 1)
 
     def reading(
-        self,
-        now: float,
-        *,
-        running: int,
-        processes: int,
-        paused: bool = False,
-        longest_running_s: float = 0,
-        oldest_s: float | None = None,
+        self, now: float, *, running: int, processes: int, paused: bool = False, longest_running_s: float = 0
     ) -> Reading:
         watched = 0 if self._began is None else now - self._began
+        faded_s = HORIZON_S * -math.expm1(-max(watched, 1) / HORIZON_S)  # that time, faded as its arrivals are
         at_least = now - self._marks[0][1] if self._marks else 0
         return Reading(
             depth=self._depth,
-            oldest_s=max(0, at_least if oldest_s is None else oldest_s),
-            arrival_rate=self._arrivals.read(now, watched) if watched > 0 else None,
+            oldest_s=max(0, at_least),
+            arrival_rate=self._faded_arrivals(now) / faded_s if watched > 0 else None,
             runtime_s=self._runtime if self._finished else None,
             running=running,
             processes=processes,
             paused=paused,
-            throughput=self._completions.read(now, watched) if self._finished else None,
             longest_running_s=longest_running_s,
             finished=self._finished,
             quiet_s=None if self._finished_at is None else max(0, now - self._finished_at),
         )
+
+    def _faded_arrivals(self, now: float) -> float:
+        return self._arrivals * math.exp(-max(0, now - self._observed_at) / HORIZON_S)

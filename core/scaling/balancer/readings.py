@@ -12,7 +12,6 @@ class Reading:
     running: int = 0  # this and all below: on this host
     processes: int = 0
     paused: bool = False
-    throughput: float | None = None  # per second
     longest_running_s: float = 0
     finished: int = 0  # a counter of the jobs that have ended
     quiet_s: float | None = None  # since the last of them
