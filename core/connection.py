@@ -25,14 +25,6 @@ class Connection(NamedTuple):
             adapter, transport, messages, LedgerAddress(transport.endpoint, adapter, transport.key_prefix), reader
         )
 
-    @classmethod
-    def outside_redis(
-        cls, adapter: str, broker: Broker, transport: Transport, messages: MessageFormat, reader: str
-    ) -> Self:
-        """The ledger and the inbox are in the store. Two brokers that share a store never share them."""
-        address = LedgerAddress(transport.endpoint, adapter, broker.identity)
-        return cls(adapter, transport, messages, address, reader, broker)
-
     @property
     def has_redis(self) -> bool:
         """If not, it can only be watched."""

@@ -21,6 +21,7 @@ from watchbill.adapters.load import jobs as load_jobs
 from watchbill.adapters.protocol.facts import AppFacts, Job, Worker
 from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.project import Project
+from watchbill.core.waits.reader import Allowance
 
 VISIBILITY_TIMEOUT = 3600  # kombu's default
 CONSUMER_TIMEOUT = 1800  # RabbitMQ's default; it does not tell clients its setting
@@ -50,7 +51,7 @@ def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
     found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT
     found.other_brokers = 0 if transport.endpoint.sentinels else len(broker_urls(app)[1:])
     now = project.store.now()
-    taken = Unacked(transport, project.redis(connection)).read(now, thorough=False)
+    taken = Unacked(transport, project.redis(connection)).read(now, Allowance.of_sample(thorough=False))
     found.longest_countdown = max((one.info.due - one.at for one in taken if one.info.due), default=0)
     return found
 

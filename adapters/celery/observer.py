@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from typing import Any, Protocol, cast
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
 
 from watchbill.adapters.celery.event_settings import RECORDED_BY
 from watchbill.adapters.celery.events.attempts import Attempts, End
@@ -19,6 +19,9 @@ from watchbill.core.masking.redaction import redact
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 
+if TYPE_CHECKING:
+    from watchbill.adapters.celery.events.on_amqp import AmqpEvents
+
 log = logging.getLogger("watchbill.events")
 
 _LISTEN = 0.5  # seconds of one look
@@ -26,14 +29,6 @@ _ENABLE_EVERY = 5  # a worker that starts without heartbeats is not heard of
 _ASK_EVERY, _QUEUES_LAST = 10, 300
 _SUPERVISED = "watchbill-"  # how a pool's node is named, unless the user has named it
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
-
-
-class _Events(Protocol):
-    def messages(self, seconds: float) -> Iterator[Message]: ...
-    def connect(self) -> AbstractContextManager[Any]:
-        """A kombu Connection to the same broker."""
-
-    def close(self) -> None: ...
 
 
 def observer(project: Project, connection: str) -> "CeleryObserver":
@@ -48,7 +43,8 @@ class CeleryObserver:
         self._transport = project.connections[connection].transport
         self._settings = cast(CeleryMessages, project.connections[connection].messages).events
         self._enables = project.config.connections[connection].events
-        self._attempts, self._events = Attempts(), cast(_Events | None, None)
+        self._attempts = Attempts()
+        self._events: RedisEvents | AmqpEvents | None = None
         self._served: dict[str, tuple[float, set[str]]] = {}  # by worker: when it was asked, and its queues
         self._enabled_at = self._asked_at = -math.inf
         self._queues: set[str] = set()
@@ -89,7 +85,7 @@ class CeleryObserver:
             with suppress(Exception):
                 events.close()
 
-    def _subscribe(self) -> _Events:
+    def _subscribe(self) -> "RedisEvents | AmqpEvents":
         if isinstance(self._transport, CeleryTransport):
             return RedisEvents(self._transport, self._settings, self._timeout)
         from watchbill.adapters.celery.events.on_amqp import AmqpEvents  # it imports kombu
@@ -137,7 +133,7 @@ class CeleryObserver:
             from kombu.pidbox import Mailbox
 
             settings = self._settings
-            with cast(_Events, self._events).connect() as connection:
+            with cast("RedisEvents | AmqpEvents", self._events).connect() as connection:
                 mailbox = Mailbox(settings.control_exchange, "fanout", connection, serializer=settings.serializer)
                 return list(mailbox._broadcast(name, **options) or ())
         except Exception as error:

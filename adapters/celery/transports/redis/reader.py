@@ -73,7 +73,7 @@ class CeleryReader:
     def waiting(self, queue: str, offset: int, limit: int) -> list[Stored]:
         taken = [
             one
-            for one in self._unacked.read_within(self._redis.time()[0], Allowance(_TAKEN_LISTED))
+            for one in self._unacked.read(self._redis.time()[0], Allowance(_TAKEN_LISTED))
             if one.queue == queue and not self._transport.is_acked_late(one.info.name)
         ]
         found = self._unacked.previews(taken[offset : offset + limit])
@@ -86,7 +86,7 @@ class CeleryReader:
 
     def _read_taken(self, now: float, thorough: bool) -> dict[str, list[Taken]]:
         by_queue: dict[str, list[Taken]] = defaultdict(list)
-        for taken in self._unacked.read(now, thorough):
+        for taken in self._unacked.read(now, Allowance.of_sample(thorough)):
             by_queue[taken.queue].append(taken)
         self._prefetched = {queue for queue, taken in by_queue.items() if taken[0].info.name != UNKNOWN_JOB}
         self._prefetched |= set(+self._unacked.countdowns)

@@ -8,32 +8,38 @@ from watchbill.core.connection import Connection
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.scripts import lua
 
-DIALECT = lua(__package__, "dialect")
 
+@dataclass(frozen=True, kw_only=True)
+class BaseTransport:
+    """What is the same on RabbitMQ, where supervisors also take Celery's messages from a list in Redis."""
 
-@dataclass(frozen=True)
-class CeleryTransport:
-    """The defaults are kombu's."""
-
-    endpoint: Endpoint
-    key_prefix: str = ""
     queues: tuple[str, ...] = ()
-    sep: str = "\x06\x16"
-    priority_steps: tuple[int, ...] = (0, 3, 6, 9)
-    unacked_key: str = "unacked"
-    unacked_index_key: str = "unacked_index"
     acks_late: bool = False  # task_acks_late
     acks_otherwise: frozenset[str] = frozenset()  # the tasks whose own acks_late differs from it
     remote_control: bool = True  # worker_enable_remote_control
-    other_servers: tuple[Endpoint, ...] = ()  # the rest of a broker_url that is a failover list
 
-    @property
-    def dialect(self) -> str:
-        return DIALECT
+    dialect = lua(__package__, "dialect")
 
     @property
     def changed_keys(self) -> Mapping[str, str]:
         return {}
+
+    def is_acked_late(self, job: str) -> bool:
+        """Whether a stock worker leaves this job unacknowledged while it runs."""
+        return self.acks_late != (job in self.acks_otherwise)
+
+
+@dataclass(frozen=True)
+class CeleryTransport(BaseTransport):
+    """The defaults are kombu's."""
+
+    endpoint: Endpoint
+    key_prefix: str = ""
+    sep: str = "\x06\x16"
+    priority_steps: tuple[int, ...] = (0, 3, 6, 9)
+    unacked_key: str = "unacked"
+    unacked_index_key: str = "unacked_index"
+    other_servers: tuple[Endpoint, ...] = ()  # the rest of a broker_url that is a failover list
 
     def lists(self, queue: str) -> list[str]:
         base = self.key_prefix + queue
@@ -41,10 +47,6 @@ class CeleryTransport:
 
     def bindings_key(self, exchange: str) -> str:
         return f"{self.key_prefix}_kombu.binding.{exchange}"
-
-    def is_acked_late(self, job: str) -> bool:
-        """Whether a stock worker keeps this job in `unacked` while it runs."""
-        return self.acks_late != (job in self.acks_otherwise)
 
     def connection(self) -> Connection:
         return Connection.on_redis("celery", self, CeleryMessages(), f"{__package__}.reader:CeleryReader")

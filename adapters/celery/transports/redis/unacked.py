@@ -56,10 +56,7 @@ class Unacked:
         self.whole = True  # whether every entry has been read
         self.followed = True  # whether an entry that is new to this read has been taken since the last
 
-    def read(self, now: float, thorough: bool) -> list[Taken]:
-        return self.read_within(now, Allowance.of_sample(thorough))
-
-    def read_within(self, now: float, allowance: Allowance) -> list[Taken]:
+    def read(self, now: float, allowance: Allowance) -> list[Taken]:
         """In the order in which they were taken."""
         self._routes.clear()
         size = self._redis.zcard(self._index)
