@@ -43,9 +43,7 @@ def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
     found.routed, found.declared = routed_queues(app), listed_queues(app)
     found.stock_pool = _pool_name(app.conf.worker_pool)
     if isinstance(transport, AmqpTransport):
-        config = project.config
-        ours = (each for name, each in config.supervisors.items() if config.connection_of(name) == connection)
-        found.findings += examine_queues(transport, app, [queue for each in ours for queue in each.queues])
+        found.findings += examine_queues(transport, app, project.config.supervised_queues(connection))
         found.consumer_timeout = CONSUMER_TIMEOUT
         return found
     found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT

@@ -41,8 +41,7 @@ class Facts:
 
     @property
     def supervisors(self) -> dict[str, SupervisorSettings]:
-        every = self.config.supervisors.items()
-        return {name: settings for name, settings in every if self.config.connection_of(name) == self.connection}
+        return self.config.supervisors_on(self.connection)
 
     def placed(self) -> Iterator[Placed]:
         """A job whose queue cannot be told may run under any supervisor."""

@@ -13,7 +13,7 @@ SLOWER_BY = 10
 
 
 def unserved(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
-    framework, supervised = facts.framework, {q for settings in facts.supervisors.values() for q in settings.queues}
+    framework, supervised = facts.framework, set(facts.config.supervised_queues(facts.connection))
     served = supervised | {queue for worker in framework.workers for queue in worker.queues}
     # A busy solo worker answers no questions, and another config may serve the queue: both show in its status.
     served |= {name for name, row in facts.queues.items() if row.processes or row.running}

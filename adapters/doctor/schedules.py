@@ -26,7 +26,7 @@ def examine_schedules(project: Project, status: Status, installed: set[str]) -> 
     rows, config = report(project, status, only_late=True).entries, project.config
     unseen, tables = {(row.connection, row.name) for row in rows if row.detail == UNSEEN}, set[str | None]()
     for connection, settings in config.connections.items():
-        part = Part.POOL if connection in map(config.connection_of, config.supervisors) else Part.MASTER
+        part = Part.POOL if config.supervisors_on(connection) else Part.MASTER
         try:
             source = open_entries(project, connection, part, strict=True)
             with users_code(f"the periodic jobs of {connection}"):

@@ -122,8 +122,7 @@ def _named_code(settings: ConnectionSettings) -> list[str]:
 def _keys_of(application: Application, config: Config, connection: str) -> dict[str, str]:
     """django-rq lets each queue have its own class."""
     unused = Redis(unix_socket_path=os.devnull)  # RQ's classes want a client, and naming keys does not use it
-    served = (each.queues for name, each in config.supervisors.items() if config.connection_of(name) == connection)
-    names = [*config.connections[connection].queues, *(name for each in served for name in each)]
+    names = [*config.connections[connection].queues, *config.supervised_queues(connection)]
     queues = (application.make_queue(name, unused) for name in names or application.queues or ["default"])
     found = {type(queue): queue for queue in queues}.values()
     first, *others = (changed_keys(queue, application.worker_class) for queue in found)
@@ -158,9 +157,7 @@ def _django_database(config: Config, connection: str) -> tuple[Endpoint, list[st
     known = {queue for _, queues in groups for queue in queues}
     if len(groups) > 1 and (unknown := min(chosen - known, default=None)):
         raise ConfigError(f'{where(config, connection)}: RQ_QUEUES has no "{unknown}". {choices(unknown, known)}')
-    for name, supervisor in config.supervisors.items():
-        if config.connection_of(name) == connection:
-            chosen.update(supervisor.queues)
+    chosen.update(config.supervised_queues(connection))
     groups = [group for group in groups if chosen.intersection(group[1])] or groups
     if len(groups) > 1:
         spread = "; ".join(f"{', '.join(queues)} on {endpoint}" for endpoint, queues in groups)

@@ -55,12 +55,14 @@ class Config(Table):
     def connection_of(self, supervisor: str) -> str:
         return self.supervisors[supervisor].connection or next(iter(self.connections))
 
+    def supervisors_on(self, connection: str) -> dict[str, SupervisorSettings]:
+        return {name: each for name, each in self.supervisors.items() if self.connection_of(name) == connection}
+
+    def supervised_queues(self, connection: str) -> list[str]:
+        return [queue for settings in self.supervisors_on(connection).values() for queue in settings.queues]
+
     def supervisors_of(self, connection: str, queue: str) -> list[str]:
-        return [
-            name
-            for name, settings in self.supervisors.items()
-            if queue in settings.queues and self.connection_of(name) == connection
-        ]
+        return [name for name, settings in self.supervisors_on(connection).items() if queue in settings.queues]
 
     def threshold(self, connection: str, queue: str) -> float:
         """How long a job may wait in this queue before it is an incident; 0 is muted."""

@@ -25,10 +25,8 @@ class Sight:
     @cached_property
     def _served(self) -> set[str]:
         """A config may have supervisors that nobody has started."""
-        config, connection = self._project.config, self._connection
-        mine = [each for name, each in config.supervisors.items() if config.connection_of(name) == connection]
-        started = mine and (self._runs_jobs or self._project.ledger(connection).leases())
-        return {queue for each in mine for queue in each.queues} if started else set()
+        queues = set(self._project.config.supervised_queues(self._connection))
+        return queues if queues and (self._runs_jobs or self._project.ledger(self._connection).leases()) else set()
 
     @cached_property
     def _events_are_heard(self) -> bool:
