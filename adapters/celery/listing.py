@@ -13,6 +13,7 @@ from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
+from watchbill.core.redis.store import for_each
 
 _MAX_SAVED_BYTES = 1 << 20
 
@@ -44,10 +45,8 @@ def group_record(ledger: Ledger, group: str) -> GroupRecord:
 
 def places(ledger: Ledger, queues: Sequence[str]) -> list[tuple[str, Batches]]:
     lists = [(queue, key) for queue in queues for key in ledger.transport.lists(queue)]
-    with ledger.redis.pipeline(transaction=False) as pipe:
-        for _, key in lists:
-            pipe.llen(key)
-        filled = [each for each, size in zip(lists, pipe.execute(), strict=True) if size]
+    sizes = for_each(ledger.redis, "llen", (key for _, key in lists))
+    filled = [each for each, size in zip(lists, sizes, strict=True) if size]
     found = [(f"the waiting jobs of {queue}", _waiting(ledger, queue, key)) for queue, key in filled]
     if isinstance(ledger.transport, CeleryTransport):
         found.append(("the jobs that stock workers have taken", _taken(ledger, ledger.transport)))

@@ -11,9 +11,11 @@ from watchbill.core.figures import count, size
 from watchbill.core.operations import failures
 from watchbill.core.policies.guards import Guards
 from watchbill.core.project import Project
+from watchbill.core.redis.store import for_each
 
 SAMPLE = 10_000  # keys of each database
 STEP = 250
+_SAMPLES = 20  # elements of each key
 NEGLIGIBLE = 256 * 1024
 
 
@@ -70,11 +72,8 @@ def _estimate(redis: Redis, prefix: bytes) -> int:
     cursor = seen = total = 0
     while seen < SAMPLE:
         cursor, keys = redis.scan(cursor, count=STEP)
-        with redis.pipeline(transaction=False) as pipe:
-            for key in keys:
-                if key.startswith(prefix):
-                    pipe.memory_usage(key, samples=20)
-            total += sum(filter(None, pipe.execute()))
+        ours = (key for key in keys if key.startswith(prefix))
+        total += sum(filter(None, for_each(redis, "memory_usage", ours, _SAMPLES)))
         seen += len(keys)
         if not cursor:
             return total

@@ -18,6 +18,7 @@ from watchbill.adapters.rq.init.own_commands import ADVICE, describe, is_worker_
 from watchbill.adapters.rq.queues.job_names import function_name
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.core.project import Project
+from watchbill.core.redis.store import for_each
 from watchbill.core.waits.reader import open_reader
 
 MAX_WORKERS = 2000
@@ -66,10 +67,7 @@ def _waiting(project: Project, connection: str, queues: Iterable[str]) -> Iterat
 
 def _workers(redis: Redis, transport: RQTransport) -> Iterator[Worker]:
     keys = list(islice(redis.sscan_iter(transport.keys("workers"), count=500), MAX_WORKERS))
-    with redis.pipeline(transaction=False) as pipe:
-        for key in keys:
-            pipe.hmget(key, "queues", "death", "watchbill")
-        rows = pipe.execute()
+    rows = for_each(redis, "hmget", keys, "queues", "death", "watchbill")
     for key, (queues, death, installed) in zip(keys, rows, strict=True):
         name = transport.keys.name_in("worker", key.decode(errors="replace")) or ""
         if queues and not death and not name.startswith("watchbill"):

@@ -13,6 +13,7 @@ from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
+from watchbill.core.redis.store import for_each
 
 _MOST_MEMBERS = 1000
 _ENDS: dict[bytes, Outcome] = {b"finished": "done", b"failed": "failed", b"stopped": "dropped", b"canceled": "dropped"}
@@ -39,12 +40,9 @@ _REGISTRIES: dict[str, tuple[State, str]] = {
 
 def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
     offset = max(0, offset - sum(ledger.summaries([queue])[queue].held_by.values()))
-    keys, fields = _keys(ledger), [b"data", b"ended_at"]
+    keys = _keys(ledger)
     rows = ledger.redis.zrange(keys("scheduled", queue), offset, offset + limit - 1, withscores=True)
-    with ledger.redis.pipeline(transaction=False) as pipe:
-        for id, _ in rows:
-            pipe.hmget(keys.of_job(id), fields)
-        records = pipe.execute()
+    records = for_each(ledger.redis, "hmget", (keys.of_job(id) for id, _ in rows), "data", "ended_at")
     found = []
     for (id, due), (data, ended_at) in zip(rows, records, strict=True):
         info = ledger.messages.describe(id, {b"data": data or b""})
@@ -58,10 +56,7 @@ def group_record(ledger: Ledger, group: str) -> GroupRecord:
     if (size := ledger.redis.scard(key)) > _MOST_MEMBERS:
         return GroupRecord(size, whole=False)
     ids = list(ledger.redis.smembers(key))
-    with ledger.redis.pipeline(transaction=False) as pipe:
-        for id in ids:
-            pipe.hget(keys.of_job(id), "status")
-        statuses = zip(ids, pipe.execute(), strict=True)
+    statuses = zip(ids, for_each(ledger.redis, "hget", map(keys.of_job, ids), "status"), strict=True)
     return GroupRecord(members={id.decode(errors="replace"): _ENDS.get(status) for id, status in statuses if status})
 
 
@@ -71,12 +66,8 @@ def running_jobs(project: Project, connection: str, queues: list[str], limit: in
     # An entry is a job's id and its execution's, and lapses if its worker is gone.
     live = (ledger.redis.zrangebyscore(keys("started", queue), now, "+inf", 0, limit) for queue in queues)
     ids = [entry.rpartition(b":")[0] or entry for entries in live for entry in entries][:limit]
-    with ledger.redis.pipeline(transaction=False) as pipe:
-        for id in ids:
-            pipe.hmget(keys.of_job(id), "description", "started_at")
-        rows = [
-            (id, (text or b"").decode(errors="replace"), at) for id, (text, at) in zip(ids, pipe.execute(), strict=True)
-        ]
+    records = for_each(ledger.redis, "hmget", map(keys.of_job, ids), "description", "started_at")
+    rows = [(id, (text or b"").decode(errors="replace"), at) for id, (text, at) in zip(ids, records, strict=True)]
     return [
         (timestamp(at) or now, JobInfo(id.decode(errors="replace"), text.partition("(")[0], call=call_of(text)))
         for id, text, at in rows

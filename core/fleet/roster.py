@@ -8,7 +8,7 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel
 
-from watchbill.core.redis.store import Store
+from watchbill.core.redis.store import Store, for_each
 
 # A supervisor that was killed stays listed as silent for this long, unless its host starts it again.
 FORGET_AFTER = 86400
@@ -99,10 +99,8 @@ class Fleet:
 
     def supervisors(self) -> list[SupervisorState]:
         """Every supervisor that has not stopped in good order, silent ones included."""
-        with self.store.redis.pipeline(transaction=False) as pipe:
-            for name in self.store.redis.smembers(self._key):
-                pipe.hvals(self.store.key("supervisors", name.decode()))
-            texts = [text for group in pipe.execute() for text in group]
+        keys = [self.store.key("supervisors", name.decode()) for name in self.store.redis.smembers(self._key)]
+        texts = [text for group in for_each(self.store.redis, "hvals", keys) for text in group]
         return sorted(self._parse(texts, self.store.now()), key=lambda state: (state.name, state.host, state.id))
 
     def record(self, connection: str, decisions: list[Decision]) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from watchbill.core.groups.counting import COUNT_GROUPS, changes, member_field
 from watchbill.core.job import JobRun, Outcome, clean_name
 from watchbill.core.redis.scripts import Script
-from watchbill.core.redis.store import Store
+from watchbill.core.redis.store import Store, for_each
 
 _COUNTS = ("done", "failed", "dropped", "open", "least")
 _FIELDS = ("connection", "job", "first_at", "callback", "callback_id", "callback_outcome", *_COUNTS)
@@ -86,13 +86,10 @@ class Groups:
         return f"{self._prefix}group:{clean_name(id)}"
 
     def _read(self, rows: list[tuple[str, float]]) -> list[GroupProgress]:
-        with self._redis.pipeline(transaction=False) as pipe:
-            for id, _ in rows:
-                pipe.hmget(self._key(id), _FIELDS)
-            records = [
-                {name: value.decode() for name, value in zip(_FIELDS, values, strict=True) if value is not None}
-                for values in pipe.execute()
-            ]
+        records = [
+            {name: value.decode() for name, value in zip(_FIELDS, values, strict=True) if value is not None}
+            for values in for_each(self._redis, "hmget", (self._key(id) for id, _ in rows), _FIELDS)
+        ]
         return [_progress(id, at, record) for (id, at), record in zip(rows, records, strict=True) if record]
 
 

@@ -10,7 +10,7 @@ from watchbill.core.config import Config
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.cells import Cell
 from watchbill.core.redis.scripts import Script, lua
-from watchbill.core.redis.store import Store
+from watchbill.core.redis.store import Store, for_each
 
 FINE_STEP = 10
 _FINE_KEPT = 3600
@@ -103,10 +103,7 @@ class Buckets:
 
     def read_classes(self, series: str, window: Window) -> dict[str, Cell]:
         """Every job class of one series, summed over the window."""
-        with self.store.redis.pipeline(transaction=False) as pipe:
-            for start in window.starts:
-                pipe.hgetall(f"{series}:{window.step}:{start}")
-            hashes = pipe.execute()
+        hashes = for_each(self.store.redis, "hgetall", (f"{series}:{window.step}:{start}" for start in window.starts))
         timelines: dict[str, Timeline] = {}
         for start, fields in zip(window.starts, hashes, strict=True):
             for job, text in fields.items():

@@ -1,5 +1,7 @@
 """The Redis that holds fleet-wide state: metrics, alerts, keys, budgets and controls."""
 
+from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote
 
 from redis import Redis
@@ -19,6 +21,14 @@ def check_format(redis: Redis, namespace: str) -> None:
     found = int(redis.get(f"{namespace}:format") or FORMAT)
     if found > FORMAT:
         raise ConfigError(f"Redis holds Watchbill state in format {found}; this release reads {FORMAT}. Upgrade it.")
+
+
+def for_each(redis: Redis, command: str, keys: Iterable[bytes | str], *arguments: Any) -> list[Any]:
+    """The replies to one command for each of the keys, in one round trip."""
+    with redis.pipeline(transaction=False) as pipe:
+        for key in keys:
+            getattr(pipe, command)(key, *arguments)
+        return list(pipe.execute())
 
 
 class Store:

@@ -11,6 +11,7 @@ from redis import Redis
 from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.schedules.entries import call, origin_of, outcome_kept, told_apart
 from watchbill.core.job import clean_name
+from watchbill.core.redis.store import for_each
 from watchbill.core.schedules.entry import Entry, Listing, every
 
 MOST = 100
@@ -34,11 +35,9 @@ class Published:
 
     def _schedulers(self, names: Iterable[bytes]) -> list[list[Any]]:
         """The start, config file, entries and host of each, oldest first."""
-        with self._redis.pipeline(transaction=False) as pipe:
-            for name in names:
-                key = f"{self._prefix}:cron_scheduler:".encode() + name
-                pipe.hmget(key, "created_at", "config_file", "cron_jobs", "hostname")
-            return sorted((row for row in pipe.execute() if row[0]), key=lambda row: row[0])
+        keys = (f"{self._prefix}:cron_scheduler:".encode() + name for name in names)
+        rows = for_each(self._redis, "hmget", keys, "created_at", "config_file", "cron_jobs", "hostname")
+        return sorted((row for row in rows if row[0]), key=lambda row: row[0])
 
     def read(self) -> Listing:
         # One that has stopped is read once more, for the due times that follow its last jobs.
