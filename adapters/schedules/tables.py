@@ -17,6 +17,7 @@ class WithTables:
     def __init__(self, source: Source, config: Config, connection: str) -> None:
         self._source, self._only = source, len(config.connections) == 1
         self.reread_every, self.outcome_kept = source.reread_every, source.outcome_kept
+        self.take_over, self.has_job, self.other_senders = source.take_over, source.has_job, source.other_senders
         self._tables = {name: each for name, each in config.schedules.items() if each.connection in (None, connection)}
         self._read: Listing | None = None
         self._listing = Listing()
@@ -31,15 +32,6 @@ class WithTables:
             self._read = own
             self._listing = replace(own, entries=entries, broken=broken, origins=own.origins | {"table"})
         return self._listing
-
-    def take_over(self) -> None:
-        self._source.take_over()
-
-    def has_job(self, name: str) -> bool | None:
-        return self._source.has_job(name)
-
-    def other_senders(self) -> list[str]:
-        return self._source.other_senders()
 
     def faults(self) -> Iterator[Problem]:
         for name, table in self._tables.items():

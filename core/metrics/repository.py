@@ -1,17 +1,20 @@
-"""Reading the recorded metrics."""
+"""Reading the recorded metrics, and the latest attempts."""
 
 import json
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.groups.progress import GroupProgress, Groups
+from watchbill.core.history import Entry, History
+from watchbill.core.job import clean_name
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import Buckets, Timeline
 from watchbill.core.metrics.point import Point, point
-from watchbill.core.metrics.recent import Recent
 from watchbill.core.project import Project
 
+MAX_MONITORED_TAGS = 100
 _MAX_POINTS = 400  # in a series whose step is left to us
 
 
@@ -24,15 +27,15 @@ class SlowCalls:
     max_s: float
 
 
-class Metrics(Recent):
+class Metrics:
     """Rates are per minute, over the last `span` seconds. What is unknown is None.
 
     `connection` is needed only for a queue name that more than one connection has.
     """
 
     def __init__(self, project: Project) -> None:
-        super().__init__(project)
-        self._project = project
+        self._project, self._redis = project, project.store.redis
+        self.history = History(project.store, project.config)
         self._buckets = Buckets(project.store, project.config)
 
     def throughput_for_queue(self, queue: str, *, connection: str | None = None, span: float = 60) -> float | None:
@@ -124,6 +127,56 @@ class Metrics(Recent):
                 mean = cell[cells.RUNTIME] / count
                 found.append(SlowCalls(caller, host, math.ceil(count), mean, cell[cells.RUNTIME_MAX]))
         return sorted(found, key=lambda calls: -calls.count * calls.mean_s)
+
+    def recent(
+        self,
+        limit: int = 50,
+        offset: int = 0,
+        *,
+        connection: str | None = None,
+        queue: str | None = None,
+        job: str | None = None,
+        tag: str | None = None,
+        text: str | None = None,
+    ) -> list[Entry]:
+        """The latest attempts that ended, newest first. `text` is looked for in names, ids and tags."""
+        found = (
+            run
+            for run in self.history.latest(filter(None, [job, tag, text]))
+            if (run.attempt or run.outcome == "done")  # a job in doubt that a person has marked as done
+            and not run.silenced
+            and connection in (None, run.connection)
+            and queue in (None, run.queue)
+            and job in (None, run.job)
+            and tag in (None, *run.tags)
+            and any((text or "").casefold() in part.casefold() for part in (run.job, run.id, *run.tags))
+        )
+        return list(islice(found, offset, offset + limit))
+
+    def monitor_tag(self, tag: str) -> None:
+        """From now on, keep the jobs that carry this tag for as long as failed ones."""
+        if not (tag := tag.strip()) or tag != clean_name(tag):
+            raise WatchbillError("A tag is text of 1 to 256 characters.")
+        monitored = self.monitored_tags()
+        if tag not in monitored and len(monitored) >= MAX_MONITORED_TAGS:
+            raise WatchbillError(f"At most {MAX_MONITORED_TAGS} tags can be monitored. Stop monitoring one first.")
+        self._redis.sadd(self._buckets.prefix + "tags", tag)
+
+    def unmonitor_tag(self, tag: str) -> None:
+        tag = clean_name(tag)
+        # An earlier release stored a tag with its spaces, and kept a list for it.
+        self._redis.pipeline().srem(self._buckets.prefix + "tags", tag, tag.strip()).unlink(
+            f"{self._buckets.prefix}tagged:{tag}"
+        ).execute()
+
+    def monitored_tags(self) -> list[str]:
+        return sorted(tag.decode() for tag in self._redis.smembers(self._buckets.prefix + "tags"))
+
+    def tagged(self, tag: str, limit: int = 50, offset: int = 0) -> list[Entry]:
+        """The attempts with a monitored tag, newest first, silenced ones included."""
+        tag = clean_name(tag).strip()
+        found = self.history.latest(tag=tag) if tag in self.monitored_tags() else ()
+        return list(islice((run for run in found if run.attempt), offset, offset + limit))
 
     def _connections(self, connection: str | None) -> list[str]:
         names = list(self._project.connections)
