@@ -32,9 +32,8 @@ def examine(project: Project) -> list[Finding]:
     if status.unreachable:
         raise UnreachableError(next(iter(status.unreachable.values())))
     gathered = [_gather(project, name, status) for name in project.connections]
-    every = [(facts, list(facts.placed())) for facts in gathered]
-    found = [finding for facts, placed in every for check in _CHECKS for finding in check(facts, placed)]
-    found += [*queues.over_downstream(every), *retries.broken_policies(gathered)]
+    found = [finding for facts in gathered for check in _CHECKS for finding in check(facts)]
+    found += [*queues.over_downstream(gathered), *retries.broken_policies(gathered)]
     for adapter in dict.fromkeys(each.adapter for each in project.connections.values()):
         found += registry.module(adapter, "doctor").own_findings()
     found += [finding for facts in gathered for finding in facts.framework.findings]
@@ -65,15 +64,12 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
         known = {job.name for job in framework.jobs}
         seen = {job for jobs in runs.values() for job in jobs} - known - {OTHER_JOBS}
         framework.jobs += [Job(name) for name in sorted(seen)]
-        framework.jobs += [Job(name) for name in project.config.jobs if not _matched(name, known | seen)]
+        matched = {pattern for name in known | seen for pattern in matches(project.config.jobs, name)}
+        framework.jobs += [Job(pattern) for pattern in project.config.jobs if pattern not in matched]
     hosts = Counter(state.name for state in status.supervisors if not state.silent)
     pages = [project.failed(connection).page(Filter(reason=each), limit=MAX_FAILED) for each in ("error", "crashed")]
     failed = [job for jobs, _ in pages for job in jobs]
     return Facts(project.config, connection, framework, rows, runs, failed, hosts, _ahead(project, connection, filled))
-
-
-def _matched(pattern: str, names: set[str]) -> bool:
-    return any(matches([pattern], name) for name in names)
 
 
 def _ahead(project: Project, connection: str, filled: list[str]) -> float:

@@ -1,7 +1,7 @@
 """What is known about one connection. The checks only read it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from watchbill.adapters.protocol.facts import AppFacts, Job
@@ -43,18 +43,21 @@ class Facts:
     def supervisors(self) -> dict[str, SupervisorSettings]:
         return self.config.supervisors_on(self.connection)
 
-    def placed(self) -> Iterator[Placed]:
+    @cached_property
+    def placed(self) -> list[Placed]:
         """A job whose queue cannot be told may run under any supervisor."""
         supervisors = self.supervisors
         policies = {name: Policies(self.config, settings) for name, settings in supervisors.items()}
         bare, stock = Policies(self.config), {queue for worker in self.framework.workers for queue in worker.queues}
+        found = []
         for job in self.framework.jobs:
             queues = {queue for queue, runs in self.runs.items() if job.name in runs} or {job.queue} - {None}
             names = [name for name, settings in supervisors.items() if not queues or queues & {*settings.queues}]
             for name in names:
-                yield Placed(job, name, supervisors[name], policies[name].resolve(job.name, job.func))
+                found.append(Placed(job, name, supervisors[name], policies[name].resolve(job.name, job.func)))
             if not names or (queues & stock if queues else stock):
-                yield Placed(job, None, None, bare.resolve(job.name, job.func))
+                found.append(Placed(job, None, None, bare.resolve(job.name, job.func)))
+        return found
 
     def runtime(self, job: str) -> float:
         """The 99th percentile in seconds, or 0 if it has not run of late."""

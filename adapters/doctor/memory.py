@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from redis import Redis, ResponseError
 
-from watchbill.adapters.doctor.facts import Facts, Placed
+from watchbill.adapters.doctor.facts import Facts
 from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.figures import count, size
 from watchbill.core.operations import failures
@@ -80,7 +80,7 @@ def _estimate(redis: Redis, prefix: bytes) -> int:
     return round(total * int(redis.dbsize()) / seen)
 
 
-def missing_records(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def missing_records(facts: Facts) -> Iterator[Finding]:
     if missing := {name: queue.missing for name, queue in facts.queues.items() if queue.missing}:
         yield Finding(
             code="missing_records",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from watchbill.adapters.doctor.facts import Facts, Placed
+from watchbill.adapters.doctor.facts import Facts
 from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.config.globs import matches
 from watchbill.core.figures import count, seconds
@@ -12,7 +12,7 @@ SLOW_S = 1  # a job shorter than this holds nobody up for long
 SLOWER_BY = 10
 
 
-def unserved(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def unserved(facts: Facts) -> Iterator[Finding]:
     framework, supervised = facts.framework, set(facts.config.supervised_queues(facts.connection))
     served = supervised | {queue for worker in framework.workers for queue in worker.queues}
     # A busy solo worker answers no questions, and another config may serve the queue: both show in its status.
@@ -38,7 +38,7 @@ def unserved(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def mixed(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def mixed(facts: Facts) -> Iterator[Finding]:
     for queue, runs in facts.runs.items():
         means = {job: point.runtime_ms / 1000 for job, point in runs.items() if point.runtime_ms is not None}
         serving = [settings for settings in facts.supervisors.values() if queue in settings.queues]
@@ -55,12 +55,12 @@ def mixed(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             )
 
 
-def over_downstream(every: list[tuple[Facts, list[Placed]]]) -> Iterator[Finding]:
+def over_downstream(every: list[Facts]) -> Iterator[Finding]:
     """Over all connections, since they share the downstreams."""
-    for name, downstream in every[0][0].config.downstreams.items():
+    for name, downstream in every[0].config.downstreams.items():
         ceilings, runtimes = {}, []
-        for facts, placed in every:
-            for one in placed:
+        for facts in every:
+            for one in facts.placed:
                 if one.supervisor and one.settings and name in one.policy.uses:
                     most = one.settings.max_processes * facts.hosts.get(one.supervisor, 1)
                     ceilings[one.supervisor] = min(most, one.settings.fleet_max_processes or most)
@@ -79,7 +79,7 @@ def over_downstream(every: list[tuple[Facts, list[Placed]]]) -> Iterator[Finding
             )
 
 
-def hoarding(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def hoarding(facts: Facts) -> Iterator[Finding]:
     def is_slow(queue: str) -> bool:
         row = facts.queues.get(queue)
         return bool(row and max((row.runtime_p95_ms or 0) / 1000, row.wait_s or 0) >= SLOW_S)
@@ -96,9 +96,9 @@ def hoarding(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def stock_on_guarded(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def stock_on_guarded(facts: Facts) -> Iterator[Finding]:
     guards: dict[str | None, set[str]] = {}
-    for one in placed:
+    for one in facts.placed:
         tables = [facts.config.jobs[pattern] for pattern in matches(facts.config.jobs, one.job.name)]
         if keys := {key for table in tables for key in table.model_fields_set} - {"tags", "silenced"}:
             guards.setdefault(one.job.queue, set()).update(keys)
@@ -119,7 +119,7 @@ def stock_on_guarded(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             )
 
 
-def failover_list(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def failover_list(facts: Facts) -> Iterator[Finding]:
     if facts.framework.other_brokers:
         yield Finding(
             code="broker_failover",

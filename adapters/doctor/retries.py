@@ -21,13 +21,13 @@ def _retries(one: Placed) -> bool:
     return bool(one.job.retries or (one.policy.tries or 1) > 1)
 
 
-def no_jitter(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def no_jitter(facts: Facts) -> Iterator[Finding]:
     def in_step(one: Placed) -> bool:
         if one.job.retries and "backoff" not in one.policy.own:
             return not one.job.jitter
         return _retries(one) and not isinstance(one.policy.backoff, Backoff | None)
 
-    if jobs := [one.job.name for one in placed if in_step(one)]:
+    if jobs := [one.job.name for one in facts.placed if in_step(one)]:
         yield Finding(
             code="no_jitter",
             severity="info",
@@ -36,8 +36,8 @@ def no_jitter(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def stacked(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
-    inner = {one.job.name: layer for one in placed if _retries(one) and (layer := _inner_retries(one.job.func))}
+def stacked(facts: Facts) -> Iterator[Finding]:
+    inner = {one.job.name: layer for one in facts.placed if _retries(one) and (layer := _inner_retries(one.job.func))}
     if inner:
         yield Finding(
             code="stacked_retries",
@@ -66,8 +66,8 @@ def _inner_retries(func: object) -> str | None:
     return None
 
 
-def single_try(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
-    retried = {one.job.name for one in placed if _retries(one)}
+def single_try(facts: Facts) -> Iterator[Finding]:
+    retried = {one.job.name for one in facts.placed if _retries(one)}
     once = [job for job in facts.failed if job.reason == "error" and job.attempts == 1 and job.job not in retried]
     passing = [job for job in once if _TRANSIENT.search(job.exception)]
     for name, failures in Counter(job.job for job in passing).most_common(10):
@@ -80,7 +80,7 @@ def single_try(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def crashed(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def crashed(facts: Facts) -> Iterator[Finding]:
     if jobs := [job.job for job in facts.failed if job.reason == "crashed"]:
         yield Finding(
             code="crashed_jobs",

@@ -7,7 +7,7 @@ from typing import Any
 
 from redis import Redis, ResponseError
 
-from watchbill.adapters.doctor.facts import Facts, Placed
+from watchbill.adapters.doctor.facts import Facts
 from watchbill.adapters.protocol.finding import Finding
 from watchbill.core.figures import seconds
 
@@ -60,7 +60,7 @@ def _skew(redis: Redis, server: str) -> Iterator[Finding]:
         )
 
 
-def producers_skew(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def producers_skew(facts: Facts) -> Iterator[Finding]:
     if facts.stamps_ahead > MAX_SKEW:
         yield Finding(
             code="clock_skew",

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from watchbill.adapters.doctor.facts import Facts, Placed
+from watchbill.adapters.doctor.facts import Facts
 from watchbill.adapters.protocol.finding import Finding, listing
 from watchbill.core.figures import seconds
 
 _CANNOT_STOP = ("solo", "thread")
 
 
-def past_visibility(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def past_visibility(facts: Facts) -> Iterator[Finding]:
     if not (visibility := facts.framework.visibility_timeout):
         return
     spans = {f"the timeout of supervisor {name}": (s.timeout or 0, False) for name, s in facts.supervisors.items()}
     spans["a countdown that waits now"] = facts.framework.longest_countdown, True
-    for one in placed:
+    for one in facts.placed:
         job, stock = one.job, one.supervisor is None
         own = one.limit if job.time_limit or job.soft_time_limit or "timeout" in one.policy.own else 0
         # Acked early, a running job is not sent again, but those prefetched behind it are.
@@ -33,9 +33,9 @@ def past_visibility(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def past_consumer_timeout(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def past_consumer_timeout(facts: Facts) -> Iterator[Finding]:
     limit, spans = facts.framework.consumer_timeout, {}
-    for job, most in ((one.job, one.limit) for one in placed if one.supervisor is None):
+    for job, most in ((one.job, one.limit) for one in facts.placed if one.supervisor is None):
         spans[job.name] = max(most or 0, facts.runtime(job.name)) if job.acks_late else 0
         spans[f"the retry delay of {job.name}"] = job.longest_delay
     if limit and (over := [what for what, span in spans.items() if span > limit]):
@@ -48,10 +48,10 @@ def past_consumer_timeout(facts: Facts, placed: list[Placed]) -> Iterator[Findin
         )
 
 
-def past_grace(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def past_grace(facts: Facts) -> Iterator[Finding]:
     for name, settings in facts.supervisors.items():
         spans = {"its timeout": settings.timeout or 0}
-        for one in placed:
+        for one in facts.placed:
             if one.supervisor == name and one.limit != settings.timeout:
                 spans[one.job.name] = one.limit or 0
             elif one.supervisor == name:
@@ -68,7 +68,7 @@ def past_grace(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
             )
 
 
-def soft_after_hard(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def soft_after_hard(facts: Facts) -> Iterator[Finding]:
     jobs = facts.framework.jobs
     if late := [job.name for job in jobs if 0 < (job.time_limit or 0) <= (job.soft_time_limit or 0)]:
         yield Finding(
@@ -79,9 +79,9 @@ def soft_after_hard(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def inert(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def inert(facts: Facts) -> Iterator[Finding]:
     for name, settings in facts.supervisors.items():
-        limited = [one.job.name for one in placed if one.supervisor == name and one.limit]
+        limited = [one.job.name for one in facts.placed if one.supervisor == name and one.limit]
         if settings.pool == "threads" and (settings.timeout or limited):
             yield Finding(
                 code="inert_timeout",
@@ -93,7 +93,7 @@ def inert(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
     framework = facts.framework
     pools = [f"worker {worker.name}" for worker in framework.workers if worker.pool in _CANNOT_STOP]
     pools += ["the app's worker_pool"] if framework.stock_pool in _CANNOT_STOP else []
-    if pools and (limited := [one.job.name for one in placed if one.supervisor is None and one.limit]):
+    if pools and (limited := [one.job.name for one in facts.placed if one.supervisor is None and one.limit]):
         yield Finding(
             code="inert_timeout",
             severity="error",
@@ -103,9 +103,9 @@ def inert(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
         )
 
 
-def missing(facts: Facts, placed: list[Placed]) -> Iterator[Finding]:
+def missing(facts: Facts) -> Iterator[Finding]:
     unlimited: dict[str | None, list[str]] = defaultdict(list)
-    for one in placed:
+    for one in facts.placed:
         endless = one.limit == -1 or not (one.limit or facts.framework.default_timeout)
         if endless and not (one.settings and one.settings.pool == "threads"):
             unlimited[one.supervisor].append(one.job.name)
