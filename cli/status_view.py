@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from watchbill.alerts.alert import Alert
+from watchbill.alerts.detect.waits import breached
 from watchbill.alerts.overview import Overview, overview
 from watchbill.cli.output import console, printable
 from watchbill.core.figures import count, seconds
@@ -137,10 +138,6 @@ def _number(value: float | None) -> str:
     return f"{value:,.0f}" if value < 1e6 else f"{value / 1e6:.1f}M"
 
 
-def _is_late(row: QueueStatus) -> bool:
-    return 0 < row.threshold_s < (row.wait_s or 0)
-
-
 def _mark(row: QueueStatus) -> str:
     if row.error:
         return " (cannot be read)"
@@ -155,12 +152,12 @@ def _queues(rows: list[QueueStatus]) -> Table:
     for name in _COLUMNS:
         table.add_column(name, justify="right", no_wrap=True)
     several = len({row.connection for row in rows}) > 1
-    for row in sorted(rows, key=lambda row: (not _is_late(row), not row.depth, row.connection, row.queue)):
+    for row in sorted(rows, key=lambda row: (not breached(row), not row.depth, row.connection, row.queue)):
         name = f"{row.connection}/{row.queue}" if several else row.queue
         wait = UNKNOWN if row.wait_s is None else ("" if row.wait_exact else "≥ ") + seconds(row.wait_s)
         table.add_row(
             _line(name + _mark(row)),
-            Text(wait, "bold red" if _is_late(row) else ""),
+            Text(wait, "bold red" if breached(row) else ""),
             _number(row.depth),
             _number(row.held),
             UNKNOWN if row.running is None else f"{row.running}/{_number(row.processes)}",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -87,17 +87,13 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
-def _by_name(annotation: Any) -> bool:
-    return getattr(annotation, "__origin__", None) is dict
-
-
 def _keys_at(place: Place) -> list[str]:
     model: type[BaseModel] = Config
     parts = (part for part in place if isinstance(part, str))
     for part in parts:
         annotation = _keys(model).get(part)
         model = _model_in(annotation) or model
-        if _by_name(annotation):
+        if get_origin(annotation) is dict:
             next(parts, None)
     return list(_keys(model)) if place else [*_keys(model), "environments"]
 
@@ -105,6 +101,6 @@ def _keys_at(place: Place) -> list[str]:
 def _tables(model: type[BaseModel], above: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
     for key, annotation in _keys(model).items():
         if inner := _model_in(annotation):
-            name = f"{above}{key}.NAME" if _by_name(annotation) else above + key
+            name = f"{above}{key}.NAME" if get_origin(annotation) is dict else above + key
             yield name, inner
             yield from _tables(inner, f"{name}.")

@@ -4,6 +4,7 @@ from typing import Any
 
 from redis import SSLConnection
 
+from watchbill.adapters.celery.transports.redis.address import behind_sentinels
 from watchbill.core.config import Config
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.no_redis import NO_REDIS
@@ -31,10 +32,5 @@ def _result_backend(app: Any) -> Endpoint:
     options["ssl"] = issubclass(options.get("connection_class", object), SSLConnection)
     if "hosts" not in options:
         return Endpoint.from_options(options)
-    extra = app.conf.result_backend_transport_options or {}
-    return Endpoint.from_sentinels(
-        [(each["host"], each["port"]) for each in options["hosts"]],
-        extra.get("master_name"),
-        {**options, "min_other_sentinels": extra.get("min_other_sentinels")},
-        extra.get("sentinel_kwargs") or {},
-    )
+    hosts = [(each["host"], each["port"]) for each in options["hosts"]]
+    return behind_sentinels(hosts, options, app.conf.result_backend_transport_options or {})

@@ -62,13 +62,14 @@ def endpoint_of_connection(connection: Any, urls: list[str]) -> Endpoint:
         options["ssl"] = True
     if connection.transport_cls != "sentinel":
         return Endpoint.from_options(options)
-    extra = connection.transport_options
-    return Endpoint.from_sentinels(
-        [host for url in urls for host in redis_url.parse(url).get("sentinels", ())],
-        extra.get("master_name"),
-        {**options, "min_other_sentinels": extra.get("min_other_sentinels")},
-        extra.get("sentinel_kwargs") or {},
-    )
+    hosts = [host for url in urls for host in redis_url.parse(url).get("sentinels", ())]
+    return behind_sentinels(hosts, options, connection.transport_options)
+
+
+def behind_sentinels(hosts: list[tuple[str, int]], options: dict[str, Any], extra: dict[str, Any]) -> Endpoint:
+    """`extra` are the transport options of a broker or a result backend."""
+    options = {**options, "min_other_sentinels": extra.get("min_other_sentinels")}
+    return Endpoint.from_sentinels(hosts, extra.get("master_name"), options, extra.get("sentinel_kwargs") or {})
 
 
 def point_at(app: Any, endpoint: Endpoint) -> None:
