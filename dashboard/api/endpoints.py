@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from http import HTTPStatus
 
+from prometheus_client import generate_latest
 from redis import RedisError
 
 from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import WatchbillError
 from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.waits import read_status
-from watchbill.dashboard.api.prometheus import exposition
+from watchbill.dashboard.api.prometheus import FleetCollector
 from watchbill.dashboard.http.messages import Fields, Refusal, Request, Response
 from watchbill.dashboard.views.readings import Readings
 
@@ -41,7 +42,7 @@ class Endpoints:
         return self.answer(request)
 
     def _metrics(self, query: Fields) -> Response:
-        return Response.of(exposition(self.project, self.readings), "text/plain; version=0.0.4")
+        return Response.of(generate_latest(FleetCollector(self.readings)).decode(), "text/plain; version=0.0.4")
 
     def _health(self, query: Fields) -> Response:
         try:

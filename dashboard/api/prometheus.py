@@ -1,10 +1,9 @@
 """The fleet's figures for Prometheus. Every label has a bounded number of values."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import get_args
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -17,7 +16,6 @@ from watchbill.core.errors import UnreachableError
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import Filter
 from watchbill.core.metrics.totals import BOUNDS, read_totals
-from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.host_demand import demand
 from watchbill.core.schedules.record import State
 from watchbill.core.status import QueueStatus
@@ -63,21 +61,19 @@ _FAILED_FIGURES = [
 ]
 
 
-def exposition(project: Project, readings: Readings) -> str:
-    return generate_latest(_Fleet(project, readings)).decode()
-
-
-def _metric(name: str, help: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+def _metric(name: str, help: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:
+    """`values` are by tuples of label values. One that is unknown has no sample."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"watchbill_{name}", help, labels=labels)
     for names, value in values.items():
-        family.add_metric(names, value)
+        if value is not None:
+            family.add_metric(names, value)
     return family
 
 
-class _Fleet(Collector):
-    def __init__(self, project: Project, readings: Readings) -> None:
-        self.project, self.readings = project, readings
+class FleetCollector(Collector):
+    def __init__(self, readings: Readings) -> None:
+        self.project, self.readings = readings.project, readings
 
     def collect(self) -> Iterator[Metric]:
         """What is unknown has no sample, so an outage never reads as an empty queue."""
@@ -100,16 +96,14 @@ class _Fleet(Collector):
         kept = {(queue.connection, queue.queue): queue for queue in sorted(found.queues, key=importance)[:MAX_QUEUES]}
         for name, field, divisor, help in _QUEUE_GAUGES:
             known = {labels: getattr(queue, field) for labels, queue in kept.items()}
-            values: dict[tuple[str, ...], float] = {
-                labels: value / divisor for labels, value in known.items() if value is not None
-            }
+            values = {labels: value and value / divisor for labels, value in known.items()}
             yield _metric(f"queue_{name}", help, ["connection", "queue"], values)
         omitted = len(found.queues) - len(kept)
         yield _metric("queues_omitted", f"Queues left out because there are over {MAX_QUEUES}.", [], {(): omitted})
 
     def _classes(self) -> Iterator[Metric]:
         totals, labels = read_totals(self.project.store), ["connection", "queue", "job_name"]  # `job` is Prometheus's
-        counts: dict[tuple[str, ...], float] = {
+        counts = {
             (*names, outcome): count for names, each in totals.items() for outcome, count in each.attempts.items()
         }
         yield _metric("job_attempts_total", "Attempts that have ended.", [*labels, "outcome"], counts)
@@ -122,13 +116,13 @@ class _Fleet(Collector):
 
     def _fleet(self, found: Overview) -> Iterator[Metric]:
         config = self.project.config
-        alerts = Counter[tuple[str, ...]]((alert.kind, alert.severity) for alert in found.alerts if not alert.muted)
-        yield _metric("alerts", "Alerts that fire and are not muted.", ["kind", "severity"], dict(alerts))
+        alerts = Counter((alert.kind, alert.severity) for alert in found.alerts if not alert.muted)
+        yield _metric("alerts", "Alerts that fire and are not muted.", ["kind", "severity"], alerts)
         if found.unreachable:
             return
-        states = Counter[tuple[str, ...]]({(name, state): 0 for name in config.supervisors for state in _STATES})
+        states = Counter({(name, state): 0 for name in config.supervisors for state in _STATES})
         states.update((each.name, "silent" if each.silent else each.state) for each in found.supervisors)
-        yield _metric("supervisors", "Hosts that run the supervisor, by state.", ["supervisor", "state"], dict(states))
+        yield _metric("supervisors", "Hosts that run the supervisor, by state.", ["supervisor", "state"], states)
         saturated = saturated_queues(self.project, found) if config.supervisors else ()
         yield _metric(
             "hosts_needed",
@@ -141,18 +135,16 @@ class _Fleet(Collector):
         every = [] if "store" in found.unreachable else report(self.project, found).entries
         kept = sorted(every, key=lambda row: not row.late)[:MAX_SCHEDULES]
         rows, labels = {(row.connection, row.name): row for row in kept}, ["connection", "schedule"]
-        states: dict[tuple[str, ...], float]
         states = {(*names, state): row.state == state for names, row in rows.items() for state in get_args(State)}
         yield _metric("schedule_state", "1 for the state that the periodic job is in.", [*labels, "state"], states)
         for name, field, help in _SCHEDULE_GAUGES:
-            known = {names: getattr(row, field) for names, row in rows.items()}
-            yield _metric(f"schedule_{name}", help, labels, {key: at for key, at in known.items() if at is not None})
+            yield _metric(f"schedule_{name}", help, labels, {names: getattr(row, field) for names, row in rows.items()})
         omitted = len(every) - len(kept)
         yield _metric("schedules_omitted", f"Periodic jobs left out, past {MAX_SCHEDULES}.", [], {(): omitted})
 
     def _failed(self, found: Overview) -> Iterator[Metric]:
         lists = {name: self.project.failed(name) for name in self.project.connections if name not in found.unreachable}
-        counts: dict[tuple[str, ...], float] = {
+        counts = {
             (name, reason): jobs.count(Filter(reason=reason))
             for name, jobs in lists.items()
             for reason in get_args(FailReason)

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections.abc import Callable
 from http import HTTPStatus
 from itertools import chain, islice
 from typing import Any
@@ -28,10 +27,6 @@ def _chosen_span(context: PageContext) -> int:
     if name not in SPANS:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The span must be one of {', '.join(SPANS)}.")
     return SPANS[name]
-
-
-def _seconds(field: str) -> Callable[[Point], float | None]:
-    return lambda point: None if (ms := getattr(point, field)) is None else ms / 1000
 
 
 def worth_drawing(classes: dict[str, Point], lately: dict[str, Point]) -> list[str]:
@@ -98,68 +93,62 @@ class Charts:
 
     def flow(self, threshold: float, by_class: bool = False) -> Chart:
         if by_class:
-            lines = self._class_lines(" out", "count", lambda point: point.throughput)
-            lines += self._class_lines(" in", "count", lambda point: point.arrivals, dashed=True)
+            lines = self._class_lines(" out", "throughput")
+            lines += self._class_lines(" in", "arrivals", dashed=True)
             lines.sort(key=lambda line: line["job"])
         else:
             lines = [
-                self._line("Dispatched", "s1", "count", self._own, lambda point: point.arrivals),
-                self._line("Completed", "s2", "count", self._own, lambda point: point.completed),
+                self._line("Dispatched", "s1", self._own, "arrivals"),
+                self._line("Completed", "s2", self._own, "completed"),
             ]
             # Of the framework's own workers, only how many jobs they took may be known.
             if any(point.throughput and point.completed is None for point in self._own):
-                lines.append(self._line("Taken", "s3", "count", self._own, lambda point: point.throughput))
+                lines.append(self._line("Taken", "s3", self._own, "throughput"))
             if any(point.failures for point in self._own):
-                lines.append(self._line("Failed", "bad", "count", self._own, lambda point: point.failures))
+                lines.append(self._line("Failed", "bad", self._own, "failures"))
         label = "Oldest age in the queue" if self._job else "Oldest age"
         label += ", at least" if self._project.connections[self._place[0]].broker else ""
-        lines.append(self._line(label, "ink", "seconds", self._whole, lambda point: point.wait_s))
+        wait = self._line(label, "ink", self._whole, "wait_s")
+        lines.append(wait)
         # It also sets the scale, so that a harmless wait looks harmless.
         if threshold:
-            lines.append(self._line("Threshold", "soft", "seconds", self._whole, lambda point: threshold, dashed=True))
+            level = [threshold] * len(self._times)
+            lines.append(wait | {"label": "Threshold", "colour": "soft", "dashed": True, "values": level})
         return self._chart(lines)
 
     def runtime(self) -> Chart:
         ranks = {"p50": "s1", "p95": "s3", "p99": "s5"}
-        return self._chart(
-            [self._line(rank, ranks[rank], "seconds", self._own, _seconds(f"runtime_{rank}_ms")) for rank in ranks]
-        )
+        return self._chart([self._line(rank, ranks[rank], self._own, f"runtime_{rank}_ms") for rank in ranks])
 
     def runtime_by_class(self) -> Chart:
         # A rare class has a runtime in few steps, and its dots alone would be lost among the others' lines.
-        return self._chart(self._class_lines("", "seconds", _seconds("runtime_p95_ms"))) | {"joined": True}
+        return self._chart(self._class_lines("", "runtime_p95_ms")) | {"joined": True}
 
     def processes(self) -> Chart:
         return self._chart(
             [
-                self._line("Processes", "s1", "count", self._whole, lambda point: point.processes),
-                self._line("Busy", "s2", "count", self._whole, lambda point: point.running),
+                self._line("Processes", "s1", self._whole, "processes"),
+                self._line("Busy", "s2", self._whole, "running"),
             ]
         )
 
     def _series(self, job: str) -> list[Point]:
         return self._metrics.series(*self._place, job, span=self._span)
 
-    def _class_lines(
-        self, suffix: str, unit: str, read: Callable[[Point], float | None], dashed: bool = False
-    ) -> list[Chart]:
+    def _class_lines(self, suffix: str, field: str, dashed: bool = False) -> list[Chart]:
         return [
-            {**self._line(job + suffix, colour, unit, points, read, dashed), "job": job}
+            {**self._line(job + suffix, colour, points, field), "dashed": dashed, "job": job}
             for job, (colour, points) in self._classes.items()
         ]
 
-    def _line(
-        self,
-        label: str,
-        colour: str,
-        unit: str,
-        points: list[Point],
-        read: Callable[[Point], float | None],
-        dashed: bool = False,
-    ) -> Chart:
-        known = {point.at: read(point) for point in points}
+    def _line(self, label: str, colour: str, points: list[Point], field: str) -> Chart:
+        """Of one of Point's fields, whose name says its unit."""
+        known = {point.at: getattr(point, field) for point in points}
         values = [known.get(at) for at in self._times]
-        return {"label": label, "colour": colour, "unit": unit, "dashed": dashed, "values": values}
+        if field.endswith("_ms"):
+            values = [None if ms is None else ms / 1000 for ms in values]
+        unit = "seconds" if field.endswith(("_s", "_ms")) else "count"
+        return {"label": label, "colour": colour, "unit": unit, "dashed": False, "values": values}
 
     def _chart(self, lines: list[Chart]) -> Chart:
         return {"start": self._start, "end": self._end, "times": self._times, "lines": lines, "marks": self._marks}
