@@ -1,22 +1,15 @@
 """Proxies from the environment apply to alerts, except on loopback, which no proxy could reach for us."""
 
-import ipaddress
 import urllib.request
 from typing import Any
 from urllib.parse import urlsplit
 
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+from watchbill.core.config.connections import is_loopback
 
 
 class _ProxyUnlessLoopback(urllib.request.ProxyHandler):
     def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> Any:
-        return None if _is_loopback(req.full_url) else super().proxy_open(req, proxy, type)
+        return None if is_loopback(urlsplit(req.full_url).hostname or "") else super().proxy_open(req, proxy, type)
 
 
 def spare_loopback() -> None:

@@ -12,6 +12,7 @@ from watchbill.cli.commands import command
 from watchbill.cli.options import chosen
 from watchbill.cli.output import warn
 from watchbill.core.config import load_config
+from watchbill.core.config.connections import is_loopback
 from watchbill.core.errors import ConfigError, UnreachableError
 from watchbill.core.process import log_buffer
 
@@ -32,7 +33,7 @@ def dashboard(
     from watchbill.dashboard.handler import Dashboard
     from watchbill.dashboard.http.messages import Request, Response
     from watchbill.dashboard.http.server import Server
-    from watchbill.dashboard.http.sign_in import SignIn, is_loopback
+    from watchbill.dashboard.http.sign_in import SignIn
 
     log_buffer.start(json=False)
     settings = load_config(chosen.config, chosen.env, senders=False, dashboard=False, export=True)

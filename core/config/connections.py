@@ -1,5 +1,6 @@
 """The tables that say where jobs and state live: [connections.NAME] and [store]."""
 
+import ipaddress
 import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -17,6 +18,13 @@ AMQP_SCHEMES = ("amqp", "amqps", "pyamqp", "librabbitmq")
 def is_amqp_url(url: str) -> bool:
     scheme, separator, _ = url.strip().partition("://")
     return bool(separator) and scheme.lower() in AMQP_SCHEMES
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _usable(url: str) -> str:

@@ -9,6 +9,7 @@ from collections import Counter, deque
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+from watchbill.core.config.connections import is_loopback
 from watchbill.dashboard.http.messages import Refusal, Request
 
 GUESSES_A_MINUTE = 20
@@ -17,13 +18,6 @@ GUESSES_THROUGH_A_PROXY = 100
 KNOWN_VISITORS = 100
 _INTERNAL = ["127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "::1/128", "fc00::/7"]
 _PROXY_NETWORKS = [ipaddress.ip_network(each) for each in _INTERNAL]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _may_be_proxy(address: str) -> bool:
