@@ -8,13 +8,13 @@ from benchmarks.score import real, simulated
 from benchmarks.score.verdicts import report
 
 # Rules are tuned on seeds below this one. Those from it on are for reporting, and are not looked into.
-REPORTING = 100_000
+REPORTING = 200_000
 LEAST_SIMULATED, LEAST_REAL = 200, 40  # incidents: runs in which a job was late
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--first-seed", type=int, default=REPORTING, help="give a lower one to work on the rules")
 parser.add_argument("--simulated", type=int, default=320, help="runs with faults")
-parser.add_argument("--real", type=int, default=52, help="runs with faults, half on each framework")
+parser.add_argument("--real", type=int, default=56, help="runs with faults, half on each framework")
 parser.add_argument("--verbose", action="store_true", help="print the advice of each incident that missed")
 
 

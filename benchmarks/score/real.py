@@ -4,6 +4,7 @@ The jobs sleep. Pools are resized with `scale`, since a reload would disturb the
 """
 
 import json
+import sys
 import tempfile
 import time
 from collections import deque
@@ -26,7 +27,7 @@ from watchbill.core.operations import ordering
 from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.waits import Sampler
 
-AT_ONCE = 13  # incidents on each framework
+AT_ONCE = 7  # incidents on each framework; more overload two cores
 SPELLS = 2  # healthy ones beside them
 MOST_PROCESSES = 40  # that the person gives one queue, whatever the advice asks
 
@@ -36,6 +37,7 @@ class World:
         self.site, self.incident, self.queue = site, incident, f"{person}{incident.seed}"
         self.course, self.limit = Course(incident, self, person), incident.limit
         self.unsent, self.sent, self.written = deque(traffic(incident)), [], None
+        self.running = deque(maxlen=3)  # the last samples: one can fall between a job's end and the next one's start
         self.names = {job.name: f"{job.name}_{self.queue}" for job in self.unsent}
         # Raising a limit takes a reload, so such an incident has a `watchbill run` to itself.
         self.alone = bool(incident.limit) and person == "follows"
@@ -49,6 +51,8 @@ class World:
         floor = 1 if incident.pool == "elastic" else incident.processes
         text = f'[supervisors.{queue}]\nqueues = ["{queue}"]\nshutdown_grace = 600\n'
         text += f"min_processes = {floor}\nmax_processes = {incident.processes}\n"
+        if self.site.framework == "rq":
+            text += "reuse_processes = true\n"  # a fork for each job of so many pools would fill two cores
         if self.limit:
             text += f'[downstreams.{queue}]\nconcurrency = {self.limit}\n[jobs."*_{queue}"]\nuses = ["{queue}"]\n'
         return text
@@ -150,16 +154,18 @@ class Fleet(Site):
             late, rows = {alert.queue for alert in findings.alerts.values()}, {row.queue: row for row in status.queues}
             for world in self.worlds:
                 row = rows[world.queue]
+                world.running.append(row.running or 0)
                 world.course.step(
                     time.time() - began,
                     world.queue in late,
-                    lambda row=row, status=status: (diagnose_queue(project, row, status), row.running or 0),
+                    lambda row=row, status=status, world=world: (diagnose_queue(project, row, status), max(world.running)),
                 )
                 world.write_trouble(now)
             time.sleep(max(0, began + now + 1 - time.time()))
 
 
 def stage(framework, seeds):
+    sys.setswitchinterval(0.0005)  # or each reply that the sender waits for costs it 5 ms while a diagnosis runs
     incidents = [generate(seed, REAL) for seed in seeds]
     cast = [(incident, person) for incident in incidents for person in ("follows", "waits")]
     cast += [(generate(seed + 50_000, REAL, healthy=True), "waits") for seed in seeds[:SPELLS]]

@@ -57,8 +57,8 @@ def largest_step(queue: QueueStatus) -> int:
 def limit_binds(queue: QueueStatus, reason: str) -> bool:
     """Whether jobs wait for this kind of hold rather than for a process."""
     depth, running = queue.depth or 0, queue.running or 0
-    # Under a limit, free processes move waiting jobs to its holds. A full pool with a line of its own is the limit.
-    return queue.held_by.get(reason, 0) > depth and not 0 < (queue.processes or 0) <= running < depth
+    # A gate lets through only as many as it has room for. If even those find no process, the pool is the limit.
+    return queue.held_by.get(reason, 0) > depth and not (depth and 0 < (queue.processes or 0) <= running)
 
 
 def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState]) -> str | None:
