@@ -93,16 +93,13 @@ class CeleryObserver:
         return AmqpEvents(cast(Any, self._transport).address, self._settings, self._timeout)
 
     def _hear(self, message: Message) -> list[End]:
-        ends, recorded_by = list[End](), message.headers.get(RECORDED_BY)
+        ends: list[End] = []
         try:
-            for event in message.events() if recorded_by != "run" else ():
-                kind = event["type"]
-                # The user's own workers record all but the jobs that they do not start.
-                skipped = recorded_by and kind not in ("task-received", "task-revoked")
-                if not (skipped or event["hostname"].startswith(_SUPERVISED)):
+            for event in () if message.headers.get(RECORDED_BY) else message.events():
+                if not event["hostname"].startswith(_SUPERVISED):
                     ends += self._attempts.hear(event, time.monotonic())
-                    self._heard |= kind == "task-received" and not recorded_by
-                    if kind == "worker-online":
+                    self._heard |= event["type"] == "task-received"
+                    if event["type"] == "worker-online":
                         self._enabled_at = -math.inf
                         self._served.pop(event["hostname"], None)
         except _MALFORMED:

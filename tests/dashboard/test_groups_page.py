@@ -51,8 +51,9 @@ def comes_to(web, wanted):
 
 
 @pytest.mark.parametrize("framework", ["celery"])
-def test_celerys_groups_and_chords(site):
-    fleet = Fleet(site, "run")
+@pytest.mark.parametrize("kind", ["run", "own"])
+def test_celerys_groups_and_chords(site, kind):
+    fleet = Fleet(site, kind)
     fleet.start()
     sent = site.run("python", "-c", SEND)
     assert sent.returncode == 0, sent.stderr

@@ -22,7 +22,7 @@ from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
 from watchbill.adapters.celery.event_settings import RECORDED_BY
 from watchbill.adapters.celery.groups import with_group
-from watchbill.adapters.celery.messages import call_in, enqueued_at
+from watchbill.adapters.celery.messages import as_shown, call_in, enqueued_at
 from watchbill.adapters.celery.transports.amqp.address import uses_amqp
 from watchbill.adapters.celery.transports.amqp.envelope import envelope_of
 from watchbill.adapters.celery.transports.amqp.transport import AmqpTransport
@@ -33,7 +33,7 @@ from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.execution.job_handle import OwnWorkerJob
 from watchbill.core.execution.key_renewal import key_renewal, renew_keys
-from watchbill.core.job import JobInfo, clean_name
+from watchbill.core.job import JobInfo, JobRun, clean_name
 from watchbill.core.ledger import Failure, Holds
 
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
@@ -59,6 +59,11 @@ def _amqp_envelope(message: Any) -> dict[str, Any]:
     return envelope
 
 
+def _mark_events(consumer: Any) -> None:
+    if dispatcher := getattr(consumer, "event_dispatcher", None):
+        dispatcher.headers[RECORDED_BY] = "own"
+
+
 class OwnHooks:
     def __init__(self, app: Any, id: str | None = None) -> None:
         self._app = app
@@ -82,6 +87,7 @@ class OwnHooks:
         remember_revocations(Holds(self._services.ledger))
         signals.task_received.connect(self._received, weak=False)
         signals.task_failure.connect(self._lost, weak=False)
+        signals.task_revoked.connect(self._revoked, weak=False)
         signals.worker_ready.connect(self._start, weak=False)
         signals.worker_shutdown.connect(lambda **_: self._renewal.stop(), weak=False)
 
@@ -90,7 +96,8 @@ class OwnHooks:
         for task in self._app.tasks.values():
             wrap(task, self._run)
 
-    def _start(self, **_: Any) -> None:
+    def _start(self, sender: Any, **_: Any) -> None:
+        _mark_events(sender)
         HoldReleaser(self._services).start()
         # From the main process, so that a job which holds the GIL keeps its key, and one that is killed does not.
         self._renewal.start()
@@ -102,8 +109,7 @@ class OwnHooks:
         return f"{self._id}-{pid}"
 
     def _received(self, sender: Any, request: Any, **_: Any) -> None:
-        if dispatcher := getattr(sender, "event_dispatcher", None):  # a new one after each reconnection
-            dispatcher.headers[RECORDED_BY] = "own"
+        _mark_events(sender)  # each reconnection brings a new dispatcher
         self._requests.add(request)
         due, retries = request.eta and request.eta.timestamp(), int(request.request_dict.get("retries") or 0)
         message, headers = request.message, request.message.headers
@@ -158,6 +164,7 @@ class OwnHooks:
             renew_keys(self._services, [handle.owner])
         # AMQP has no room for a property of ours, so there any job may have been held.
         if (self._services.ledger.broker or envelope["properties"].get(_WAS_HELD)) and self._was_revoked(task):
+            end_attempt(self._services, handle, "dropped")
             raise Ignore
         job = TaskRun(self._services, handle, task, request, args, kwargs)
         job.soft_limit = job.policy.timeout
@@ -184,6 +191,17 @@ class OwnHooks:
                 task.backend.mark_as_revoked(task.request.id, "revoked", request=task.request)
                 return True
         return False
+
+    def _revoked(self, sender: Any, request: Any, **_: Any) -> None:
+        """In the main process. Celery drops a revoked or expired task before it says that it has received it."""
+        fields, services = vars(request), self._services
+        info = JobInfo(clean_name(request.id), sender.name, enqueued_at(fields), None, int(request.retries or 0))
+        shown = as_shown(request.args, request.kwargs, fields.get("argsrepr"), fields.get("kwargsrepr"))
+        queue = (request.properties or {}).get(_QUEUE) or self._queue(request.delivery_info)
+        seen = {"arguments": services.arguments(sender.name, shown, sender.run), "sent_at": info.enqueued_at}
+        info = with_group(info, fields)
+        services.count(JobRun.of(services.connection, queue, info, "dropped", runtime_s=None, wait_s=None, **seen))
+        services.recorder.flush()
 
     def _lost(self, task_id: str, exception: BaseException, **_: Any) -> None:
         """In the main process, which is the only one to see a job whose process was killed."""
