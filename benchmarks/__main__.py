@@ -5,9 +5,12 @@ import importlib
 import sys
 
 NAMES = [
+    "fairness",
     "throughput",
-    "dispatch",
+    "memory",
     "latency",
+    "rabbitmq",
+    "dispatch",
     "idle",
     "queues",
     "holds",

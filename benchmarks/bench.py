@@ -46,6 +46,11 @@ def start(site, kind, queues=("q",), processes=2, reuse=False, floor=None):
         sizes = {"min_processes": floor, "max_processes": processes}
         site.configure(queues=list(queues), **sizes, reuse_processes=reuse, worker_args=quiet)
         fleet = site.start()
+    elif kind == "solo":
+        flags = ["-Q", ",".join(queues), "-P", "solo", "--without-gossip", "--without-mingle"]
+        for number in range(processes):
+            fleet = site.spawn("celery", "-A", "celery_site", "worker", *flags, "-n", f"solo{number}")
+        until(lambda: site.redis.info("clients")["blocked_clients"] == processes)
     elif site.framework == "celery":
         flags = ["-Q", ",".join(queues), "-c", str(processes), "--without-gossip", "--without-mingle"]
         fleet = site.spawn("celery", "-A", "celery_site", "worker", *flags)
@@ -82,3 +87,9 @@ def spread(values, digits=0):
 
 def ratio(ours, theirs):
     return statistics.median(ours) / statistics.median(theirs)
+
+
+def compared(name, theirs, ours, target, every_run=False):
+    each = [one / other for one, other in zip(ours, theirs, strict=True)]
+    figures = f"theirs {spread(theirs)}, Watchbill {spread(ours)} jobs/s: {spread(each, 2)} times; target {target}"
+    return name, figures + " on every run" * every_run, (min if every_run else statistics.median)(each) >= target

@@ -38,6 +38,6 @@ def run(rounds):
         later = statistics.median(ours) - statistics.median(stock)
         yield (
             f"Enqueue to start, p99, {framework}",
-            f"stock {spread(stock, 1)}, Watchbill {spread(ours, 1)} ms; target +10",
-            later <= 10,
+            f"stock {spread(stock, 1)}, Watchbill {spread(ours, 1)} ms; target stock's",
+            later <= 0,
         )

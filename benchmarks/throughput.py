@@ -1,20 +1,33 @@
 """Empty jobs a second, taken from a backlog by two processes, and what each job costs Redis."""
 
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
-from support.rabbitmq import RabbitNode
 from support.waiting import until
 
-from benchmarks.bench import commands, marks, project, ratio, spread, start
+from benchmarks.bench import commands, compared, marks, project, start
 
-CASES = [
-    ("Celery", "celery", False, 5000, 1.0),
-    ("RQ, a fork for each job", "rq", False, 1000, 1.2),
-    ("RQ, reuse_processes against SimpleWorker", "rq", True, 3000, 2.0),
-]
+CELERY_JOBS = 5000
+RQ_CASES = [("RQ, a fork for each job", False, 600, 1.5), ("RQ, reuse_processes over SimpleWorker", True, 2500, 3)]
+COMMANDS = {"celery": 15, "rq": 50}
+DRAMATIQ = """
+    import os, dramatiq, tiny
+    from dramatiq.brokers.redis import RedisBroker
+
+    dramatiq.set_broker(RedisBroker(url=os.environ["SITE_REDIS_URL"]))
+    empty, mark = dramatiq.actor(tiny.empty), dramatiq.actor(tiny.mark)
+"""
+
+
+def timed(site, key, jobs):
+    """Let the backlog appear at once. Returns jobs a second, and Redis's calls, commands and seconds for each."""
+    time.sleep(1)
+    redis = psutil.Process(site.server.process.pid)
+    before = *commands(site.redis), sum(redis.cpu_times()[:2])
+    site.redis.rename("backlog", key)
+    first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
+    after = *commands(site.redis), sum(redis.cpu_times()[:2])
+    return jobs / (last - first), [(end - begin) / jobs for begin, end in zip(before, after, strict=True)]
 
 
 def drain(framework, kind, reuse, jobs):
@@ -25,52 +38,45 @@ def drain(framework, kind, reuse, jobs):
         site.send("tiny.mark")
         site.redis.rename(key, "backlog")
         start(site, kind, reuse=reuse)
-        time.sleep(1)
-        redis = psutil.Process(site.server.process.pid)
-        before = *commands(site.redis), sum(redis.cpu_times()[:2])
-        site.redis.rename("backlog", key)
-        first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
-        after = *commands(site.redis), sum(redis.cpu_times()[:2])
-        return jobs / (last - first), [(end - begin) / jobs for begin, end in zip(before, after, strict=True)]
+        return timed(site, key, jobs)
 
 
-def drain_rabbitmq(node, kind, queue_type, jobs=5000):
-    """The backlog is there before the fleet starts. The first jobs, which run as it boots, are not timed."""
-    with node.vhost() as rabbit, project("celery") as site:
-        site.run_on(rabbit.url).redis.config_set("appendfsync", "everysec")
-        site.celery_conf["task_default_queue"], site.celery_conf["task_default_queue_type"] = "q", queue_type
-        site.send_many("tiny.empty", [()] * (jobs // 2))
-        until(lambda: rabbit.depth("q") == jobs // 2)
-        with site.celery() as app, app.producer_or_acquire() as producer:
-            for name in ["tiny.mark", *["tiny.empty"] * jobs, "tiny.mark"]:
-                app.send_task(name, producer=producer)
-        until(lambda: rabbit.depth("q") == jobs // 2 + jobs + 2)
-        start(site, kind)
-        first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
-        return jobs / (last - first)
+def drain_dramatiq(jobs):
+    with project("rq") as site:
+        site.add_module("actors", DRAMATIQ)
+        send = f"import actors as a; a.mark.send(); [a.empty.send() for _ in range({jobs})]; a.mark.send()"
+        site.run("python", "-c", send).check_returncode()
+        site.redis.rename("dramatiq:default", "backlog")
+        fleet = site.spawn("dramatiq", "actors", "--processes", "2")
+        until(lambda: site.log(fleet).count("Worker process is ready") == 2)
+        return timed(site, "dramatiq:default", jobs)
 
 
-def compared(name, stock, ours, target):
-    figures = f"stock {spread(stock)}, Watchbill {spread(ours)} jobs/s: {ratio(ours, stock):.2f} times"
-    return name, f"{figures}; target {target}", ratio(ours, stock) >= target
+def speeds(runs):
+    return [speed for speed, _ in runs]
+
+
+def costs(framework, stock, ours):
+    words = [
+        f"{calls:.1f} calls, {every:.0f} commands, {cpu * 1000:.2f} ms" for _, (calls, every, cpu) in (stock, ours)
+    ]
+    figures = f"stock {words[0]}; Watchbill {words[1]}; target {COMMANDS[framework]} commands"
+    return "  Redis for each job", figures, ours[1][1] <= COMMANDS[framework]
 
 
 def run(rounds):
-    yield from on_redis(rounds)
-    yield from on_rabbitmq(rounds)
-
-
-def on_rabbitmq(rounds):
-    with tempfile.TemporaryDirectory() as folder, RabbitNode(Path(folder)) as node:
-        for queue_type in ("classic", "quorum"):
-            runs = [[drain_rabbitmq(node, kind, queue_type) for kind in ("stock", "watchbill")] for _ in range(rounds)]
-            yield compared(f"Celery on RabbitMQ, a {queue_type} queue", *zip(*runs, strict=True), 1.0)
-
-
-def on_redis(rounds):
-    for name, framework, reuse, jobs, target in CASES:
-        runs = [[drain(framework, kind, reuse, jobs) for kind in ("stock", "watchbill")] for _ in range(rounds)]
-        stock, ours = ([pair[side][0] for pair in runs] for side in (0, 1))
-        yield compared(name, stock, ours, target)
-        costs = [f"{calls:.1f} calls, {every:.0f} commands, {cpu * 1000:.2f} ms" for _, (calls, every, cpu) in runs[-1]]
-        yield "  Redis for each job", f"stock {costs[0]}; Watchbill {costs[1]}", None
+    kinds = ("stock", "solo", "watchbill")
+    runs = [
+        [*(drain("celery", kind, False, CELERY_JOBS) for kind in kinds), drain_dramatiq(CELERY_JOBS)]
+        for _ in range(rounds)
+    ]
+    stock, solo, ours, dramatiq = zip(*runs, strict=True)
+    yield compared("Celery, over prefork", speeds(stock), speeds(ours), 1.0)
+    yield compared("Celery, over two solo pools", speeds(solo), speeds(ours), 1.2)
+    yield compared("Celery, over Dramatiq with 8 threads in each process", speeds(dramatiq), speeds(ours), 1.0)
+    yield costs("celery", stock[-1], ours[-1])
+    for name, reuse, jobs, target in RQ_CASES:
+        runs = [[drain("rq", kind, reuse, jobs) for kind in ("stock", "watchbill")] for _ in range(rounds)]
+        stock, ours = zip(*runs, strict=True)
+        yield compared(name, speeds(stock), speeds(ours), target, every_run=True)
+        yield costs("rq", stock[-1], ours[-1])
