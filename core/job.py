@@ -9,7 +9,7 @@ MAX_ERROR = 300  # characters of it that the history keeps
 
 FailReason = Literal["error", "timeout", "crashed", "budget_spent", "in_doubt"]
 HoldReason = Literal[
-    "countdown", "backoff", "rate_limit", "fast_lane", "retry_budget", "downstream", "overlap", "idempotency"
+    "countdown", "backoff", "rate_limit", "fast_lane", "retry_budget", "downstream", "overlap", "idempotency", "turn"
 ]
 # "retried" failed and will run again; "dropped" was revoked, expired or cancelled, or is a duplicate.
 Outcome = Literal["done", "retried", "failed", "dropped"]

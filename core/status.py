@@ -20,6 +20,7 @@ class QueueStatus(BaseModel):
     longest_running_s: float | None = None
     held: int | None = None  # jobs that are not due yet, or wait for a limit, a lock or the budget
     held_by: dict[str, int] = {}
+    backlog_of: dict[str, int] = {}  # the values of `fair_by` or `per` that most of its jobs wait with, and how many
     overdue_s: float | None = None  # how long the oldest held or scheduled job has been due without release
     processes: int | None = None
     prefetched: int | None = None  # jobs that stock Celery workers have taken and not acknowledged, if any is alive
@@ -44,6 +45,12 @@ class QueueStatus(BaseModel):
 
 def wait_in_words(queue: QueueStatus) -> str:
     return ("" if queue.wait_exact else "at least ") + seconds(queue.wait_s or 0)
+
+
+def backlog_in_words(queue: QueueStatus) -> str:
+    """Whose backlog it is, if the queue goes by turns."""
+    shares = ", ".join(f"{jobs:,} of {value}" for value, jobs in queue.backlog_of.items())
+    return f"Most jobs waiting: {shares}." if shares else ""
 
 
 class Status(BaseModel):

@@ -41,6 +41,7 @@ def policy(
     fail_on_timeout: bool | None = None,
     max_crashes: int | None = None,
     without_overlapping: KeySource | None = None,
+    fair_by: str | None = None,
     uses: str | Iterable[str] | None = None,
     tags: str | Iterable[str] | None = None,
     silenced: bool | None = None,
@@ -53,6 +54,7 @@ def policy(
         timeout=timeout,
         fail_on_timeout=fail_on_timeout,
         max_crashes=max_crashes,
+        fair_by=fair_by,
         uses=_several(uses),
         tags=_several(tags),
         silenced=silenced,
@@ -103,7 +105,7 @@ class _Decorator:
         for name in ("idempotency_key", "without_overlapping"):
             if name in settings and declared(func).get(name, settings[name]) != settings[name]:
                 raise ConfigError(f"{func.__qualname__} is given two values of {name}, and a job can have only one.")
-        keys = settings.get("idempotency_key"), settings.get("without_overlapping")
+        keys = settings.get("idempotency_key"), settings.get("without_overlapping"), settings.get("fair_by")
         for template in [*keys, *settings.get("tags", ())]:
             if isinstance(template, str) and (fault := template_fault(template, func)):
                 raise ConfigError(f"{func.__module__}.{func.__qualname__}: {template!r} {fault}.")

@@ -13,6 +13,7 @@ from watchbill.adapters.protocol.finding import Finding, Severity
 from watchbill.core.config.globs import matches
 from watchbill.core.errors import UnreachableError
 from watchbill.core.ledger import Filter
+from watchbill.core.ledger.unsorted import Unsorted
 from watchbill.core.metrics import Metrics
 from watchbill.core.metrics.cells import OTHER_JOBS
 from watchbill.core.project import Project
@@ -75,5 +76,6 @@ def _gather(project: Project, connection: str, status: Status) -> Facts:
 def _ahead(project: Project, connection: str, filled: list[str]) -> float:
     ledger = project.ledger(connection)
     keys = [key for queue in filled for key in ledger.transport.lists(queue)]
-    stamps = [info.enqueued_at for key in keys for _, info in ledger.peek(key, 5) if info.enqueued_at]
+    heads = (job for key in keys for job in Unsorted(ledger).in_list(key, 5))
+    stamps = [ledger.messages.describe(job.item, job.data).enqueued_at or 0 for job in heads]
     return max(stamps, default=0) - float(ledger.redis.time()[0] + 1)

@@ -19,6 +19,7 @@ HOLDS = {
     "backoff": "Backing off before a retry",
     "rate_limit": "Waiting for its turn under a rate limit",
     "fast_lane": "Stepped aside for fast jobs",
+    "turn": "Waiting for its turn",
     "retry_budget": "The retry budget is spent",
     "downstream": "A downstream is at its limit",
     "overlap": "Another job holds its lock",
@@ -71,7 +72,7 @@ class Showing:
         name = job.job if job.job not in ("", UNKNOWN_JOB) else info.name
         if job.state == "waiting" and info.due and info.due > time.time():
             job = job._replace(state="held", reason="backoff" if info.retries else "countdown", since=info.enqueued_at)
-        elif job.reason == "fast_lane" or (job.state == "held" and job.due and job.due <= time.time()):
+        elif job.reason in ("fast_lane", "turn") or (job.state == "held" and job.due and job.due <= time.time()):
             job = job._replace(state="waiting", since=job.due or job.since)  # as in a queue's depth
         gate = job.gate.partition(":")[2]
         if job.reason in ("idempotency", "overlap"):  # their names are made of arguments

@@ -72,6 +72,8 @@ def _load(assignment: Assignment, master: Channel, master_pid: int) -> Pool | No
         ) from None
     timeout = min(REDIS_TIMEOUT, config.connections[connection].lease / 3)
     services = services_for(Project(config, go.connections, timeout), connection, settings)
+    if any(table.fair_by for table in config.jobs.values()):
+        services.sorting_needed.set()
     duty = open_duty(services.project, connection, Part.POOL)
     logs.setup(assignment.json_logs)
     master.stop_blocking()

@@ -31,6 +31,8 @@ def own_services(actual: Connection) -> Services:
         tables = {"connections": {"main": {"adapter": actual.adapter, "url": "redis://unused"}}}
         return services_for(Project(Config.model_validate(tables), {"main": actual}, timeout=2), "main")
     configured = open_project(load_config(alerts=False))
+    if any(table.fair_by for table in configured.config.jobs.values()):
+        log.warning("fair_by needs `watchbill run`. This worker takes jobs in the order in which they came.")
     name = _most_like(configured.connections, actual) or "main"
     # Holds go to the Redis that the worker really uses, however the config spells or mistakes it.
     connections = {**configured.connections, name: actual}

@@ -29,10 +29,12 @@ def add_diagnoses(project: Project, status: Status, alerts: Iterable[Alert], bud
             continue
         try:
             # Imported here, so that a healthy fleet never pays for it.
+            from watchbill.adapters.loading.signatures import masker_for
             from watchbill.core.diagnosis import diagnose_queue
 
             deadline = deadline or time.monotonic() + budget
-            found = diagnose_queue(project, queues[alert.connection or "", alert.queue or ""], status)
+            queue = queues[alert.connection or "", alert.queue or ""]
+            found = diagnose_queue(project, queue, status, masker_for(project.config))
             alert.diagnosis, alert.evidence, alert.fix = found.cause, found.evidence, found.fix
         except Exception as error:
             log.warning("Could not diagnose %r: %s: %s", alert.subject, type(error).__name__, error_line(error))

@@ -7,7 +7,7 @@ from watchbill.alerts.detect.findings import Findings
 from watchbill.alerts.words import error_line
 from watchbill.core.figures import seconds
 from watchbill.core.project import Project
-from watchbill.core.status import QueueStatus, Status, wait_in_words
+from watchbill.core.status import QueueStatus, Status, backlog_in_words, wait_in_words
 
 # Queues that cross within this many seconds of each other share a message.
 TOGETHER = 1.5
@@ -49,6 +49,7 @@ def long(_: Project, findings: Findings) -> None:
             findings.void.update((kind, *where) for kind in ("long_wait", "overdue", "predicted_wait"))
         elif breached(queue):
             message = f"The oldest job has waited {wait_in_words(queue)}; the threshold is {seconds(threshold)}."
+            message = f"{message} {backlog_in_words(queue)}".rstrip()
             findings.add(findings.alert("long_wait", message, queue, since=findings.status.at - wait + threshold))
             findings.void.update((kind, *where) for kind in ("overdue", "predicted_wait"))
         else:

@@ -30,6 +30,7 @@ def explain(
     json: JsonOption = False,
 ) -> None:
     """Say why a queue's jobs wait and what to change, and plot its rates, runtime and wait."""
+    from watchbill.adapters.loading.signatures import masker_for
     from watchbill.core.diagnosis import diagnose_queue, gather
     from watchbill.core.waits import read_status
 
@@ -37,7 +38,8 @@ def explain(
     pick(connection, project.config.connections, "connection")
     status = read_status(project)
     found = _find(status, queue, connection)
-    diagnosis, case = diagnose_queue(project, found, status), gather(project, found, status, last)
+    diagnosis = diagnose_queue(project, found, status, masker_for(project.config))
+    case = gather(project, found, status, last)
     decisions = Fleet(project.store).decisions(found.connection, queue, DECISIONS)
     if not json:
         return _show(case, diagnosis, decisions, status.at)

@@ -91,5 +91,5 @@ def _send(project: Project, connection: str, queues: Sequence[str], traffic: Seq
 
 def _state(project: Project, connection: str, queues: Sequence[str]) -> str:
     summaries = project.ledger(connection).summaries(queues).values()
-    waiting = sum(summary.listed + summary.due + summary.lane for summary in summaries)
+    waiting = sum(summary.listed + summary.ready for summary in summaries)
     return f"{waiting:,} waiting, {sum(summary.running for summary in summaries):,} running; sent"

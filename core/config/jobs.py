@@ -1,8 +1,10 @@
 """The tables that change how jobs run: [jobs], [retry_budget], [downstreams], [outgoing] and [failed]."""
 
-from typing import Literal, Self
+import re
+from string import Formatter
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from watchbill.core.config.values import (
     Count,
@@ -15,6 +17,17 @@ from watchbill.core.config.values import (
     Table,
     parse_duration,
 )
+
+
+def _names_an_argument(template: str) -> str:
+    """Without one, all jobs would have the same value, and the setting would do nothing."""
+    names = [name for _, name, _, _ in Formatter().parse(template) if name is not None]
+    if not names or not all(re.match(r"[^\W\d]\w*($|[.\[])", name) for name in names):
+        raise ValueError('it must name an argument of the job in braces, as in "{customer_id}"')
+    return template
+
+
+Template = Annotated[str, AfterValidator(_names_an_argument)]
 
 
 class Backoff(Table):
@@ -61,6 +74,7 @@ class JobSettings(RetrySettings):
     on_doubt: Literal["fail", "rerun"] | None = None
     on_mismatch: Literal["ignore", "fail"] | None = None
     without_overlapping: str | None = None
+    fair_by: Template | None = None
     uses: tuple[Name, ...] | None = None
     tags: tuple[str, ...] | None = None
     silenced: bool | None = None
@@ -76,7 +90,14 @@ class RetryBudget(Table):
 class Downstream(Table):
     concurrency: PositiveCount | None = None
     rate: RateText | None = None
+    per: Template | None = None
     retry_budget: RetryBudget | None = None
+
+    @model_validator(mode="after")
+    def _per_has_a_limit(self) -> Self:
+        if self.per and not (self.concurrency or self.rate):
+            raise ValueError("per needs a concurrency or a rate to apply to each value")
+        return self
 
 
 class Outgoing(Table):

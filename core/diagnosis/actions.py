@@ -32,6 +32,7 @@ class Do(StrEnum):
     FIND_SLOWDOWN = auto()
     CHECK_HOST = auto()
     MOVE_JOB = auto()
+    TAKE_TURNS = auto()
     ADD_NO_WORKERS = auto()
     RAISE_LIMIT = auto()
     NARROW_LOCK = auto()
@@ -74,6 +75,7 @@ _WORDS = {
     Do.FIND_SLOWDOWN: "Look at what changed for {name}: a deploy, its data, or a service that it calls.",
     Do.CHECK_HOST: "Look at {host}, and bound the calls to it with a timeout.",
     Do.MOVE_JOB: "Move {name} to a queue of its own, or set fast_lane = true on the supervisor.",
+    Do.TAKE_TURNS: 'So that the others need not wait, set fair_by = "{{{argument}}}" in [jobs."{name}"].',
     Do.ADD_NO_WORKERS: "Do not add workers.",
     Do.RAISE_LIMIT: "Raise its concurrency or rate only if the service can take it.",
     Do.NARROW_LOCK: "Narrow the lock's key, or shorten the job that holds it.",
@@ -96,6 +98,7 @@ class Action(BaseModel):
     do: Do
     name: str | None = None  # of the supervisor, queue or job class; for `continue`, its options
     host: str | None = None
+    argument: str | None = None  # the name of one of the job's
     processes: int | None = None  # that the queue needs, over the whole fleet
     at_least: bool = False  # the figures call for more, but not in one step
     value: int | float | None = None  # for the setting or the command
@@ -104,4 +107,5 @@ class Action(BaseModel):
     def text(self) -> str:
         least = "at least " if self.at_least else ""
         need = "" if self.processes is None else f"It needs {least}{count(self.processes, 'process')}. "
-        return need + _WORDS[self.do].format(name=self.name or "", host=self.host, value=self.value)
+        words = _WORDS[self.do]
+        return need + words.format(name=self.name or "", host=self.host, argument=self.argument, value=self.value)

@@ -3,6 +3,7 @@
 from watchbill.core.diagnosis import after_outage, capacity, traffic, workers
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case, Diagnosis
+from watchbill.core.diagnosis.one_value import with_fair_by
 from watchbill.core.figures import count
 from watchbill.core.status import QueueStatus
 
@@ -31,11 +32,11 @@ def diagnose(case: Case) -> Diagnosis:
         return workers.paused(case) or Diagnosis(cause="unknown", evidence="No job is waiting.")
     for cause in _CAUSES:
         if found := cause(case):
-            return found
+            return with_fair_by(found, case)
     actions = [Action(do=Do.LOOK_AGAIN)]
     if queue.runtime_ms is None and not case.live:
         actions.append(Action(do=Do.RECORD_RUNTIMES))
-    return Diagnosis(cause="unknown", evidence=_what_is_known(queue), actions=actions)
+    return with_fair_by(Diagnosis(cause="unknown", evidence=_what_is_known(queue), actions=actions), case)
 
 
 def _what_is_known(queue: QueueStatus) -> str:

@@ -69,6 +69,8 @@ class Attempt:
         self.services, self.handle = services, handle
         info = handle.info
         self.policy = policy = services.policies.resolve(info.name, func)
+        if policy.fair_by or handle.held_for.startswith(("turn", "downstream")):
+            services.sorting_needed.set()
         self.tags = policy.tags_for(func, args, kwargs, dispatched_at) if policy.tags else ()
         self._arguments = services.arguments(info.name, shown, func)  # before the job can change them
         self._call = Call(
@@ -105,7 +107,10 @@ class Attempt:
             self._unsettled = isinstance(self.verdict, Run)
             if isinstance(wait := self.verdict, Wait):
                 info = self.handle.info
-                self.handle.hold(Terms(info.id, info.name, wait.reason, wait.since, None, wait.gate, wait.check_in))
+                terms = Terms(info.id, info.name, wait.reason, wait.since, None, wait.gate, wait.check_in)
+                self.handle.hold(terms._replace(value=wait.value))
+                if wait.reason in ("downstream", "overlap"):
+                    self.services.sorting_needed.set()
         return not isinstance(self.verdict, Wait)
 
     def run(
@@ -193,7 +198,7 @@ class Attempt:
         self._unsettled = False
 
     def _waiting_at(self, gate: str) -> int:
-        return Holds(self.services.ledger).waiting_at(gate)[0]
+        return Holds(self.services.ledger).counts_at([gate])[gate]
 
     def _slow_call(self, host: str, path: str, seconds: float) -> None:
         if len(self._slow_calls) < MAX_SLOW_CALLS:

@@ -69,7 +69,7 @@ class OwnWorkerJob:
         """The framework acknowledges the job itself."""
 
     def hold(self, terms: Terms) -> None:
-        self.held_for = hold_label(terms.reason, terms.gate)
+        self.held_for, terms = hold_label(terms.reason, terms.gate), terms._replace(value=None)  # turns need a pool
         until_answered(lambda: Holds(self._services.ledger).add(self.queue, self._key, self._item(), terms, self.token))
 
     def fail(self, failure: Failure, tags: tuple[str, ...] = ()) -> None:

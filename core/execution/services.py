@@ -12,6 +12,7 @@ from watchbill.core.masking.summary import summary
 from watchbill.core.metrics import Recorder
 from watchbill.core.policies.guards import Guards
 from watchbill.core.policies.policy import Policies
+from watchbill.core.process.shared_flag import SharedFlag
 from watchbill.core.project import Project
 from watchbill.core.redis.outage import Failover
 
@@ -37,6 +38,8 @@ class Services:
         settings = project.config.connections.get(connection)
         self.functions: Mapping[str, Job] = {}  # the application's jobs by name, where they can be listed
         self.lease = settings.lease if settings else 10
+        # Set by a worker that meets a job with `fair_by`, or a limit that is full. Its pool then starts a sorter.
+        self.sorting_needed = SharedFlag()
 
     @cached_property
     def guards(self) -> Guards:

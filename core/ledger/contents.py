@@ -45,6 +45,16 @@ class Contents:
         """Next to go first."""
         return self.holds(self._ledger.redis.zrange(f"{self._ledger.prefix}gate:{gate}", offset, offset + limit - 1))
 
+    def in_turns(self, queue: str, offset: int, limit: int) -> tuple[list[KeptJob], int]:
+        """Those that wait for their turn, next to go first, and how many there are in all."""
+        ids, total = list[bytes](), 0
+        for key in (f"{self._ledger.prefix}turns:{key}" for key in self._ledger.transport.lists(queue)):
+            if (size := self._ledger.redis.zcard(key)) and len(ids) < limit:
+                start = max(0, offset - total)
+                ids += self._ledger.redis.zrange(key, start, start + limit - len(ids) - 1)
+            total += size
+        return self.holds(ids), total
+
     def holds(self, ids: Sequence[str | bytes]) -> list[KeptJob]:
         return self._read("hold:", ids)
 

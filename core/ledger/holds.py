@@ -1,9 +1,9 @@
 """Holds: the one way to say "not now". A held job is in Redis, with a reason, and never expires by itself."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
@@ -11,7 +11,7 @@ from watchbill.core.ledger.ledger import Ledger
 
 
 class Terms(NamedTuple):
-    """Why a job is held and what ends the hold: a time, a gate, its turn under a rate limit, or a free process."""
+    """Why a job is held and what ends the hold: a time, a gate, its turn, or a free process."""
 
     id: str
     name: str
@@ -21,9 +21,13 @@ class Terms(NamedTuple):
     gate: str | None = None
     check_in: float | None = None  # seconds until its gate is worth a look
     last: bool | None = None  # it joins the end of its line, whatever its `since`
+    value: str | None = None  # it takes turns with the jobs of its line that have other values
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in zip(self._fields, self, strict=True) if value is not None}
 
     def json(self) -> str:
-        return json.dumps({name: value for name, value in self._asdict().items() if value is not None})
+        return json.dumps(self.given())
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +72,6 @@ class Holds:
         """Hold a job that one of the framework's own workers has taken. A repeat with the same `once` does nothing."""
         self.ledger.run("hold", once, "", terms.json(), queue, key, item)
 
-    def divert(self, queue: str, key: str, jobs: list[tuple[bytes, Terms]]) -> int:
-        """Hold the jobs at the head of a list, as `peek` showed them. Returns how many were still there."""
-        return int(
-            self.ledger.run("divert", queue, key, *(part for item, terms in jobs for part in (item, terms.json())))
-        )
-
     def queues(self) -> set[str]:
         """The queues that have holds."""
         return {field.decode().partition(":")[2] for field in self._redis.hkeys(f"{self._prefix}held")}
@@ -93,7 +91,17 @@ class Holds:
         """How many jobs wait at a gate, and since when the first of them has."""
         key = f"{self._prefix}gate:{gate}"
         count, first = self._redis.pipeline(transaction=False).zcard(key).zrange(key, 0, 0, withscores=True).execute()
-        return count, first[0][1] if first else None
+        if not first:
+            return count, None
+        # A line that goes by turns has no times in it.
+        since, value = self._redis.hmget(f"{self._prefix}hold:".encode() + first[0][0], "since", "value")
+        return count, first[0][1] if value is None else float(since)
+
+    def counts_at(self, gates: Collection[str]) -> dict[str, int]:
+        with self._redis.pipeline(transaction=False) as pipe:
+            for gate in gates:
+                pipe.zcard(f"{self._prefix}gate:{gate}")
+            return dict(zip(gates, pipe.execute(), strict=True))
 
     def held_since(self, gate: str, moment: float) -> int:
         return int(self._redis.zcount(f"{self._prefix}gate:{gate}", "-inf", moment))
@@ -127,9 +135,11 @@ class Holds:
         return self._redis.zscore(f"{self._prefix}revoked", id) is not None
 
     def page(self, queue: str, offset: int = 0, limit: int = 50) -> list[HeldJob]:
-        """A queue's holds: the lane, then those at gates, then timed ones by due time."""
+        """A queue's holds: the lane, then those that wait for a turn or at a gate, then timed ones by due time."""
         found: list[tuple[bytes, float | None]] = []
-        for line in [*self._lanes(queue), f"blocked:{queue}", f"due:{queue}"]:
+        # All of a lane that goes by turns is in `blocked` too.
+        lanes = [lane for lane in self._lanes(queue) if not self._redis.exists(f"{self._prefix}rounds:{lane}")]
+        for line in [*lanes, f"blocked:{queue}", f"due:{queue}"]:
             if len(found) < limit:
                 rows = self._redis.zrange(self._prefix + line, offset, offset + limit - len(found) - 1, withscores=True)
                 found += [(id, at if line.startswith("due:") else None) for id, at in rows]
@@ -141,7 +151,7 @@ class Holds:
         return [
             HeldJob(id.decode(), name.decode(), queue, reason.decode(), float(since), due, gate.decode() or None)
             for (id, due), (name, reason, since, gate) in zip(found, records, strict=True)
-            if reason and (gate or due or reason == b"fast_lane")  # format 1 has a rate-limited job in two lines
+            if reason and (gate or due or reason != b"rate_limit")  # format 1 has a rate-limited job in two lines
         ]
 
     def items(self, ids: Sequence[str], longest: int = 0) -> Iterator[HeldItem]:
@@ -162,8 +172,8 @@ class Holds:
         return sum(self._empty(*each) for each in [*(("", lane) for lane in lanes if lane not in known), *lines])
 
     def hand_back_pool_holds(self, queue: str) -> int:
-        """Give back the jobs that wait only for a pool: slow ones beside the fast lane, and rate-limited ones."""
-        return sum(self._empty(queue, line) for line in [*self._lanes(queue), *self._rate_limited(queue)])
+        """Give back the jobs that wait only for a pool: for their turn, beside the fast lane, or under a rate limit."""
+        return sum(self._empty(queue, line) for line in self._pool_lines(queue))
 
     def size(self, queue: str) -> int:
         """How many jobs `clear` would drop."""
@@ -191,8 +201,12 @@ class Holds:
     def _rate_limited(self, queue: str) -> list[str]:
         return [f"gate:{line.gate}" for line in self.rate_limit_lines() if line.queue == queue]
 
+    def _pool_lines(self, queue: str) -> list[str]:
+        turns = [f"turns:{key}" for key in self.ledger.transport.lists(queue)]
+        return [*turns, *self._lanes(queue), *self._rate_limited(queue)]
+
     def _lines(self, queue: str) -> list[str]:
-        return [*self._lanes(queue), *self._rate_limited(queue), f"blocked:{queue}", f"due:{queue}"]
+        return [*self._pool_lines(queue), f"blocked:{queue}", f"due:{queue}"]
 
     def _empty(self, queue: str, line: str, mode: str = "") -> int:
         total, more = 0, True

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
 from typing import Any
@@ -28,23 +28,30 @@ class Summary:
     """One queue. Reading it costs the same however many jobs there are."""
 
     served: bool  # whether a supervisor serves the queue
-    held_by: dict[str, int]  # every hold by reason, due and lane ones included
+    held_by: dict[str, int]  # every hold by reason, ready ones included
     listed: int = 0  # elements in the framework's own lists
     due: int = 0  # holds whose time has come
     lane: int = 0  # slow jobs that stepped aside for the fast lane
+    turns: int = 0  # holds that wait only for their turn
+    backlog_of: dict[str, int] = field(default_factory=dict)  # the three values with the most holds, and how many
     running: int = 0  # claims
     pulled: int = 0  # a counter of the jobs that supervisors have taken from the lists; it may restart from 0
     started: int = 0  # the same for the jobs that they have started
     missing: int = 0  # the same for the jobs whose record was evicted, expired or deleted before their turn
-    oldest_s: float | None = None  # age of the oldest hold that is due, in the lane or behind a gate
+    oldest_s: float | None = None  # age of the oldest hold that is ready, or behind a gate
     oldest_due_s: float | None = None
     longest_running_s: float | None = None
     error: str | None = None  # why one of its lists cannot be used
 
     @property
+    def ready(self) -> int:
+        """Holds that wait only for a process."""
+        return self.due + self.lane + self.turns
+
+    @property
     def held(self) -> int:
         """Holds that could not run even if a process were free."""
-        return max(0, sum(self.held_by.values()) - self.due - self.lane)
+        return max(0, sum(self.held_by.values()) - self.ready)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +67,7 @@ class RunningJob:
 
 @cache
 def _script(dialect: str, name: str, outbox: bool) -> Script:
-    shared = ["base", "lists", "holds", "claims", *(["failed"] if name.startswith(("fail", "start")) else [])]
+    shared = ["base", "lists", "turns", "holds", "claims", *(["failed"] if name.startswith(("fail", "start")) else [])]
     parts = (lua(__package__, f"shared/{part}") for part in [*shared, *(["outbox"] if outbox else [])])
     return Script(lua(__package__, "prelude"), dialect, *parts, lua(__package__, name))
 
@@ -139,11 +146,6 @@ class Ledger:
             asked = json.dumps([[queue, self.transport.lists(queue)] for queue in batch])
             found.update(zip(batch, (Summary(**row) for row in self.ask("summary", asked)["rows"]), strict=True))
         return found
-
-    def peek(self, key: str, count: int) -> list[tuple[bytes, JobInfo]]:
-        """The next jobs of one list, up to about a megabyte of them."""
-        reply = self.ask("peek", key, count)
-        return [(item, self.messages.describe(item, data)) for item, data in map(reply.job, reply["jobs"])]
 
     def now(self) -> float:
         """By the clock that holds and leases go by."""

@@ -107,7 +107,8 @@ class QueueWatcher:
 
     def _keys_of(self, queue: str) -> list[bytes]:
         lists = self._ledger.transport.lists(queue)
-        return [key.encode() for key in (*lists, *(f"{self._ledger.prefix}lane:{key}" for key in lists))]
+        lines = (f"{self._ledger.prefix}{line}:{key}" for line in ("lane", "turns") for key in lists)
+        return [key.encode() for key in (*lists, *lines)]
 
     def _absent_keys(self, queue: str) -> list[bytes]:
         return self._keys[queue] if queue in self._ready_at else [*self._keys[queue], self._due[queue]]

@@ -5,7 +5,8 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from types import MethodType
+from functools import lru_cache
+from types import FunctionType, MethodType
 from typing import Any
 
 Job = Callable[..., Any]
@@ -17,6 +18,18 @@ def _method(func: Job) -> MethodType | None:
 
 
 def signature_of(func: Job) -> inspect.Signature:
+    if isinstance(function := getattr(func, "__func__", func), FunctionType):
+        return _of_function(function, bound=function is not func)
+    return _signature(func)
+
+
+@lru_cache(maxsize=1024)
+def _of_function(function: FunctionType, bound: bool) -> inspect.Signature:
+    """Every job asks. A method is remembered without its instance."""
+    return _signature(MethodType(function, object()) if bound else function)
+
+
+def _signature(func: Job) -> inspect.Signature:
     # A wrapper around a bound task copies the `__signature__` of its function, which still has `self`.
     return inspect.signature(_method(func) or func)
 
@@ -37,7 +50,7 @@ def receiver(func: Job) -> dict[str, Any]:
     """The `self` of a bound task or method, under the name that the function gives it."""
     if (method := _method(func)) is None:
         return {}
-    return dict.fromkeys(list(inspect.signature(method.__func__).parameters)[:1], method.__self__)
+    return dict.fromkeys(list(signature_of(method.__func__).parameters)[:1], method.__self__)
 
 
 def parameters(func: Job) -> set[str] | None:

@@ -3,10 +3,8 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from inspect import Parameter, Signature
 from itertools import islice
-from types import FunctionType, MethodType
 from typing import Any
 
 from watchbill.core.masking.arguments import Job, signature_of
@@ -151,16 +149,8 @@ class Masker(TextMasker):
 
 def _signature(func: Job | None) -> Signature | None:
     with contextlib.suppress(TypeError, ValueError):
-        if isinstance(function := getattr(func, "__func__", func), FunctionType):
-            return _of_function(function, bound=function is not func)
         return signature_of(func) if func else None
     return None
-
-
-@lru_cache(maxsize=1024)
-def _of_function(function: FunctionType, bound: bool) -> Signature:
-    """Every job asks. A method is remembered without its instance."""
-    return signature_of(MethodType(function, object()) if bound else function)
 
 
 def parameter_names(signature: Signature | None, count: int, kwargs: Mapping[str, Any] | None) -> list[str | None]:

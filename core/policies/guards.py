@@ -9,7 +9,8 @@ from redis import RedisError
 from watchbill.core.config import Config
 from watchbill.core.ledger.failed import Failure
 from watchbill.core.policies.keys import KeyBuildError, Values
-from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, reason_of
+from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, Spec, reason_of
+from watchbill.core.policies.values import value_of
 from watchbill.core.policies.verdicts import (
     Call,
     Duplicate,
@@ -44,6 +45,15 @@ class Orphan(NamedTuple):
     head: bytes  # the first line of its receipt; empty if that is gone
 
 
+def _whose(call: Call, limits: list[Spec], gate: str) -> str | None:
+    """Jobs take turns at a limit or a lock. A retry budget goes by how long each has waited."""
+    for limit in (limit for limit in limits if limit["gate"] == gate):
+        if template := call.policy.fair_by:
+            return value_of(template, Values(call.func, call.args, call.kwargs), call.policy.masker)
+        return limit.get("value")
+    return None
+
+
 class Guards:
     """Every method may raise RedisError, and may then be called again."""
 
@@ -70,7 +80,8 @@ class Guards:
         if answer == b"run":
             return Run(request.get("key"))
         if answer == b"wait":
-            return Wait(reason_of(details[0].decode()), details[0].decode(), since=float(details[1]))
+            gate = details[0].decode()
+            return Wait(reason_of(gate), gate, since=float(details[1]), value=_whose(call, request["gates"], gate))
         if answer == b"done":
             if details[2]:
                 log.warning("%s %s is a duplicate, and gets None: the result was evicted for room.", call.name, call.id)
@@ -148,8 +159,7 @@ class Guards:
 
     def _request(self, call: Call) -> dict[str, Any]:
         policy, values = call.policy, Values(call.func, call.args, call.kwargs, call.dispatched_at)
-        lock = None if policy.without_overlapping is None else values.key(policy.without_overlapping)
-        gates = self.limits.gates(policy, lock)
+        gates = self.limits.gates(policy, values)
         budgets = [] if call.parent else self.limits.budgets(policy)
         names = [gate["gate"] for gate in gates] + [f"{b['gate']}{call.name}" for b in budgets if call.charged]
         request = {

@@ -1,6 +1,7 @@
 """The config's downstreams and budgets as the scripts take them, and the gates that they put jobs behind.
 
 A gate is `key:KEY`, `overlap:LOCK`, `downstream:NAME` or `budget:DOWNSTREAM:JOB` (no name for the service's budget).
+With `per`, each value has the gate `downstream/DIGEST:NAME`.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from watchbill.core.config import Config
 from watchbill.core.config.jobs import Downstream, RetryBudget
 from watchbill.core.figures import seconds
 from watchbill.core.job import HoldReason
+from watchbill.core.policies.keys import Values
 from watchbill.core.policies.policy import Policy
+from watchbill.core.policies.values import gate_of, value_of
 
 Spec = dict[str, Any]
 
@@ -39,14 +42,15 @@ class DownstreamUse:
     started: int | None  # jobs that started within the rate's window
     rate_jobs: int | None  # how many may
     gate: str  # Holds.waiting_at(gate) counts the jobs that wait for it
+    per: str | None = None  # the limits are for each value, and `running` is of all values
 
     @property
     def binds(self) -> str:
         """The limits that have no room now, in words."""
         full = []
-        if self.concurrency and self.running >= self.concurrency:
+        if not self.per and self.concurrency and self.running >= self.concurrency:
             full.append(f"concurrency {self.concurrency:,}")
-        if self.rate_jobs and self.rate_per_s and (self.started or 0) >= self.rate_jobs:
+        if not self.per and self.rate_jobs and self.rate_per_s and (self.started or 0) >= self.rate_jobs:
             full.append(f"rate {self.rate_jobs:,} in {seconds(self.rate_jobs / self.rate_per_s)}")
         return " and ".join(full)
 
@@ -63,11 +67,11 @@ class BudgetUse:
 
 
 def reason_of(gate: str) -> HoldReason:
-    return _REASONS[gate.partition(":")[0]]
+    return _REASONS[gate.partition(":")[0].partition("/")[0]]
 
 
 def _gate(name: str, downstream: Downstream) -> Spec:
-    spec: Spec = {"gate": f"downstream:{name}"}
+    spec: Spec = {"gate": f"downstream:{name}", "name": name}
     if downstream.concurrency:
         spec["concurrency"] = downstream.concurrency
     if rate := downstream.rate:
@@ -99,9 +103,19 @@ class Limits:
     def unknown(self, policy: Policy) -> str | None:
         return next((name for name in policy.uses if name not in self._gates), None)
 
-    def gates(self, policy: Policy, lock: str | None) -> list[Spec]:
-        overlap = [] if lock is None else [{"gate": f"overlap:{lock}", "concurrency": 1}]
-        return overlap + [self._gates[name] for name in dict.fromkeys(policy.uses) if name in self._gates]
+    def gates(self, policy: Policy, values: Values) -> list[Spec]:
+        """Raises KeyBuildError if the lock's name cannot be built."""
+        gates: list[Spec] = []
+        if policy.without_overlapping is not None:
+            gates.append({"gate": f"overlap:{values.key(policy.without_overlapping)}", "concurrency": 1})
+        for name in (name for name in dict.fromkeys(policy.uses) if name in self._gates):
+            if per := self._downstreams[name].per:
+                value = value_of(per, values, policy.masker)
+                gates.append(self._gates[name] | {"gate": gate_of(name, value), "value": value})
+                gates.append({"gate": self._gates[name]["gate"]})  # with no limit, to count the running jobs
+            else:
+                gates.append(self._gates[name])
+        return gates
 
     def budgets(self, policy: Policy) -> list[Spec]:
         return [self._budgets[scope] for scope in dict.fromkeys([*policy.uses, ""]) if scope in self._budgets]
@@ -115,7 +129,8 @@ class Limits:
     def downstream_use(self, name: str, running: int, started: int) -> DownstreamUse:
         downstream, spec = self._downstreams[name], self._gates[name]
         rate, in_window = (downstream.rate.per_second, started) if downstream.rate else (None, None)
-        return DownstreamUse(name, running, downstream.concurrency, rate, in_window, spec.get("starts"), spec["gate"])
+        limits = downstream.concurrency, rate, in_window, spec.get("starts")
+        return DownstreamUse(name, running, *limits, spec["gate"], downstream.per)
 
     def behind(self, gate: str) -> Spec:
         """What shuts a gate. Nothing does once its table has left the config."""
@@ -124,8 +139,9 @@ class Limits:
             return {"key": rest}
         if kind == "overlap":
             return {"limit": {"gate": gate, "concurrency": 1}}
-        if kind == "downstream" and rest in self._gates:
-            return {"limit": self._gates[rest]}
+        downstream = self._downstreams.get(rest) if kind.startswith("downstream") else None
+        if downstream and bool(downstream.per) == ("/" in kind):
+            return {"limit": self._gates[rest] | {"gate": gate}}
         for budget in self._budgets.values():
             if gate.startswith(budget["gate"]):
                 return {"budget": budget, "name": gate.removeprefix(budget["gate"])}

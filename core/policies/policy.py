@@ -33,6 +33,7 @@ class Policy:
     on_doubt: Literal["fail", "rerun"] = "fail"
     on_mismatch: Literal["ignore", "fail"] = "ignore"
     without_overlapping: KeySource | None = None
+    fair_by: str | None = None
     uses: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     silenced: bool = False
@@ -119,7 +120,19 @@ class Policies:
                 found.append(Problem(False, f'[jobs."{pattern}"] matches no job{_nearest(pattern, list(jobs))}.'))
                 faults = self._policy_faults(Policy(**_set_in(table)), None)
                 found += [Problem(True, f'[jobs."{pattern}"]: {fault}') for fault in faults]
-        return found
+        return found + list(self._without_effect(jobs))
+
+    def _without_effect(self, jobs: Mapping[str, Job]) -> Iterator[Problem]:
+        """One job may lack the argument of a `fair_by` or a `per`. If all do, it is probably misspelt."""
+        faults: dict[str, list[str | None]] = {}
+        for name, func in jobs.items():
+            policy = self.resolve(name, func)
+            pers = [("per", self._downstreams[each].per) for each in policy.uses if each in self._downstreams]
+            for setting, template in [("fair_by", policy.fair_by), *pers]:
+                if template:
+                    fault = template_fault(template, func)
+                    faults.setdefault(f"{setting} {template!r}", []).append(fault and f"for {name} it {fault}")
+        yield from (Problem(False, f"{what} fits no job: {each[0]}.") for what, each in faults.items() if all(each))
 
     def _resolve(self, name: str, func: Job | None) -> Policy:
         own: dict[str, Any] = {}

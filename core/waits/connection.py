@@ -13,6 +13,7 @@ from watchbill.core.ledger.ledger import OWN_WORKER_SEEN_S
 from watchbill.core.metrics import cells
 from watchbill.core.metrics.buckets import FINE_STEP, Buckets
 from watchbill.core.metrics.cells import MAX_QUEUES, Cell
+from watchbill.core.policies.values import as_shown
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits.clock import Clock, carried_over
@@ -91,6 +92,8 @@ class ConnectionSampler:
             queue_row(
                 row, summary, reading, staff.get(queue) or Staff(known=recorded is not None), memory, now, retimed
             )
+            if summary.backlog_of and not self._config.dashboard.hide_arguments:
+                row.backlog_of = as_shown(summary.backlog_of)
             flow = count_flow(memory, summary, reading, ended[queue], look.last_seen(queue) and elapsed)
             total = flow.get(cells.TOTAL, {})
             active = row.depth != 0 or row.wait_s or row.running or total.keys() - {cells.COUNTED}

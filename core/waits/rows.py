@@ -14,7 +14,7 @@ from watchbill.core.status import QueueStatus
 from watchbill.core.waits.marks import LONGEST_WAIT, Since
 from watchbill.core.waits.reader import QueueMemory, Reading
 
-_GATED = ("downstream", "overlap", "idempotency", "retry_budget", "fast_lane")  # holds that count in the wait
+_GATED = ("downstream", "overlap", "idempotency", "retry_budget", "fast_lane", "turn")  # they count in the wait
 
 
 @dataclass(slots=True)
@@ -96,7 +96,7 @@ def queue_row(
     wait = age(oldest and oldest.at) or 0.0
     # What has been read is a lower bound, and that is worth having only if it is late already.
     if not reading.unread or 0 < row.threshold_s < wait:
-        row.depth, row.wait_s = reading.depth + summary.due + summary.lane, wait
+        row.depth, row.wait_s = reading.depth + summary.ready, wait
         row.wait_exact = not (reading.unread or reading.partial) and (oldest is None or oldest.exact)
     if row.threshold_s and wait <= row.threshold_s < (reading.at_most or 0):
         row.wait_s = None

@@ -32,8 +32,10 @@ class _State(NamedTuple):
 
 
 def _waiting(context: PageContext, showing: Showing, connection: str, queue: str, offset: int) -> _Rows:
-    rows = []
-    for job in waiting_jobs(context.project, connection, queue, offset, PAGE_SIZE + 1):
+    kept = Kept(context.project, connection, showing)
+    sorted_jobs, total = kept.contents.in_turns(queue, offset, PAGE_SIZE + 1)
+    rows, room = kept.show(sorted_jobs), PAGE_SIZE + 1 - len(sorted_jobs)
+    for job in waiting_jobs(context.project, connection, queue, max(0, offset - total), room) if room else ():
         info = JobInfo(job.id, job.job, job.enqueued_at, job.due)
         row = showing.kept(connection, KeptJob(queue, "waiting", b""), info, job.payload)
         start = f"The start of a job of {size(job.size)}: " if job.cut else ""

@@ -15,12 +15,13 @@ parser.add_argument("--framework", choices=["celery", "rq", "rabbitmq"], require
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=1000)
 parser.add_argument("--jobs", type=int, default=60_000)
+parser.add_argument("--fair", action="store_true", help="with fair_by on every job, and per on a third of them")
 asked = parser.parse_args()
 
 folder, began = Path(tempfile.mkdtemp(prefix="watchbill-chaos-")).resolve(), time.monotonic()
 print(f"The journal, the faults and the logs are in {folder}, and stay there if the run fails.", flush=True)
 with (folder / "faults").open("w", buffering=1) as record:
-    report = run(asked.framework, asked.seed, asked.faults, asked.jobs, folder, partial(print, file=record))
+    report = run(asked.framework, asked.seed, asked.faults, asked.jobs, folder, partial(print, file=record), asked.fair)
 print(", ".join(f"{count} {name}" for name, count in report.faults.most_common()))
 print(
     f"{asked.framework}, seed {asked.seed}: {report.faults.total()} faults and {report.jobs} jobs in "

@@ -55,7 +55,7 @@ class Faults:
 
     def kill_companion(self, host):
         pools = {pool.pid for pool in self._pools(host)}
-        return self._kill_one([each for each in host.processes("sidecar") if _parent(each) in pools])
+        return self._kill_one([each for each in host.processes("sidecar", "sorter") if _parent(each) in pools])
 
     def kill_pool(self, host):
         return self._kill_one(self._pools(host))

@@ -30,6 +30,15 @@ QUEUES = ["q", "side"]
 STALLED = 45  # seconds without a line in the journal, after which what is missing counts as lost
 # Redis writes its log before it replies, so killing its process loses nothing even with no fsync.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "16mb")
+TURNS = """
+[jobs."work.*"]
+fair_by = "{customer}"
+[jobs."work.repeatable"]
+uses = ["crm"]
+[downstreams.crm]
+concurrency = 2
+per = "{customer}"
+"""
 ON_RABBITMQ = """
     from celery_site import app
     from kombu import Queue
@@ -50,16 +59,16 @@ class Report:
     problems: list
 
 
-def run(framework, seed, faults, jobs, folder, say=lambda text: None):
+def run(framework, seed, faults, jobs, folder, say=lambda text: None, fair=False):
     if framework != "rabbitmq":
-        return _run(framework, None, seed, faults, jobs, folder, say)
+        return _run(framework, None, seed, faults, jobs, folder, say, fair)
     from support.rabbitmq import RabbitNode
 
     with RabbitNode(folder / "rabbitmq") as node, node.vhost() as rabbit:
-        return _run("celery", rabbit, seed, faults, jobs, folder, say)
+        return _run("celery", rabbit, seed, faults, jobs, folder, say, fair)
 
 
-def _run(framework, rabbit, seed, faults, jobs, folder, say):
+def _run(framework, rabbit, seed, faults, jobs, folder, say, fair):
     clock = Clock(folder, "redis")
     redis = NamedRedis(folder / "redis", *DURABLE, binary=clock.wrap(server_binary()))
     with redis as server, Site(framework, server, folder) as site:
@@ -68,7 +77,9 @@ def _run(framework, rabbit, seed, faults, jobs, folder, say):
             site.run_on(rabbit.url).add_module("queues", ON_RABBITMQ)
         pool = f"queues = {json.dumps(QUEUES)}\nmax_processes = 6\n"
         reuse = "reuse_processes = true" if framework == "rq" else ""
-        site.configure(f"[supervisors.a]\n{pool}{reuse}\n[supervisors.b]\n{pool}", connection={"lease": LEASE})
+        site.configure(
+            f"[supervisors.a]\n{pool}{reuse}\n[supervisors.b]\n{pool}{TURNS * fair}", connection={"lease": LEASE}
+        )
         hosts = [Host(site, name) for name in "ab"]
         try:
             return Run(site, hosts, clock, rabbit, seed, say).play(faults, jobs)

@@ -54,7 +54,8 @@ class Stream:
             if follower:
                 self.sent[follower] = Sent(repeatable=False, after=tag)
             queue, eta = random.choice(["q", "q", "side"]), delay and datetime.fromtimestamp(time.time() + delay, UTC)
-            (self._to_celery if self._app else self._to_rq)(function, tag, seconds, queue, eta, follower)
+            args = tag, seconds, "large" if index % 3 else len(self.sent) % 50
+            (self._to_celery if self._app else self._to_rq)(function, tag, args, queue, eta, follower)
 
     def reconnect(self):
         """Celery's own producer does not follow a failover."""
@@ -62,20 +63,20 @@ class Stream:
             self._app.close()
             self._app = self._site.celery()
 
-    def _to_celery(self, function, tag, seconds, queue, eta, follower):
+    def _to_celery(self, function, tag, args, queue, eta, follower):
         chain = follower and [self._app.signature("work.once", (follower, 0), immutable=True, queue=queue)]
         if chain:
             chain[0].set(task_id=follower)
         options = {"task_id": tag, "queue": queue, "eta": eta, "chain": chain, "ignore_result": True}
-        self._app.send_task(f"work.{function}", (tag, seconds), **options, **self._options)
+        self._app.send_task(f"work.{function}", args, **options, **self._options)
 
-    def _to_rq(self, function, tag, seconds, queue, eta, follower):
+    def _to_rq(self, function, tag, args, queue, eta, follower):
         target = self._queues[queue]
         options = {"job_id": tag, "retry": Retry(2, [0, 1]) if function != "once" else None, "result_ttl": 20}
         if eta:
-            target.enqueue_at(eta, f"work.{function}", tag, seconds, **options)
+            target.enqueue_at(eta, f"work.{function}", *args, **options)
         else:
-            target.enqueue(f"work.{function}", tag, seconds, **options)
+            target.enqueue(f"work.{function}", *args, **options)
         if follower:
             target.enqueue("work.once", follower, 0, job_id=follower, depends_on=tag, result_ttl=20)
 

@@ -6,8 +6,9 @@ from chaos.run import run
 
 
 @pytest.mark.timeout(400)
-def test_every_kind_of_fault_loses_and_doubles_nothing(framework, tmp_path):
-    report = run(framework, seed=1, faults=len(WEIGHTS), jobs=700, folder=tmp_path, say=print)
+@pytest.mark.parametrize("fair", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_every_kind_of_fault_loses_and_doubles_nothing(framework, fair, tmp_path):
+    report = run(framework, seed=1, faults=len(WEIGHTS), jobs=700, folder=tmp_path, say=print, fair=fair)
     assert report.problems == []
     assert report.faults.keys() == WEIGHTS.keys()
     assert report.done > 600

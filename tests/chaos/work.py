@@ -16,19 +16,19 @@ def _run(tag, seconds, attempt=0, fails=0):
     note("end", tag)
 
 
-def once(tag, seconds):
+def once(tag, seconds, customer=None):
     _run(tag, seconds)
 
 
-def repeatable(tag, seconds):
+def repeatable(tag, seconds, customer=None):
     _run(tag, seconds)
 
 
-def late(tag, seconds):
+def late(tag, seconds, customer=None):
     _run(tag, seconds)
 
 
-def retrying(tag, seconds):
+def retrying(tag, seconds, customer=None):
     """Succeeds at its third attempt."""
     if "celery_site" in sys.modules:
         attempt = sys.modules["celery"].current_task.request.retries

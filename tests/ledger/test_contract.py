@@ -170,7 +170,7 @@ def test_a_key_of_another_type_is_named_and_costs_no_job(bench):
 
 def test_no_call_handles_more_than_a_few_large_jobs(bench):
     sent = bench.send_calls([(os.urandom(400_000).hex(),) for _ in range(8)])
-    assert len(bench.ledger.peek(bench.key, 256)) <= 3
+    assert len(bench.listed()) <= 3
     while claims := bench.claim(jobs=8):
         assert len(claims) <= 3
         for claim in claims:

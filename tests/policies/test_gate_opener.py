@@ -107,3 +107,9 @@ def test_a_dead_holders_lock_comes_back_also_after_an_outage(gates, server):
     server.start()
     until(lambda: server.client.pubsub_numsub(gates.guards.channel)[0][1])
     assert until(lambda: silence(server, "dead") or gates.woken(), step=0.2) == ["a"]
+
+
+def test_a_limit_that_only_the_jobs_hosts_have_raised_opens_the_gate(gates, server):
+    raised = guards_on(server, downstreams={"db": {"concurrency": 8}})
+    assert isinstance(raised.admit(call(LIMITED, woken_from="downstream:db")), Run)
+    assert gates.guards.look("downstream:db", 20).room == 7

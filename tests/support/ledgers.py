@@ -2,6 +2,7 @@
 
 from watchbill.core.job import CrashRule
 from watchbill.core.ledger import Failure, Filter, Holds, Lease, Offer, Terms
+from watchbill.core.ledger.unsorted import Unsorted
 
 NEVER, ANY_CRASH, HOST_LOST_ONLY = CrashRule(0), CrashRule(3), CrashRule(3, host_lost_only=True)
 
@@ -43,7 +44,7 @@ class Bench:
         return self.ledger.summaries([queue])[queue]
 
     def listed(self):
-        return [info.id for _, info in self.ledger.peek(self.key, 400)]
+        return [self.ledger.messages.describe(*job[:2]).id for job in Unsorted(self.ledger).in_list(self.key, 400)]
 
     def failed_ids(self):
         return [job.id for job in self.failed.matching(Filter())]

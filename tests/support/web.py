@@ -13,6 +13,7 @@ import pytest
 
 from support.waiting import until
 from watchbill.core.execution.attempt import failure_of
+from watchbill.core.ledger.unsorted import Unsorted
 from watchbill.core.metrics import Recorder
 from watchbill.dashboard import Access
 from watchbill.dashboard.handler import Dashboard
@@ -55,8 +56,9 @@ def fail_waiting(project, error, queue="q", reason="error", tags=(), key=None):
     ledger, ids = project.ledger("main"), []
     failure = failure_of(error)._replace(reason=reason, key=key)
     name = ledger.transport.lists(queue)[0]
-    while batch := ledger.peek(name, 100):
-        for item, info in batch:
+    while batch := Unsorted(ledger).in_list(name, 100):
+        for item, data, *_ in batch:
+            info = ledger.messages.describe(item, data)
             ledger.redis.lrem(name, 1, item)
             project.failed("main").add(queue, name, item, info, failure, tags)
             ids.append(info.id)

@@ -22,7 +22,7 @@ def publish(bench, *ids, **headers):
 
 
 def inbox(bench):
-    return [info.id for _, info in bench.ledger.peek(bench.key, 100)]
+    return bench.listed()
 
 
 def mark_redelivered(bench, queue, count):

@@ -60,7 +60,7 @@ from watchbill.core.execution.services import Services
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure, Holds, Terms
 from watchbill.core.supervisor.link import Link
-from watchbill.core.supervisor.worker.runner import CutOff, Event
+from watchbill.core.supervisor.worker.runner import CutOff, Event, JobCall
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
@@ -181,6 +181,8 @@ class CeleryRunner:
             self._lifecycle.start()
             if late := set(served_queues(self._app)) - set(self.settings.queues):
                 raise ConfigError(f"{', '.join(sorted(late))} was added too late; name it in the supervisor's queues.")
+        elif event == "sorting":
+            self._after_fork()
         elif event == "stopping":
             self._lifecycle.announce_stop()
 
@@ -227,6 +229,12 @@ class CeleryRunner:
             why = f"The Strategy of {handle.info.name} did not hand it to the pool. It may need `celery worker`."
             log.error("%s", why)
             handle.end("failed", Failure("error", "CustomStrategy", why))
+
+    def read_call(self, queue: str, item: bytes, data: dict[bytes, bytes]) -> JobCall:
+        delivery = self._inline.open(item)
+        body = delivery.message.payload
+        args, kwargs = (body.get("args") or (), body.get("kwargs") or {}) if isinstance(body, dict) else body[:2]
+        return delivery.describe(), delivery.task.run, args, kwargs
 
     def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         if cut_off.how == "stop" and not cut_off.failure.key:

@@ -18,6 +18,8 @@ from rq.utils import now, utcformat, utcparse
 from watchbill.adapters.rq.application import Application
 from watchbill.adapters.rq.attempt.job_attempt import JobAttempt, time_to_load
 from watchbill.adapters.rq.attempt.known_jobs import check_policies, known_jobs
+from watchbill.adapters.rq.queues.job_names import name_of
+from watchbill.adapters.rq.queues.messages import timestamp
 from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker import job_log
 from watchbill.adapters.rq.worker.lost_jobs import record_loss
@@ -33,12 +35,13 @@ from watchbill.core.execution.attempt import failure_of
 from watchbill.core.execution.retry import crash_rule
 from watchbill.core.execution.services import Services
 from watchbill.core.execution.soft_timeout import signal_alarm
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure
 from watchbill.core.process import logs
 from watchbill.core.redis.full_redis import ForcingRedis
 from watchbill.core.redis.outage import Failover, until_answered
 from watchbill.core.supervisor.link import Link
-from watchbill.core.supervisor.worker.runner import CutOff
+from watchbill.core.supervisor.worker.runner import CutOff, JobCall
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
@@ -164,6 +167,12 @@ class RQRunner:
         self._call("main_work_horse" if self.fork_per_job else "execute_job", handle)
         if not self.fork_per_job:
             django_connections.close_old()
+
+    def read_call(self, queue: str, item: bytes, data: dict[bytes, bytes]) -> JobCall:
+        source = self._queues[queue]
+        job = source.job_class(item.decode(), connection=source.connection, serializer=source.serializer)
+        job.restore(data)
+        return JobInfo(job.id, name_of(job), timestamp(data.get(b"enqueued_at"))), job.func, job.args, job.kwargs
 
     def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         run = self._load(handle, *self._restore(handle))

@@ -7,11 +7,8 @@ local claims, soonest = {}, nil
 writes()
 if framework.suspended() then return reply({now = stamp(now), claims = claims, again_in = 1}) end
 
-local function take(offer, list, item)
-  local claim = open(lease, tokens .. #claims, offer[1], list, item)
-  if not claim then return {} end
-  claims[#claims + 1], offer[2], room = claim, offer[2] - 1, room - 1
-  return claim
+local function take(offer, claim)
+  if claim then claims[#claims + 1], offer[2], room = claim, offer[2] - 1, room - 1 end
 end
 
 local function wants(offer) return room > 0 and offer[2] > 0 and not spent() end
@@ -19,26 +16,23 @@ local function wants(offer) return room > 0 and offer[2] > 0 and not spent() end
 -- Returns the score of the first hold that is not due.
 local function take_holds(offer, line, limit)
   while wants(offer) do
-    local id, score = unpack(call('ZRANGE', line, 0, 0, 'WITHSCORES'))
-    if not id or tonumber(score) > limit then return tonumber(score) end
-    local record = held(offer[1], line, id)
-    if record then
-      unhold(record)
-      local claim = take(offer, record.list, record.item)
-      claim.since, claim.gate, claim.held_for, claim.name = score, record.gate, record.reason, record.name
-    end
+    local claim, score = open_held(lease, tokens .. #claims, offer[1], line, limit)
+    if not score or score > limit then return score end
+    take(offer, claim)
   end
 end
 
 for _, offer in ipairs(cjson.decode(ARGV[7])) do
-  local due = take_holds(offer, P .. 'due:' .. offer[1], now)
+  local any = wants(offer) and has_lines(offer[1], offer[4])
+  local due = any and take_holds(offer, P .. 'due:' .. offer[1], now)
   if due then soonest = math.min(soonest or math.huge, due - now) end
   for _, list in ipairs(offer[4]) do
-    if offer[3] then take_holds(offer, P .. 'lane:' .. list, math.huge) end
+    if any and offer[3] then take_holds(offer, P .. 'lane:' .. list, math.huge) end
+    if any then take_holds(offer, P .. 'turns:' .. list, math.huge) end
     while wants(offer) do
       local item = pop(offer[1], list)
       if not item then break end
-      take(offer, list, item)
+      take(offer, open(lease, tokens .. #claims, offer[1], list, item))
     end
   end
 end

@@ -1,10 +1,22 @@
--- Move the jobs at the head of a list straight into holds, for as long as they are the ones that were seen.
--- ARGV: queue, list, then for each job its element and its terms as JSON. Returns how many.
+-- Move the jobs at the head of a list straight into holds, for as long as they are among those that were seen.
+-- ARGV: queue, list, the terms of each job as JSON, then their elements. Returns how many.
 writes()
-local queue, list, moved = ARGV[3], ARGV[4], 0
-for i = 5, #ARGV, 2 do
-  if element(list, 0) ~= ARGV[i] then break end
-  hold(queue, list, pop(queue, list), cjson.decode(ARGV[i + 1]))
+local queue, list, moved, terms = ARGV[3], ARGV[4], 0, {}
+for i, each in ipairs(cjson.decode(ARGV[5])) do terms[ARGV[5 + i]] = each end
+
+-- A job that went to its gate before older ones of its value would push those into one turn there.
+local function behind_its_elders(each)
+  local newest = each.gate and each.value and call('ZRANGE', value_key(P .. 'turns:' .. list, each.value), -1, -1)[1]
+  if newest and call('HGET', P .. 'hold:' .. newest, 'gate') == '' then each.reason, each.gate = 'turn', nil end
+  return each
+end
+
+while moved < #ARGV - 5 do
+  local item = element(list, 0)
+  if not terms[item] then break end
+  call(framework.pop, list)
+  hold(queue, list, item, behind_its_elders(terms[item]))
   moved = moved + 1
 end
+if moved > 0 then call('HINCRBY', P .. 'pulled', queue, moved) end
 return moved

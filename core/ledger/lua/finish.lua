@@ -10,14 +10,16 @@ local function answer(ownership, next_claim) return reply({ownership = ownership
 
 local function claim_next()
   for _, offer in ipairs(cjson.decode(ARGV[7])) do
-    local queue = offer[1]
+    local queue, any = offer[1], has_lines(unpack(offer))
     -- Due holds come first, and are the pool's to hand out.
-    if call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then return nil end
+    if any and call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then return nil end
     for _, list in ipairs(offer[2]) do
-      local item = pop(queue, list)
-      if item then
+      local claim, found
+      if any then claim, found = open_held(lease, next_token, queue, P .. 'turns:' .. list, math.huge) end
+      local item = not found and pop(queue, list)
+      if found or item then
         keep_lease(lease, ARGV[5])
-        return open(lease, next_token, queue, list, item)
+        return item and open(lease, next_token, queue, list, item) or claim
       end
     end
   end

@@ -10,6 +10,8 @@ if ARGV[4] == '' then
 end
 local claim, why = owned(ARGV[3], ARGV[4])
 if not claim then return why end
+if terms.reason == 'rate_limit' or terms.reason == 'fast_lane' then terms.value = claim.value end -- a pool reads none
+terms.order = claim.order or call('ZSCORE', P .. 'running:' .. claim.queue, claim.token)
 hold(claim.queue, claim.list, item_of(claim), terms)
 if claim.started then call('HINCRBY', P .. 'started', claim.queue, -1) end
 close(claim)

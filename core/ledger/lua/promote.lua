@@ -27,7 +27,10 @@ local function empty(line, limit)
   end
 end
 
-for i = 4, #ARGV do empty(P .. 'lane:' .. ARGV[i], '+inf') end
+for i = 4, #ARGV do
+  empty(P .. 'turns:' .. ARGV[i], '+inf')
+  empty(P .. 'lane:' .. ARGV[i], '+inf')
+end
 local prefix = paced_prefix(queue)
 for _, gate in ipairs(call('ZRANGEBYLEX', P .. 'paced', '[' .. prefix, '(' .. prefix .. '\255')) do
   empty(P .. 'gate:' .. gate, '+inf')

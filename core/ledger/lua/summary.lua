@@ -17,12 +17,17 @@ local function first(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES'
 local function age(since) return since <= now and now - since or nil end
 
 local function add_holds(row, queue, lists)
-  local due_since = first(P .. 'due:' .. queue)
-  local oldest = math.min(due_since, first(P .. 'blocked:' .. queue))
+  local due_since, blocked_since = first(P .. 'due:' .. queue), first(P .. 'blocked:' .. queue)
+  local oldest = math.min(due_since, blocked_since)
   row.due, row.lane = call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)), 0
   for _, list in ipairs(row.held_by.fast_lane and lists or {}) do
     row.lane = row.lane + call('ZCARD', P .. 'lane:' .. list)
-    oldest = math.min(oldest, first(P .. 'lane:' .. list))
+    if call('EXISTS', rounds_key(P .. 'lane:' .. list)) == 0 then oldest = math.min(oldest, first(P .. 'lane:' .. list)) end
+  end
+  if blocked_since < math.huge then
+    row.turns, row.backlog_of = 0, fields(call('ZREVRANGE', P .. 'backlog:' .. queue, 0, 2, 'WITHSCORES'))
+    for value, jobs in pairs(row.backlog_of) do row.backlog_of[value] = tonumber(jobs) end
+    for _, list in ipairs(lists) do row.turns = row.turns + call('ZCARD', P .. 'turns:' .. list) end
   end
   row.oldest_s, row.oldest_due_s = age(oldest), age(due_since)
 end

@@ -9,17 +9,23 @@ call('ZREMRANGEBYSCORE', woken, '-inf', stamp(now - 2))
 local room = math.min(tonumber(ARGV[4]) - call('ZCARD', woken), 500)
 local found = room > 0 and call('ZPOPMIN', line, room) or {}
 for i = 1, #found, 2 do
-  local queue = call('HGET', P .. 'hold:' .. found[i], 'queue')
-  if queue then
-    call('ZREM', P .. 'blocked:' .. queue, found[i])
-    call('ZADD', P .. 'due:' .. queue, found[i + 1], found[i])
-    call('ZADD', woken, stamp(now), found[i])
+  local id, key = found[i], P .. 'hold:' .. found[i]
+  local queue, list, value, order = unpack(call('HMGET', key, 'queue', 'list', 'value', 'order'))
+  if value then -- due holds go first, so many values at their limits would keep all others out
+    leave_turns(queue, line, id, value)
+    join_turns(P .. 'turns:' .. list, id, value, order)
+    call('HSET', key, 'line', P .. 'turns:' .. list)
+  elseif queue then
+    call('ZREM', P .. 'blocked:' .. queue, id)
+    call('ZADD', P .. 'due:' .. queue, found[i + 1], id)
   end
+  if queue then call('ZADD', woken, stamp(now), id) end
 end
 call('EXPIRE', woken, 60)
 local more, index = call('EXISTS', line) == 1, gate_index(gate)
 if not more then
   call('ZREM', index, gate)
+  call('DEL', rounds_key(line))
 elseif index == P .. 'gates' then
   call('ZADD', index, stamp(now + (room == 500 and 0 or ARGV[5])), gate)
 end

@@ -7,7 +7,15 @@ if behind.key then
   local state = call('HGET', P .. 'key:' .. behind.key, 'state')
   room = not state and 1 or state == 'running' and 0 or room
 elseif behind.limit then
+  -- A limit may have been raised on the hosts that run its jobs, and not on the one that opens the gates.
+  local theirs = behind.limit.name and call('GET', P .. 'limit:' .. behind.limit.name)
   room, opens_in = limit_room(behind.limit)
+  if theirs then
+    theirs = cjson.decode(theirs)
+    theirs.gate = behind.limit.gate
+    local more, sooner = limit_room(theirs)
+    if more > room then room, opens_in = more, sooner end
+  end
 elseif behind.budget then
   room, opens_in = budget_room(behind.budget, behind.name)
   if room < waiting then await_turn(behind.budget, behind.name) end

@@ -1,14 +1,15 @@
-"""What a pool leaves behind as it stops, when its broker is outside Redis."""
+"""What a pool leaves behind as it stops."""
 
 from watchbill.core.fleet.roster import Fleet
+from watchbill.core.ledger import Holds
 from watchbill.core.ledger.inbox import Inbox
 from watchbill.core.supervisor.worker.pool_context import PoolContext
 from watchbill.core.transfer.sending import flush_or_warn
 
 
 def give_back_unserved(context: PoolContext) -> None:
-    """The inboxes that no other pool reads go back to the broker, where stock workers find their jobs."""
-    services, inbox = context.services, Inbox(context.services.ledger)
+    """Where no other pool serves a queue, the jobs that wait only for one go back to where stock workers find them."""
+    services, holds = context.services, Holds(context.services.ledger)
     served = {
         queue
         for other in Fleet(services.project.store).supervisors()
@@ -18,7 +19,11 @@ def give_back_unserved(context: PoolContext) -> None:
         and not other.silent
         for queue in other.queues
     }
-    for queue in set(context.settings.queues) - served:
-        inbox.give_back(queue)
-    if not served:
-        flush_or_warn(services.failed)
+    unserved = set(context.settings.queues) - served
+    for queue in unserved & holds.queues():
+        holds.hand_back_pool_holds(queue)
+    if services.ledger.broker:
+        for queue in unserved:
+            Inbox(services.ledger).give_back(queue)
+        if not served:
+            flush_or_warn(services.failed)

@@ -7,29 +7,36 @@ from collections import Counter
 from watchbill.core.job import HoldReason, JobInfo
 from watchbill.core.ledger import Claim, Holds, Offer, Terms
 from watchbill.core.ledger.queue_watcher import QueueWatcher
+from watchbill.core.ledger.unsorted import Unsorted
 from watchbill.core.supervisor.pool.offers import Occupancy
 from watchbill.core.supervisor.pool.rate_limits import RateLimits
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.workers import Worker, Workers
+from watchbill.core.supervisor.sorter.process import Sorter
 from watchbill.core.supervisor.worker.pool_context import PoolContext
 
 
 class Intake:
-    def __init__(self, context: PoolContext, workers: Workers, scaling: Scaling, watcher: QueueWatcher) -> None:
+    def __init__(
+        self, context: PoolContext, workers: Workers, scaling: Scaling, watcher: QueueWatcher, sorter: Sorter
+    ) -> None:
         self._lease, self._workers, self._scaling, self._settings = context.lease, workers, scaling, context.settings
         self._holds = Holds(context.services.ledger)
         self._rate_limits = RateLimits(self._holds, context.runner.rate_limit, set(context.settings.queues))
-        self._sweeps: dict[tuple[str, str], tuple[int, float]] = {}  # (queue, list) to batch size and Redis time
+        self._sweeps: dict[tuple[str, str], int] = {}  # (queue, list) to the size of its next batch
         self._turn = 0
         self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
         self._find_held_at = 0.0
-        self._ledger, self._watcher = context.services.ledger, watcher
-        self._demand = context.demand
+        self._unsorted, self._watcher, self._sorter = Unsorted(context.services.ledger), watcher, sorter
+        self._describe = context.services.ledger.messages.describe
+        self._demand, self._by_turns = context.demand, context.services.sorting_needed
         self.totals: Counter[str] = Counter()
 
     @property
     def due_at(self) -> float:
-        return min(self._claim_at, self._watcher.check_at, self._rate_limits.due_at(self._scaling.paused))
+        sort_at = self._sorter.free_at
+        sort_at = sort_at if sort_at < math.inf and self._backlogged(time.monotonic()) else math.inf
+        return min(self._claim_at, self._watcher.check_at, self._rate_limits.due_at(self._scaling.paused), sort_at)
 
     @property
     def fileno(self) -> int | None:
@@ -64,16 +71,15 @@ class Intake:
             self._fill(time.monotonic())
         if self._sweeps:
             self.claim_soon()
+        if now >= self._sorter.free_at and (queues := self._backlogged(time.monotonic())):
+            self._sorter.ask({queue: self._scaling.oldest(queue) for queue in queues}, now)
 
-    def close(self) -> None:
-        """As the last pool stops, the jobs that wait only for a pool go back to where other tools can see them."""
-        if all(peer.state == "draining" for peer in self._scaling.peers):
-            for queue in self._holds.queues() & set(self._settings.queues):
-                self._holds.hand_back_pool_holds(queue)
+    def _backlogged(self, now: float) -> set[str]:
+        return self._watcher.ready(now) - self._scaling.paused
 
     def _fill(self, now: float) -> None:
         self._claim_at = math.inf
-        idle, ready = self._workers.idle(self._scaling.processes), self._watcher.ready(now) - self._scaling.paused
+        idle, ready = self._workers.idle(self._scaling.processes), self._backlogged(now)
         if self._demand and idle and (behind := ready & self._scaling.behind_backlog()):
             ready, self._claim_at = ready - behind, now + 0.05  # the backlog may go to other workers
         if idle and ready:
@@ -111,7 +117,7 @@ class Intake:
             self._lease.hold(claim.token, terms)
             self.passed(claim.queue)
             self.claim_soon()
-            self._sweeps.setdefault((claim.queue, claim.list), (8, claim.at - now))
+            self._sweeps.setdefault((claim.queue, claim.list), 8)
 
     def _hand_over(self, claim: Claim, worker: Worker, occupancy: Occupancy, now: float) -> None:
         worker.give(claim, now)
@@ -153,17 +159,18 @@ class Intake:
 
     def _sweep(self) -> None:
         """Where one job had to be held, those behind it often must be too. Move them in batches, without claims."""
-        now = time.monotonic()
-        occupancy = self._scaling.occupancy(now)
-        for (queue, key), (size, offset) in list(self._sweeps.items()):
+        occupancy = self._scaling.occupancy(time.monotonic())
+        for (queue, key), size in list(self._sweeps.items()):
             del self._sweeps[queue, key]
             batch = []
-            seen = self._ledger.peek(key, size)
-            for item, info in seen:
-                if not (terms := self._terms(queue, info, now + offset, info.waits_since, occupancy)):
+            seen = self._unsorted.in_list(key, size)
+            for job in seen:
+                info = self._describe(job.item, job.data)
+                terms = self._terms(queue, info, job.now, info.waits_since, occupancy)
+                if not terms or (self._by_turns.is_set and not terms.due):  # the sorter knows their values
                     break
-                batch.append((item, terms))
-            moved = self._holds.divert(queue, key, batch) if batch else 0
+                batch.append((job, terms))
+            moved = self._unsorted.divert(queue, key, batch)
             self.passed(queue, moved)
             if moved and moved == len(seen):
-                self._sweeps[queue, key] = min(size * 4, 256), offset
+                self._sweeps[queue, key] = min(size * 4, 256)

@@ -20,6 +20,7 @@ from watchbill.core.supervisor.pool.reporter import Reporter
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.sidecar import Sidecar
 from watchbill.core.supervisor.pool.workers import EXIT_LIMIT, Worker, Workers
+from watchbill.core.supervisor.sorter.process import Sorter
 from watchbill.core.supervisor.worker.next_claim import can_claim_next
 from watchbill.core.supervisor.worker.pool_context import PoolContext
 from watchbill.core.transfer.receiving import QUICK
@@ -39,9 +40,10 @@ class Pool:
         self._contact = Contact(f"Redis at {self._ledger.address.endpoint}", longest_pause=context.lease.seconds / 4)
         self._workers = Workers(context, self._detach)
         self._sidecar = Sidecar(context, self._detach)
+        self._sorter = Sorter(context, self._detach)
         watcher = QueueWatcher(self._ledger, settings.queues)
         self._scaling = Scaling(context, self._workers, watcher)
-        self._intake = Intake(context, self._workers, self._scaling, watcher)
+        self._intake = Intake(context, self._workers, self._scaling, watcher, self._sorter)
         self._recovery = Recovery(context.lease, context.services, self._workers, self._contact)
         self._reporter = Reporter(context, self._workers, self._scaling, master_id)
         self._recycling = Recycling(context)
@@ -122,6 +124,7 @@ class Pool:
             self._stuck = stuck
             self._master.send(Stuck(stuck))
         self._sidecar.keep_running(now)
+        self._sorter.stop_if_unused(now)
         self._workers.end_waits(now, self._stopping)
         self._workers.retire_unwanted(lambda worker: self._recycling.too_old(worker, now))
 
@@ -152,8 +155,9 @@ class Pool:
         self._announced = True
 
     def _wait(self, seconds: float) -> None:
-        sidecar, queues = self._sidecar.channel, self._intake.fileno
-        ours, workers = [self._master, *filter(None, [sidecar])], [worker.channel for worker in self._workers.all]
+        sidecar, sorter, queues = self._sidecar.channel, self._sorter.channel, self._intake.fileno
+        ours = [self._master, *filter(None, [sidecar, sorter])]
+        workers = [worker.channel for worker in self._workers.all]
         if self._workers_claim_next and self._intake.due_at:
             # Workers that claim their own jobs need no answer, so their messages are read in batches.
             self._signal_wait.wait(min(seconds, BATCH), ours, queues)
@@ -162,6 +166,9 @@ class Pool:
         ready = self._signal_wait.wait(seconds, [*ours, *workers], queues)
         if queues in ready:
             self._intake.hear()
+        if sorter and sorter.fileno() in ready:
+            for queue, jobs in self._sorter.hear(time.monotonic()).items():
+                self._intake.passed(queue, jobs)
         for worker in self._workers.all:
             if worker.channel.fileno() in ready:
                 self._hear_worker(worker)
@@ -231,7 +238,7 @@ class Pool:
         self._adopted.reap(self._children() | self._adopted.earlier)  # the application may wait for its own
 
     def _children(self) -> set[int]:
-        return {self._sidecar.pid or 0, *(worker.pid for worker in self._workers.all)}
+        return {self._sidecar.pid or 0, self._sorter.pid or 0, *(worker.pid for worker in self._workers.all)}
 
     def _obey(self, message: object, sender: Channel) -> None:
         match message:
@@ -263,6 +270,7 @@ class Pool:
         self._draining = True
         self._workers.issue_permits(())
         self._sidecar.drain()
+        self._sorter.stop()
         self._context.title("pool (stopping)")
         self._context.runner.notify("stopping")
         self._reporter.at_once()
@@ -276,9 +284,7 @@ class Pool:
         if not self._contact.lost:
             with self._contact.attempt():
                 self._recovery.close_lease()
-                self._intake.close()
-                if self._demand:
-                    give_back_unserved(self._context)
+                give_back_unserved(self._context)
         if not self._contact.lost:
             self._reporter.leave()
         self._master.send("leaving")
@@ -289,7 +295,7 @@ class Pool:
     def _detach(self) -> None:
         """In a forked child. A channel that it kept open would hide this process's death from the other end."""
         self._signal_wait.close()
-        for channel in (self._master, self._sidecar.channel):
+        for channel in (self._master, self._sidecar.channel, self._sorter.channel):
             if channel:
                 channel.close()
         self._workers.forget()

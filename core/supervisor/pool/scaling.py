@@ -161,7 +161,7 @@ class Scaling:
         active.update(backlog)
         for queue, summary in self._context.services.ledger.summaries(list(active | self._were_active)).items():
             # Jobs behind a gate are left out: another process would not help them.
-            waiting = summary.listed + backlog.get(queue, 0) + summary.due + summary.lane
+            waiting = summary.listed + backlog.get(queue, 0) + summary.ready
             self._meters[queue].observe(now, waiting, summary.started)
             if summary.error and summary.error != self._errors.get(queue):
                 log.error("%s: queue %s cannot be served. %s", self._context.supervisor, queue, summary.error)

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import mmap
 import os
 import signal
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.process import forking
 from watchbill.core.process.channel import Channel
+from watchbill.core.process.shared_flag import SharedFlag
 from watchbill.core.supervisor.link import Link
 from watchbill.core.supervisor.pool.orphaned_lease import orphaned_lease
 from watchbill.core.supervisor.worker.pool_context import PoolContext
@@ -64,10 +64,10 @@ class Sidecar:
         self.pid: int | None = None
         self._started_at = self._pause = 0.0
         self.channel: Channel | None = None
-        self._draining = mmap.mmap(-1, 1)  # shared with the fork
+        self._draining = SharedFlag()
 
     def drain(self) -> None:
-        self._draining[0] = 1
+        self._draining.set()
 
     def keep_running(self, now: float) -> None:
         if self.pid and (status := forking.exit_status(self.pid)) is not None:
@@ -81,7 +81,7 @@ class Sidecar:
                 self.pid, self.channel = forking.fork(self._run, self._detach)
 
     def _run(self, channel: Channel) -> None:
-        run_sidecar(self._context, channel, lambda: bool(self._draining[0]))
+        run_sidecar(self._context, channel, lambda: self._draining.is_set)
 
     def stop(self, patience: float) -> None:
         if self.pid is None:

@@ -1,17 +1,21 @@
 """What a pool needs from a framework. Adapters supply it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.retry import End
 from watchbill.core.execution.services import Services
+from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Failure
+from watchbill.core.masking.arguments import Job
 from watchbill.core.supervisor.link import Link
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 # "forking" and "stopping" are sent in the pool, and "serving" in a worker that has booted to take jobs.
-Event = Literal["forking", "serving", "stopping"]
+# "sorting" is sent in a new sorter.
+Event = Literal["forking", "serving", "sorting", "stopping"]
+JobCall = tuple[JobInfo, Job, Sequence[Any], Mapping[str, Any]]  # with its function, args and kwargs
 
 
 class CutOff(NamedTuple):
@@ -61,6 +65,9 @@ class Runner(Protocol):
 
     def run(self, handle: SupervisedJob) -> None:
         """In a worker: run a job, and end its claim through the handle."""
+
+    def read_call(self, queue: str, item: bytes, data: dict[bytes, bytes]) -> JobCall:
+        """In the sorter: decode a waiting job as a worker would, and call no hook. Raises if it cannot."""
 
     def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:
         """In a worker forked for the purpose: do what the framework does for a lost job, and end its claim."""

@@ -89,7 +89,9 @@ end
 
 function framework.queued(_, id) set_status(id, 'queued') end
 
-function framework.held(_, id, reason) set_status(id, reason == 'fast_lane' and 'queued' or 'scheduled') end
+function framework.held(_, id, reason)
+  set_status(id, (reason == 'fast_lane' or reason == 'turn') and 'queued' or 'scheduled')
+end
 
 function framework.scheduled(queue) return K.scheduled(queue) end
 

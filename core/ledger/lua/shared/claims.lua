@@ -3,7 +3,8 @@
 --   lease_lengths    hash: lease -> seconds
 --   claims:LEASE     set of the tokens that a lease owns
 --   taken:LEASE      set of the tokens that were taken from it
---   claim:TOKEN      hash: lease, queue, list, item, and from its start id, name, crash_limit, guarded, pid
+--   claim:TOKEN      hash: lease, queue, list, item; the value and order of its hold; and from its start id, name,
+--                    crash_limit, guarded, pid
 --   running:QUEUE    sorted set: token -> time claimed
 --   started          hash: queue -> how many jobs supervisors have started
 --   crashes:ID       how often a job has taken its process down
@@ -12,12 +13,12 @@ local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', stamp(now + tt
 
 -- The claim, if this lease owns it; else nil and why: 'taken' by another host, or 'missing'.
 local function owned(lease, token)
-  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker')
+  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker', 'value', 'order')
   if found[1] ~= lease then
     return nil, call('SISMEMBER', P .. 'taken:' .. lease, token) == 1 and 'taken' or 'missing'
   end
   return {token = token, lease = lease, queue = found[2], list = found[3], started = found[4], id = found[5],
-    worker = found[6]}
+    worker = found[6], value = found[7], order = found[8]}
 end
 
 -- A lease's claims, and how many more it had whose record was evicted or deleted. Those are cleared away.
@@ -60,16 +61,38 @@ local function with_job(answer, item, data)
 end
 
 -- Record the owner of a job that has left its list or hold. Returns the claim for a reply, or nil if the job is gone.
-local function open(lease, token, queue, list, item)
+local function open(lease, token, queue, list, item, ...)
   local data, cancelled = load(item)
   if not data then
     if not cancelled then note_missing(queue, item) end
     return nil
   end
-  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item)
+  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item, ...)
   call('SADD', P .. 'claims:' .. lease, token)
   call('ZADD', P .. 'running:' .. queue, stamp(now), token)
   return with_job({token = token, queue = queue, list = list}, item, data)
+end
+
+-- Whether any of the lines that claims take from exists. Most queues have none, and this is one command.
+local function has_lines(queue, lists)
+  local lines = {P .. 'due:' .. queue}
+  for i, list in ipairs(lists) do lines[2 * i], lines[2 * i + 1] = P .. 'lane:' .. list, P .. 'turns:' .. list end
+  return call('EXISTS', unpack(lines)) > 0
+end
+
+-- Claim the first hold of a line, unless its score is above `limit`. Returns the claim if there is one, and that score.
+local function open_held(lease, token, queue, line, limit)
+  local id, score = unpack(call('ZRANGE', line, 0, 0, 'WITHSCORES'))
+  local record = id and tonumber(score) <= limit and held(queue, line, id)
+  if not record then return nil, tonumber(score) end
+  unhold(record)
+  local turn = record.value and {'value', record.value, 'order', record.order} or {}
+  local claim = open(lease, token, queue, record.list, record.item, unpack(turn))
+  if claim then
+    claim.since, claim.gate, claim.held_for = record.value and record.since or score, record.gate, record.reason
+    claim.name = record.name
+  end
+  return claim, tonumber(score)
 end
 
 local function close(claim)
@@ -82,8 +105,11 @@ end
 local function requeue(command, claim)
   local item = item_of(claim)
   if claim.started then item = framework.again(item) end
-  if not push(command, claim.queue, claim.list, item) then
-    hold(claim.queue, claim.list, item, {id = claim.id or claim.token, name = 'unknown', reason = 'backoff', due = now})
+  local terms = {id = claim.id or claim.token, name = 'unknown', reason = 'backoff', due = now}
+  local keeps_turn = claim.value and command == framework.front -- in the list it would be behind the rest of its value
+  if keeps_turn then
+    terms.reason, terms.due, terms.value, terms.order, terms.since = 'turn', nil, claim.value, claim.order, tonumber(claim.order)
   end
+  if keeps_turn or not push(command, claim.queue, claim.list, item) then hold(claim.queue, claim.list, item, terms) end
   close(claim)
 end
