@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from itertools import chain, islice
 
 from watchbill.core.groups.progress import GroupProgress
 from watchbill.core.job import JobInfo
-from watchbill.core.ledger.contents import Contents
+from watchbill.core.ledger.contents import Batches, Contents
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits.reader import open_reader
@@ -17,7 +18,8 @@ MOST_UNFINISHED = 1000  # looked at, on one connection
 class Unfinished:
     """One bounded look at a connection's waiting, held and running jobs."""
 
-    def __init__(self, project: Project, connection: str, status: Status) -> None:
+    def __init__(self, project: Project, connection: str, status: Status, taken: Iterable[Batches]) -> None:
+        """`taken` has the jobs that the framework's own workers have taken and not acknowledged."""
         self._ledger, self._left = project.ledger(connection), MOST_UNFINISHED
         self._reader = open_reader(
             project.connections[connection], project.redis(connection), project.config.store.namespace
@@ -25,6 +27,8 @@ class Unfinished:
         self._sizes = Counter[str]()
         # Jobs that were sent since then may have been missed.
         self._missed_since = -math.inf if connection in status.unreachable else math.inf
+        if not self._note_kept(chain.from_iterable(taken)):
+            self._missed_since = -math.inf
         for queue in status.queues:
             if queue.connection == connection:
                 self._missed_since = min(self._missed_since, status.at - self._look_at(queue))
@@ -38,12 +42,9 @@ class Unfinished:
         missed = -math.inf
         if queue.running or queue.held_by:
             contents = Contents(self._ledger)
-            kept = chain.from_iterable(chain(contents.running(queue.queue), contents.held(queue.queue)))
-            items = [job.item for job in islice(kept, self._left)]
-            if len(items) == self._left or None in items:
+            if not self._note_kept(chain(contents.running(queue.queue), contents.held(queue.queue))):
                 missed = math.inf
-            self._note([self._ledger.messages.describe(item, {}) for item in items if item])
-        # Stock workers keep countdowns and running jobs out of our sight.
+        # Stock workers keep running jobs, and on RabbitMQ countdowns, out of our sight.
         if queue.depth is None or (queue.prefetched and (queue.held or queue.running)):
             return math.inf
         waiting = self._reader.waiting(queue.queue, 0, self._left) if queue.depth and self._left else []
@@ -51,6 +52,13 @@ class Unfinished:
         if len(waiting) < queue.depth:
             missed = max(missed, queue.wait_s if queue.wait_exact and queue.wait_s is not None else math.inf)
         return missed
+
+    def _note_kept(self, batches: Batches) -> bool:
+        """Whether it has read them all."""
+        items = [job.item for job in islice(chain.from_iterable(batches), self._left)]
+        whole = len(items) < self._left and None not in items
+        self._note([self._ledger.messages.describe(item, {}) for item in items if item])
+        return whole
 
     def _note(self, jobs: list[JobInfo]) -> None:
         self._left -= len(jobs)

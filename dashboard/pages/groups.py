@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -28,9 +28,16 @@ def groups(context: PageContext) -> Page:
         found, pager = [group], Pager()
     else:
         raise Refusal(HTTPStatus.NOT_FOUND, "No job of this group has ended yet, or the group is no longer kept.")
-    unfinished = cache(lambda connection: Unfinished(context.project, connection, reading(context)))
+    unfinished = cache(partial(_unfinished, context))
     rows = [_sized(context.project, group, unfinished) for group in found]
     return Page("groups.html", {"rows": rows, "pager": pager})
+
+
+def _unfinished(context: PageContext, connection: str) -> Unfinished:
+    project = context.project
+    listing = registry.module(project.connections[connection].adapter, "listing")
+    outside_queues = (batches for _, batches in listing.places(project.ledger(connection), []))
+    return Unfinished(project, connection, reading(context), outside_queues)
 
 
 def _sized(project: Project, group: GroupProgress, unfinished: Callable[[str], Unfinished]) -> Row:
