@@ -1,7 +1,8 @@
 """What the core knows about a job, whichever framework it belongs to."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 UNKNOWN_JOB, UNKNOWN_QUEUE = "unknown", "(unknown)"
@@ -104,6 +105,10 @@ class JobRun:
     started_at: float | None = None
     ended_ago: float = 0  # seconds before it was recorded
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker sends one for each job, and pickle's own way with slots takes five times as long."""
+        return JobRun, _VALUES(self)
+
     @classmethod
     def of(cls, connection: str, queue: str, info: JobInfo, outcome: Outcome, **seen: Any) -> Self:
         return cls(
@@ -116,3 +121,6 @@ class JobRun:
             due_at=info.waits_since,
             **seen,
         )
+
+
+_VALUES = attrgetter(*(field.name for field in fields(JobRun)))

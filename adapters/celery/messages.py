@@ -167,7 +167,7 @@ def _protocol_1(item: bytes, envelope: dict[str, Any]) -> dict[str, Any]:
 
 def _shown(values: Any, text: object) -> Any:
     """The values if `text` is only Celery's rendering of them. Otherwise the caller wrote it, to be shown instead."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or (not values and text in ("()", "[]", "{}")):
         return values
     written, whole = _PUNCTUATION.sub("", text), ""
     for word in islice(_words(values, _REPR_LEVELS), _REPR_LENGTH):  # it is cut, however large the values are

@@ -158,7 +158,10 @@ class Fleet(Site):
                 world.course.step(
                     time.time() - began,
                     world.queue in late,
-                    lambda row=row, status=status, world=world: (diagnose_queue(project, row, status), max(world.running)),
+                    lambda row=row, status=status, world=world: (
+                        diagnose_queue(project, row, status),
+                        max(world.running),
+                    ),
                 )
                 world.write_trouble(now)
             time.sleep(max(0, began + now + 1 - time.time()))

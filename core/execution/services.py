@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from watchbill.core.config.jobs import RetrySettings
+from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.masking.arguments import Job
 from watchbill.core.masking.summary import summary
@@ -31,6 +32,7 @@ class Services:
         watching: CallWatcher | None = None,
     ) -> None:
         self.project, self.connection, self.watching = project, connection, watching
+        self.host = this_host()
         self.ledger = project.ledger(connection)
         self.failed = project.failed(connection)
         self.failover = Failover(self.ledger.redis)

@@ -26,11 +26,23 @@ class Offer(NamedTuple):
     slow: bool = True  # False offers only the fast lane's process
 
 
+class StartAhead(NamedTuple):
+    """How to mark the next job as started in the step that claims it, if it has this name."""
+
+    name: str
+    crash_limit: int
+    host_lost_only: bool
+    pid: int
+    worker: str
+    lease_seconds: float
+
+
 class NextClaimPlan(NamedTuple):
     """The claim to make in the step that ends another."""
 
     token: str
     where: str  # JSON: [[queue, [lists]], ...]
+    start: str = ""  # a StartAhead as JSON
 
 
 class Claim(NamedTuple):
@@ -44,6 +56,7 @@ class Claim(NamedTuple):
     since: float | None = None  # when it began to wait, if that is known
     gate: str | None = None  # the gate that it was let through
     held_for: str | None = None  # the reason of the hold that it came from
+    started_as: str | None = None  # the job id under which it has been marked as started, if it has
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,11 +124,11 @@ class Lease:
     ) -> tuple[Ownership | Literal["unwritten"], Claim | None]:
         """End a claim and take the next job. With `unless`, run `commands` first, or do nothing if that key exists."""
         writes = [unless, *(word for words in commands for word in (len(words), *words))] if unless else []
-        reply = self.ledger.ask("finish", self.id, token, self.seconds, *(onward or ("", "")), *writes, often=True)
+        reply = self.ledger.ask("finish", self.id, token, *(onward or ("", "", "")), *writes, often=True)
         return reply["ownership"], self._claim(reply, reply["claim"]) if "claim" in reply else None
 
-    def put_back(self, token: str, end: Literal["front", "back"] = "front") -> Ownership:
-        return self._ownership("put_back", token, end)
+    def put_back(self, token: str, end: Literal["front", "back"] = "front", *, unrun: bool = False) -> Ownership:
+        return self._ownership("put_back", token, end, "1" if unrun else "")
 
     def hold(self, token: str, terms: Terms) -> Ownership:
         return self._ownership("hold", token, terms.json())
@@ -171,9 +184,8 @@ class Lease:
             info = info._replace(name=fields.get("name", UNKNOWN_JOB))
         since = float(fields["since"]) if "since" in fields else info.waits_since
         place = fields["token"], fields["queue"], fields["list"]
-        return Claim(
-            *place, item, data, info, float(reply["now"]), since, fields.get("gate") or None, fields.get("held_for")
-        )
+        hold = fields.get("gate") or None, fields.get("held_for")
+        return Claim(*place, item, data, info, float(reply["now"]), since, *hold, fields.get("id"))
 
     def _ownership(self, script: str, *args: str | bytes | float) -> Ownership:
         return cast(Ownership, self.ledger.run_often(script, self.id, *args).decode())

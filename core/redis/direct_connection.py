@@ -25,7 +25,10 @@ class DirectConnection:
         if not self._is_mine():
             return script(self._redis, *args)
         encode = self._connection.encoder.encode
-        words = [word.encode() if type(word) is str else encode(word) for word in ("EVALSHA", script.sha, "0", *args)]
+        words = [
+            word if type(word) is bytes else str(word).encode() if type(word) in (str, int) else encode(word)
+            for word in ("EVALSHA", script.sha, "0", *args)
+        ]
         command = b"".join([b"*%d\r\n" % len(words), *[b"$%d\r\n%b\r\n" % (len(word), word) for word in words]])
         try:
             self._connection.send_packed_command([command], False)

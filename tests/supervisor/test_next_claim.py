@@ -1,11 +1,14 @@
 """A busy worker claims its own next job. Nothing that holds for a job from the pool may stop holding."""
 
+import json
+
 import pytest
+from support.ledgers import Bench
 from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
 from watchbill.core.ledger import Lease, Offer
-from watchbill.core.ledger.lease import NextClaimPlan
+from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.metrics import Metrics
 
 
@@ -56,3 +59,41 @@ def test_repeating_a_finish_whose_reply_was_lost_claims_no_second_job(site):
     claims = [lease.finish_and_claim(first.token, onward)[1] for _ in range(2)]
     assert [claim.info.id for claim in claims] == [second, second]
     assert (summary(site).listed, summary(site).running) == (1, 1)
+
+
+def claimed_ahead(bench):
+    first = bench.running()
+    start = json.dumps(StartAhead("jobs.quick", 0, False, 1, "w", 60))
+    return bench.lease.finish_and_claim(first.token, NextClaimPlan("next", f'[["q", ["{first.list}"]]]', start))[1]
+
+
+def test_a_job_that_was_started_ahead_is_not_run_again_and_counts_once(site):
+    bench = Bench(site)
+    _, second = bench.send(2)
+    claim = claimed_ahead(bench)
+    assert (claim.started_as, [job.id for job in bench.ledger.running("q")]) == (second, [second])
+    assert bench.lease.recover(claim.token, "crash") == "failed"
+    assert (bench.start(claim), bench.summary().started) == ("ok", 2)
+
+
+def test_one_that_is_put_back_unrun_is_as_it_was(site):
+    bench = Bench(site)
+    bench.send(2)
+    claim = claimed_ahead(bench)
+    bench.lease.put_back(claim.token, "front", unrun=True)
+    [again] = bench.claim()
+    assert (again.item, again.started_as, bench.summary().started) == (claim.item, None, 1)
+
+
+@pytest.mark.parametrize("kind", ["another class", "revoked", "countdown"])
+def test_only_a_plain_job_of_the_same_class_is_started_ahead(site, kind):
+    if kind == "countdown" and site.framework == "rq":
+        pytest.skip("RQ queues a job only once it is due")
+    bench = Bench(site)
+    bench.send()
+    id = site.send(
+        "quickly" if kind == "another class" else "quick", "a", **{"countdown": 60} if kind == "countdown" else {}
+    )
+    bench.holds.revoke([id] * (kind == "revoked"), 60)
+    claim = claimed_ahead(bench)
+    assert (claim.info.id, claim.started_as, bench.lease.recover(claim.token, "crash")) == (id, None, "requeued")

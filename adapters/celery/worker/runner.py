@@ -93,7 +93,7 @@ def _identify(handle: SupervisedJob, delivery: Delivery) -> None:
 
 
 class CeleryRunner:
-    fork_per_job = False
+    fork_per_job, can_start_ahead = False, True
 
     def __init__(self, app: Any, supervisor: str, settings: SupervisorSettings) -> None:
         if settings.pool == "gevent" and "gevent" not in sys.modules:

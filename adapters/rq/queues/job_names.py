@@ -4,12 +4,15 @@ import contextlib
 import inspect
 import json
 import pickletools
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from watchbill.core.job import UNKNOWN_JOB, clean_name
 
+# How protocols 4 and 5 begin a job with a short name and no instance. Nearly all do, and listing opcodes is slow.
+_FUNCTION = re.compile(rb"\x80[\x04\x05]\x95.{8}\(\x8c(.)([\w.]+)\x94N", re.DOTALL)
 _BOOKKEEPING = ("PROTO", "FRAME", "MARK", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT")
 
 
@@ -27,6 +30,8 @@ def function_name(data: bytes) -> str:
         start = zlib.decompressobj().decompress(data, 800)
     except zlib.error:
         start = data[:800]  # RQ also reads data that is not compressed
+    if (plain := _FUNCTION.match(start)) and len(plain[2]) == ord(plain[1]):
+        return plain[2].decode()
     name = None
     with contextlib.suppress(ValueError, StopIteration):
         if start.startswith(b'["'):

@@ -24,7 +24,7 @@ from watchbill.adapters.rq.queues.transport import RQTransport
 from watchbill.adapters.rq.worker import job_log
 from watchbill.adapters.rq.worker.lost_jobs import record_loss
 from watchbill.adapters.rq.worker.options import FOR_THE_WORKER, completed, worker_options
-from watchbill.adapters.rq.worker.overrides import Overrides
+from watchbill.adapters.rq.worker.overrides import OBEYED, Overrides
 from watchbill.adapters.rq.worker.remote_control import RemoteControl
 from watchbill.adapters.rq.worker.serializers import check_serializers_once
 from watchbill.adapters.rq.worker.supervised import supervised_class
@@ -52,6 +52,7 @@ CONNECTION_TIMEOUT = 60
 
 class RQRunner:
     max_memory_mb: float | None = None
+    can_start_ahead = False
 
     def __init__(self, application: Application, supervisor: str, settings: SupervisorSettings) -> None:
         self._application, self._where = application, f"[supervisors.{supervisor}]"
@@ -82,6 +83,7 @@ class RQRunner:
         application, redis = self._application, transport.endpoint.connect(CONNECTION_TIMEOUT)
         self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
         overrides = Overrides(application.worker_class, self._queues.values())
+        self.can_start_ahead = overrides.none_of(OBEYED)
         overrides.refuse_what_is_not_called(self._where)
         first = next(iter(self._queues.values()))
         options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}

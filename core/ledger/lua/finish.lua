@@ -1,15 +1,32 @@
 -- End a claim whose job needs nothing more from us. In the same step it can write the job's result, and claim the
 -- worker's next job, which saves a busy worker the trip through its pool.
--- ARGV: lease, token, the lease's length; the next claim's token or '', and where to look as JSON [[queue, [lists]]];
+-- ARGV: lease, token; the next claim's token or '', where to look as JSON [[queue, [lists]]], and a StartAhead as JSON
+-- or '';
 -- then optionally a key that must not exist, and the commands to run, each as its word count and its words.
 -- Replies: ownership ('unwritten' if there were commands and they were not run), now, and the next claim if any.
-writes()
-local lease, next_token = ARGV[3], ARGV[6]
+if ARGV[8] then writes() end -- otherwise its first write frees memory
+local lease, next_token = ARGV[3], ARGV[5]
 
 local function answer(ownership, next_claim) return reply({ownership = ownership, now = stamp(now), claim = next_claim}) end
 
+-- Does what start.lua would, for a job that looks like the last one. The worker checks that, and may start it again.
+function on_open(claim, item, data, record)
+  if ARGV[7] == '' then return end
+  local name, crash_limit, host_lost_only, pid, worker, lease_length = unpack(cjson.decode(ARGV[7]))
+  local id = framework.id_if_named(name, item, data)
+  if not id or call('ZSCORE', P .. 'revoked', id) then return end
+  if framework.one_job_per_id and call('EXISTS', P .. 'failed:job:' .. id) == 1 then return end
+  claim.id = id
+  framework.started(claim, worker, lease_length, true)
+  call('HINCRBY', P .. 'started', claim.queue, 1)
+  for _, part in ipairs({'started', stamp(now), 'id', id, 'name', name, 'crash_limit', crash_limit, 'guarded', '',
+    'pid', pid, 'tags', '[]', 'worker', worker, 'host_lost_only', host_lost_only and '1' or ''}) do
+    record[#record + 1] = part
+  end
+end
+
 local function claim_next()
-  for _, offer in ipairs(cjson.decode(ARGV[7])) do
+  for _, offer in ipairs(cjson.decode(ARGV[6])) do
     local queue, any = offer[1], has_lines(unpack(offer))
     -- Due holds come first, and are the pool's to hand out.
     if any and call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then return nil end
@@ -17,10 +34,7 @@ local function claim_next()
       local claim, found
       if any then claim, found = open_held(lease, next_token, queue, P .. 'turns:' .. list, math.huge) end
       local item = not found and pop(queue, list)
-      if found or item then
-        keep_lease(lease, ARGV[5])
-        return item and open(lease, next_token, queue, list, item) or claim
-      end
+      if found or item then return item and open(lease, next_token, queue, list, item) or claim end
     end
   end
 end

@@ -6,7 +6,7 @@ import time
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.ledger import Claim, Lease
-from watchbill.core.ledger.lease import NextClaimPlan
+from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.supervisor.worker.runner import Runner
 from watchbill.core.supervisor.worker.shared_state import ClaimPermit
 
@@ -37,16 +37,22 @@ class NextClaim:
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
         self._transport, self._settings = lease.ledger.transport, settings
         self._where: dict[str, str | None] = {}
+        self._start: StartAhead | None = None
+        self._start_json = ""
         self.finished = 0
 
-    def plan_next(self, queue: str) -> NextClaimPlan | None:
-        """Asked as a job from `queue` ends."""
+    def plan_next(self, queue: str, like: StartAhead | None = None) -> NextClaimPlan | None:
+        """Asked as a job from `queue` ends. `like` says how that one was started, if it was tiny and plain."""
         used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
         if not self._permit.valid or used_up or os.getppid() != self._pool:
             return None
         if queue not in self._where:
             self._where[queue] = self._queues_to_try(queue)
-        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where) if (where := self._where[queue]) else None
+        if like != self._start:
+            allowed = like and self._runner.can_start_ahead and not self._runner.rate_limit(like.name)
+            self._start, self._start_json = like, json.dumps(like) if allowed else ""
+        where = self._where[queue]
+        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, self._start_json) if where else None
 
     def _queues_to_try(self, queue: str) -> str | None:
         """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""

@@ -110,15 +110,16 @@ class WorkerProcess:
         context = self._context
         return SupervisedJob(claim, context.lease, context.services, self._shared_state, self._name, context.master_pid)
 
-    def _run(self, claim: Claim) -> Claim | None:
-        """Returns the job that it claimed as this one ended, if any."""
+    def _run(self, claim: Claim, last: SupervisedJob | None = None) -> SupervisedJob:
         handle = self._handle(claim)
-        handle.plan_next = lambda queue: None if self._leaving else self._next_claim.plan_next(queue)
+        handle.plan_next = lambda queue, like: None if self._leaving else self._next_claim.plan_next(queue, like)
+        if last:
+            handle.follows(last)
         self._context.runner.run(handle)
         self._shared_state.deadline.lift()
         self._shared_state.waits.end(claim.token)  # a timeout can strike between the start of a wait and its end
         self._report(handle)
-        return handle.next
+        return handle
 
     def _report(self, handle: SupervisedJob) -> None:
         with self._sending:
@@ -126,9 +127,12 @@ class WorkerProcess:
             self._channel.send(handle.ended._replace(next=handle.next) if handle.next else handle.ended)
 
     def _run_and_go_on(self, claim: Claim | None) -> None:
+        last = None
         while claim:
-            self._context.title(f"running {claim.info.name} from {claim.queue}")
-            claim = self._run(claim)
+            if not last or (claim.info.name, claim.queue) != (last.info.name, last.queue):
+                self._context.title(f"running {claim.info.name} from {claim.queue}")
+            last = self._run(claim, last)
+            claim = last.next
             if claim and not self._next_claim.may_start(claim):
                 handle = self._handle(claim)
                 handle.put_back("front")

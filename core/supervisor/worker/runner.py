@@ -38,6 +38,7 @@ class Runner(Protocol):
 
     settings: SupervisorSettings  # the supervisor's, completed by what the application itself sets
     fork_per_job: bool
+    can_start_ahead: bool  # every job that `run` gets reaches `handle.start`, or is ended with the reason
     max_jobs: int | None  # the framework's own recycling settings, which the supervisor's override
     max_memory_mb: float | None
     declarations: Mapping[str, Any]  # by queue: what a broker outside Redis needs to make it, known after `prepare`

@@ -12,10 +12,9 @@ from typing import Any, Literal, TypeVar
 
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
-from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import CrashRule, JobRun, Outcome, SlowCalls, hold_label
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
-from watchbill.core.ledger.lease import NextClaimPlan, Ownership
+from watchbill.core.ledger.lease import NextClaimPlan, Ownership, StartAhead
 from watchbill.core.process.forking import is_alive
 from watchbill.core.process.startup import leave
 from watchbill.core.redis.outage import until_answered
@@ -27,6 +26,9 @@ T = TypeVar("T")
 
 ORPHAN_LEASES = 30  # how long a job waits for Redis once no `watchbill run` is left to stop it
 STOP_PATIENCE = 5  # seconds that a job waits for Redis once its worker has been told to stop
+# After a job this short, the next of its class is marked as started in the step that claims it, which saves half of its
+# trips to Redis. If its worker dies in the moment before it runs, it counts as crashed. Longer jobs gain too little.
+TINY = 0.01
 
 
 class SupervisedJob:
@@ -39,7 +41,7 @@ class SupervisedJob:
         self.token, self.queue, self.info = claim.token, claim.queue, claim.info
         self.at, self.since, self.gate = claim.at, claim.since, claim.gate
         self.held_for = hold_label(claim.held_for, claim.gate)
-        self.owner, self.host = lease.id, this_host() if lease.made(claim) else ""
+        self.owner, self.host = lease.id, services.host if lease.made(claim) else ""
         self.deadline, self._shared_state = shared_state.deadline, shared_state
         self.ended = Ended(claim.token, None)
         self.endpoint, self.redis = lease.ledger.address.endpoint, lease.ledger.redis
@@ -47,10 +49,11 @@ class SupervisedJob:
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.follow_ups = itertools.count(1)
-        self.plan_next: Callable[[str], NextClaimPlan | None] = lambda queue: None
+        self.plan_next: Callable[[str, StartAhead | None], NextClaimPlan | None] = lambda queue, like: None
         self.next: Claim | None = None  # claimed as this one ended
         self._lease, self._services = lease, services
-        self._sure_until = 0.0
+        self._sure_until = self._started_at = 0.0
+        self._plain_start: StartAhead | None = None  # how it was started, if it has no guard and no tag
         self._pid, self._master_pid = os.getpid(), master_pid
         self._give_up_at = float("inf")
 
@@ -58,6 +61,10 @@ class SupervisedJob:
     def taken_key(self) -> str:
         """It changes when another host takes the job, so a transaction can WATCH it."""
         return self._lease.taken_key
+
+    def follows(self, last: "SupervisedJob") -> None:
+        """It was claimed as `last` ended, and perhaps started like it."""
+        self._plain_start, self._sure_until = last._plain_start, last._sure_until
 
     def until_answered(self, action: Callable[[], T]) -> T:
         def attempt() -> T:
@@ -81,7 +88,15 @@ class SupervisedJob:
 
     def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Ownership:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
-        asked_at = time.monotonic()
+        asked_at = self._started_at = time.monotonic()
+        plain = (
+            None
+            if guarded or tags
+            else StartAhead(self.info.name, *crashes, self._pid, self.worker, self._lease.seconds)
+        )
+        ahead, self._plain_start = self._plain_start, plain
+        if plain and plain == ahead and self.claim.started_as == self.info.id and asked_at < self._sure_until:
+            return "ok"
 
         def ask() -> Ownership:
             return self._lease.start(
@@ -126,7 +141,7 @@ class SupervisedJob:
         return self.closed
 
     def put_back(self, end: Literal["front", "back"] = "back") -> None:
-        self._close(lambda: self._lease.put_back(self.token, end))
+        self._close(lambda: self._lease.put_back(self.token, end, unrun=not self._started_at))
 
     def hold(self, terms: Terms) -> None:
         self._close(lambda: self._lease.hold(self.token, terms))
@@ -165,7 +180,8 @@ class SupervisedJob:
             raise SystemExit(1)
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
-        ownership, self.next = self._lease.finish_and_claim(self.token, self.plan_next(self.queue), unless, commands)
+        plan = self.plan_next(self.queue, self._plain_start if time.monotonic() - self._started_at < TINY else None)
+        ownership, self.next = self._lease.finish_and_claim(self.token, plan, unless, commands)
         return ownership
 
     def _close(self, action: Callable[[], object]) -> None:

@@ -51,8 +51,12 @@ local function keep_execution(claim, lease_length, mode)
   call('EXPIRE', K.execution(name), ttl)
 end
 
-function framework.started(claim, worker, lease_length)
-  if not wanted(claim.id) then return false end
+function framework.id_if_named(name, id, data)
+  return (fields(data).description or ''):sub(1, #name + 1) == name .. '(' and id
+end
+
+function framework.started(claim, worker, lease_length, just_loaded)
+  if not (just_loaded or wanted(claim.id)) then return false end
   local job, name, time = K.job(claim.id), claim.id .. ':' .. claim.token, rq_time()
   call('HSET', job, 'status', 'started', 'started_at', time, 'last_heartbeat', time, 'worker_name', worker)
   call('PERSIST', job)
@@ -80,9 +84,10 @@ end
 function framework.closed(claim)
   local name = claim.id .. ':' .. claim.token
   local worker = K.worker(claim.worker)
-  call('ZREM', K.started(claim.queue), name)
-  call('ZREM', K.executions(claim.id), claim.token)
-  call('DEL', K.execution(name))
+  if call('ZREM', K.started(claim.queue), name) == 1 then -- otherwise RQ has ended the execution
+    call('ZREM', K.executions(claim.id), claim.token)
+    call('DEL', K.execution(name))
+  end
   call('SREM', K.worker_executions(claim.worker), name)
   if call('HDEL', worker, 'current_job') == 1 then call('HSET', worker, 'state', 'idle') end
 end

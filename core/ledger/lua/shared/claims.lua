@@ -60,17 +60,23 @@ local function with_job(answer, item, data)
   return answer
 end
 
+-- finish.lua replaces this. Given a claim that is being opened and its job, it may add to the fields of its record.
+local function on_open(claim, item, data, record) end
+
 -- Record the owner of a job that has left its list or hold. Returns the claim for a reply, or nil if the job is gone.
-local function open(lease, token, queue, list, item, ...)
+local function open(lease, token, queue, list, item, record)
   local data, cancelled = load(item)
   if not data then
     if not cancelled then note_missing(queue, item) end
     return nil
   end
-  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item, ...)
+  local claim = {token = token, queue = queue, list = list}
+  record = record or {}
+  on_open(claim, item, data, record)
+  call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item, unpack(record))
   call('SADD', P .. 'claims:' .. lease, token)
   call('ZADD', P .. 'running:' .. queue, stamp(now), token)
-  return with_job({token = token, queue = queue, list = list}, item, data)
+  return with_job(claim, item, data)
 end
 
 -- Whether any of the lines that claims take from exists. Most queues have none, and this is one command.
@@ -86,8 +92,8 @@ local function open_held(lease, token, queue, line, limit)
   local record = id and tonumber(score) <= limit and held(queue, line, id)
   if not record then return nil, tonumber(score) end
   unhold(record)
-  local turn = record.value and {'value', record.value, 'order', record.order} or {}
-  local claim = open(lease, token, queue, record.list, record.item, unpack(turn))
+  local turn = record.value and {'value', record.value, 'order', record.order}
+  local claim = open(lease, token, queue, record.list, record.item, turn)
   if claim then
     claim.since, claim.gate, claim.held_for = record.value and record.since or score, record.gate, record.reason
     claim.name = record.name
@@ -102,9 +108,10 @@ local function close(claim)
   call('ZREM', P .. 'running:' .. claim.queue, claim.token)
 end
 
-local function requeue(command, claim)
+local function requeue(command, claim, unrun)
   local item = item_of(claim)
-  if claim.started then item = framework.again(item) end
+  if claim.started and unrun then call('HINCRBY', P .. 'started', claim.queue, -1) end
+  if claim.started and not unrun then item = framework.again(item) end
   local terms = {id = claim.id or claim.token, name = 'unknown', reason = 'backoff', due = now}
   local keeps_turn = claim.value and command == framework.front -- in the list it would be behind the rest of its value
   if keeps_turn then

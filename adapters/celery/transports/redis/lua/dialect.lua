@@ -12,6 +12,12 @@ local framework = {
 
 function framework.load() return {} end
 
+-- Only where the headers are in the order in which Celery writes them.
+function framework.id_if_named(name, item)
+  local _, at = item:find('"task": "' .. name .. '", "id": "', 1, true)
+  return at and item:match('^([%w-]+)", "shadow": null, "eta": null,', at + 1)
+end
+
 -- Tasks and worker_deduplicate_successful_tasks read this flag. It is spliced in, since cjson would round long numbers.
 function framework.again(item)
   local flag, at = '"redelivered": true', item:match('^.*"delivery_info":%s*{()')
