@@ -1,6 +1,7 @@
 """A busy worker claims its own next job. Nothing that holds for a job from the pool may stop holding."""
 
 import json
+import random
 
 import pytest
 from support.ledgers import Bench
@@ -97,3 +98,13 @@ def test_only_a_plain_job_of_the_same_class_is_started_ahead(site, kind):
     bench.holds.revoke([id] * (kind == "revoked"), 60)
     claim = claimed_ahead(bench)
     assert (claim.info.id, claim.started_as, bench.lease.recover(claim.token, "crash")) == (id, None, "requeued")
+
+
+@only_rq
+def test_forked_jobs_pass_on_the_next_whatever_its_size(site):
+    site.add_module("sized", "import jobs\ndef carry(tag, load): jobs.quick(tag)")
+    site.configure(max_processes=1)
+    site.send_many("sized.carry", [(f"j{n}", random.Random(n).randbytes(400_000 * (n % 4 == 3))) for n in range(16)])
+    site.start()
+    until(lambda: len(site.tags("end")) == 16 and not summary(site).running)
+    assert (site.tags("start"), failed(site)) == ([f"j{n}" for n in range(16)], [])

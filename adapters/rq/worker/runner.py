@@ -70,7 +70,6 @@ class RQRunner:
             self._services = services
             check_policies(services)
             job_log.set_up(self._options)
-            check_serializers_once()
             self._worker = self._make_worker(cast(RQTransport, services.ledger.transport))
         self._version = self._worker.get_redis_server_version()
         for queue in self._queues.values():
@@ -83,7 +82,7 @@ class RQRunner:
         application, redis = self._application, transport.endpoint.connect(CONNECTION_TIMEOUT)
         self._queues = {name: application.make_queue(name, redis) for name in self.settings.queues}
         overrides = Overrides(application.worker_class, self._queues.values())
-        self.can_start_ahead = overrides.none_of(OBEYED)
+        self.can_start_ahead = overrides.none_of(OBEYED) and not self.fork_per_job
         overrides.refuse_what_is_not_called(self._where)
         first = next(iter(self._queues.values()))
         options = {"default_result_ttl": application.default_result_ttl} if application.default_result_ttl else {}
@@ -113,6 +112,7 @@ class RQRunner:
         """Do once what each forked job would otherwise do for itself: late imports, and caches that start empty."""
         importlib.import_module("rq.results")
         utcparse(utcformat(now()))
+        check_serializers_once(queue.serializer for queue in self._queues.values())
         logs.formatter(json=False).format(logging.makeLogRecord({}))
         with signal_alarm(CONNECTION_TIMEOUT, TimeoutError):
             pass
@@ -195,7 +195,7 @@ class RQRunner:
                 handle.end("failed", failure_of(error)._replace(error="Its hash is not a job's.", traceback=""))
             return
         if self.fork_per_job:  # as in RQ. The C library never frees a value, so a reused process would grow.
-            os.environ.update(RQ_WORKER_ID=handle.worker, RQ_JOB_ID=job.id)
+            os.environ["RQ_WORKER_ID"], os.environ["RQ_JOB_ID"] = handle.worker, job.id
         getattr(worker, method)(job, queue)
         if not self._reached:
             self._end_unrun(handle, job, f"{type(worker).__name__}.{method}")

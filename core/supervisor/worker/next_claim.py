@@ -14,7 +14,7 @@ from watchbill.core.supervisor.worker.shared_state import ClaimPermit
 def can_claim_next(settings: SupervisorSettings, runner: Runner) -> bool:
     """Not where the pool must look at every job, or at the worker after every job."""
     watched = settings.fast_lane or settings.max_memory_mb or runner.max_memory_mb
-    return settings.pool == "prefork" and not runner.fork_per_job and not watched
+    return settings.pool == "prefork" and not watched
 
 
 def is_unannounced(token: str, finished: dict[int, int]) -> bool:
@@ -44,7 +44,7 @@ class NextClaim:
     def plan_next(self, queue: str, like: StartAhead | None = None) -> NextClaimPlan | None:
         """Asked as a job from `queue` ends. `like` says how that one was started, if it was tiny and plain."""
         used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
-        if not self._permit.valid or used_up or os.getppid() != self._pool:
+        if not self._permit.valid or used_up:
             return None
         if queue not in self._where:
             self._where[queue] = self._queues_to_try(queue)
@@ -63,4 +63,5 @@ class NextClaim:
     def may_start(self, claim: Claim) -> bool:
         """A job that must be held is left to the pool."""
         early = claim.info.due and claim.info.due > claim.at
-        return self._permit.valid and not early and not self._runner.rate_limit(claim.info.name)
+        orphaned = os.getppid() != self._pool  # a pool that was killed has withdrawn no permit
+        return self._permit.valid and not (early or orphaned) and not self._runner.rate_limit(claim.info.name)

@@ -20,7 +20,7 @@ from watchbill.core.supervisor.messages import Lost, Note, Stop, Trouble
 from watchbill.core.supervisor.worker.next_claim import NextClaim
 from watchbill.core.supervisor.worker.pool_context import PoolContext
 from watchbill.core.supervisor.worker.runner import CutOff
-from watchbill.core.supervisor.worker.shared_state import SharedState
+from watchbill.core.supervisor.worker.shared_state import ForkResult, SharedState
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
@@ -41,6 +41,7 @@ class WorkerProcess:
         self._pool = os.getsid(0)  # not the parent's pid, since the pool may be dead already
         self._greenlets: dict[str, Any] = {}  # by token
         self._ours = {os.getpid()}
+        self._fork_result = ForkResult()
         self._sending = threading.Lock()
         self._waiting = self._leaving = False
 
@@ -55,9 +56,8 @@ class WorkerProcess:
                     while claim := self._next():
                         threads.submit(self._run_in_thread, claim)
             else:
-                run = self._run_in_fork if self._context.runner.fork_per_job else self._run_and_go_on
                 while claim := self._next():
-                    run(claim)
+                    self._run_and_go_on(claim)
         finally:
             if os.getpid() in self._ours:  # and not a fork that a job made, on its way out
                 self._exit()
@@ -131,13 +131,16 @@ class WorkerProcess:
         while claim:
             if not last or (claim.info.name, claim.queue) != (last.info.name, last.queue):
                 self._context.title(f"running {claim.info.name} from {claim.queue}")
-            last = self._run(claim, last)
+            last = self._run_in_fork(claim) if self._context.runner.fork_per_job else self._run(claim, last)
             claim = last.next
-            if claim and not self._next_claim.may_start(claim):
-                handle = self._handle(claim)
-                handle.put_back("front")
-                self._report(handle)
+            if claim and (self._leaving or not self._next_claim.may_start(claim)):
+                self._put_back(claim)
                 return
+
+    def _put_back(self, claim: Claim) -> None:
+        handle = self._handle(claim)
+        handle.put_back("front")
+        self._report(handle)
 
     def _run_in_thread(self, claim: Claim) -> None:
         if self._context.settings.pool != "gevent":
@@ -159,19 +162,27 @@ class WorkerProcess:
             with self._sending:
                 self._channel.send(Lost(claim.token, type(error).__name__))
 
-    def _run_in_fork(self, claim: Claim) -> None:
+    def _run_in_fork(self, claim: Claim) -> SupervisedJob:
         handle = self._handle(claim)
-        if not self._context.runner.around_fork(handle, partial(self._fork, claim)):
+        if self._context.runner.around_fork(handle, partial(self._fork, claim)):
+            self._next_claim.finished, handle.next = self._fork_result.take(self._next_claim.finished)
+        else:
             self._report(handle)
+        return handle
+
+    def _run_and_pass_on(self, claim: Claim) -> None:
+        following = self._run(claim).next
+        if not self._fork_result.put(self._next_claim.finished, following) and following:
+            self._put_back(following)
+            self._fork_result.put(self._next_claim.finished, None)
 
     def _fork(self, claim: Claim) -> None:
-        self._context.title(f"running {claim.info.name} from {claim.queue}")
         self._context.lease.ledger.direct.prepare_to_lend()
         child = os.fork()
         if child == 0:
             self._context.lease.ledger.direct.borrow()
             self._ours.add(os.getpid())
-            run_and_leave(partial(self._run, claim), _RECORDED)
+            run_and_leave(partial(self._run_and_pass_on, claim), _RECORDED)
         # End as the job's process did, so that the pool has one way to notice a crash.
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status == _RECORDED:

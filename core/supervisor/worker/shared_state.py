@@ -1,11 +1,15 @@
 """What a pool and one worker keep in shared memory, because a message for each would cost every job."""
 
 import mmap
+import pickle
 import struct
 import threading
 import time
 
+from watchbill.core.ledger import Claim
+
 _DEADLINE = _WAITS = struct.Struct("dd")
+_FORK_RESULT_BYTES = 1 << 18
 
 
 class Deadline:
@@ -80,6 +84,25 @@ class ClaimPermit:
 
     def request_stop(self) -> None:
         self._memory[1] = 1
+
+
+class ForkResult:
+    """What a job's own process leaves for the worker that forked it."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, _FORK_RESULT_BYTES)
+
+    def put(self, finished: int, claim: Claim | None) -> bool:
+        """How many jobs the worker has now ended, and its next. False if that does not fit."""
+        data = pickle.dumps((finished, claim))
+        if fits := len(data) <= _FORK_RESULT_BYTES:
+            self._memory[: len(data)] = data
+        return fits
+
+    def take(self, finished: int) -> tuple[int, Claim | None]:
+        found: tuple[int, Claim | None] = pickle.loads(self._memory) if self._memory[0] else (finished, None)
+        self._memory[0] = 0
+        return found
 
 
 class SharedState:
