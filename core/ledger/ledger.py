@@ -104,21 +104,22 @@ class Ledger:
         self.direct = DirectConnection(redis)
         self.namespace = namespace
         self.prefix = address.prefix(namespace)
+        self._prefixes = self.prefix, transport.key_prefix  # every script's first arguments
 
     def script(self, name: str) -> Script:
         return _script(self.transport.dialect, name, self.broker is not None)
 
     def run(self, name: str, *args: bytes | str | float) -> Any:
-        return self.script(name)(self.redis, self.prefix, self.transport.key_prefix, *args)
+        return self.script(name)(self.redis, *self._prefixes, *args)
 
     def run_often(self, name: str, *args: Any) -> Any:
         """For a caller that repeats a failed call: a direct connection does not notice beforehand that it is closed."""
-        return self.direct.run(self.script(name), self.prefix, self.transport.key_prefix, *args)
+        return self.direct.run(self.script(name), *self._prefixes, *args)
 
     def adapter_script(self, text: str) -> Callable[..., Any]:
         """An adapter's own Lua, run after the prelude and the dialect."""
         script = Script(lua(__package__, "prelude"), self.transport.dialect, text)
-        return partial(script, self.redis, self.prefix, self.transport.key_prefix)
+        return partial(script, self.redis, *self._prefixes)
 
     def ask(self, name: str, *args: Any, often: bool = False) -> Reply:
         """Run a script that replies with named fields."""

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.masking import MASK, Masker
-from watchbill.core.masking.arguments import Job, canonical, digest, has_text, named, parameters, receiver
+from watchbill.core.masking.arguments import Job, canonical, digest, has_text, named, parameters, receiver, signature_of
 
 KeySource = str | Callable[..., object]
 
@@ -109,6 +109,15 @@ class Values:
                 text += masker.text(_text(masker.value(value) if isinstance(value, dict) else value, field))
                 text += field.after
         return bounded(text)
+
+    def as_passed(self, name: str) -> object:
+        """An argument that the call itself gives, without checking the rest of the call. Otherwise None."""
+        for parameter, value in zip(signature_of(self._func).parameters.values(), self._args, strict=False):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                break
+            if parameter.name == name:
+                return value
+        return self._kwargs.get(name)
 
     def fingerprint(self) -> str:
         return digest(canonical(self._named()))

@@ -27,6 +27,8 @@ log = logging.getLogger("watchbill.pool")
 # The span must be several round trips of a distant or busy broker, or the pace would never pick up.
 QUICK, PACE_SPAN, MOST_AHEAD = 0.1, 0.5, 200
 _LOOK_AT_ALL = 0.25
+# While the inboxes have this many jobs in hand, messages are left to gather for a moment. Each batch has a fixed cost.
+_IN_HAND, _GATHER = 60, 0.015
 
 
 def wanted(idle: int, just_passed: int) -> int:
@@ -92,6 +94,8 @@ class Receiving:
             self._lengths.update((arrival.queue, 1) for arrival in arrivals)
             if self._write(receiver, receipts):
                 self._allow(receiver)
+                if arrivals and all(self._lengths.get(arrival.queue, 0) >= _IN_HAND for arrival in arrivals):
+                    time.sleep(_GATHER)
         # Twice, for the messages that were on their way.
         for _ in range(2):
             receiver.finish()

@@ -27,9 +27,7 @@ def test_a_value_is_the_same_however_it_was_passed():
     assert value("{order.shop}", order={"shop": "north"}) == "north"
 
 
-@pytest.mark.parametrize(
-    ("template", "args"), [("{absent}", ()), ("{order.shop}", ()), ("{customer_id}", (1, 2, 3, 4))]
-)
+@pytest.mark.parametrize(("template", "args"), [("{absent}", ()), ("{order.shop}", ()), ("{order}", (1, 2, object()))])
 def test_a_job_that_has_no_value_gets_the_shared_one(template, args):
     assert value(template, *args) == ""
 

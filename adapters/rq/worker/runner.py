@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -173,7 +174,10 @@ class RQRunner:
     def read_call(self, queue: str, item: bytes, data: dict[bytes, bytes]) -> JobCall:
         source = self._queues[queue]
         job = source.job_class(item.decode(), connection=source.connection, serializer=source.serializer)
-        job.restore(data)
+        if self._worker.overrides.plain_loading and data[b"data"].startswith(b"x"):  # as zlib's output does
+            job.data = zlib.decompress(data[b"data"])  # the rest of `restore` takes five times as long
+        else:
+            job.restore(data)
         return JobInfo(job.id, name_of(job), timestamp(data.get(b"enqueued_at"))), job.func, job.args, job.kwargs
 
     def record_loss(self, handle: SupervisedJob, cut_off: CutOff) -> None:

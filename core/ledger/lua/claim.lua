@@ -26,10 +26,12 @@ for _, offer in ipairs(cjson.decode(ARGV[7])) do
   local any = wants(offer) and has_lines(offer[1], offer[4])
   local due = any and take_holds(offer, P .. 'due:' .. offer[1], now)
   if due then soonest = math.min(soonest or math.huge, due - now) end
+  local sorting = any and call('EXISTS', P .. 'sorting:' .. offer[1]) == 1
+  if sorting then soonest = math.min(soonest or math.huge, 0.05) end
   for _, list in ipairs(offer[4]) do
     if any and offer[3] then take_holds(offer, P .. 'lane:' .. list, math.huge) end
     if any then take_holds(offer, P .. 'turns:' .. list, math.huge) end
-    while wants(offer) do
+    while wants(offer) and not sorting do
       local item = pop(offer[1], list)
       if not item then break end
       take(offer, open(lease, tokens .. #claims, offer[1], list, item))

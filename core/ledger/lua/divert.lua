@@ -19,4 +19,6 @@ while moved < #ARGV - 5 do
   moved = moved + 1
 end
 if moved > 0 then call('HINCRBY', P .. 'pulled', queue, moved) end
+-- Workers would take the rest one by one, only to hold them too, and would slow the next batch down.
+if moved >= 16 and terms[ARGV[#ARGV]].gate then call('SET', P .. 'sorting:' .. queue, 1, 'PX', 100) end
 return moved

@@ -22,6 +22,7 @@ MOST_FROM_BROKER = 256 << 20  # bytes of one queue's backlog that leave a broker
 BATCH_LIMIT = 60  # seconds; reading a job runs the application's code, which may hang
 SLICE = 0.25  # seconds on one queue before the others are looked at
 
+_Gates = tuple[tuple[str, str | None], ...]  # those that a job must pass, each with its `per` value
 ReadCall = Callable[[str, bytes, dict[bytes, bytes]], JobCall]
 
 
@@ -29,7 +30,7 @@ class _Job(NamedTuple):
     seen: Seen
     info: JobInfo
     value: str | None = None  # None if it has no `fair_by`
-    gates: tuple[tuple[str, str | None], ...] = ()  # those that it must pass, each with its `per` value
+    gates: _Gates = ()
 
 
 class Sorting:
@@ -40,6 +41,7 @@ class Sorting:
         with contextlib.suppress(ResponseError):
             if self._ledger.broker and (limit := self._ledger.redis.info("memory").get("maxmemory")):
                 self._most_bytes = min(MOST_FROM_BROKER, limit // 10)
+        self._by_name: dict[str, _Gates] = {}  # of the classes whose arguments make no difference
         self._unread_since: dict[str, float] = {}  # for each list that was left half sorted
 
     def sort(self, oldest: dict[str, float]) -> dict[str, int]:
@@ -110,16 +112,22 @@ class Sorting:
 
     def _read(self, queue: str, seen: Seen) -> _Job:
         """A job that cannot be read waits with those that have no value, and a worker then says what is wrong."""
+        describe = self._ledger.messages.describe
+        if self._by_name and (info := describe(seen.item, seen.data)).name in self._by_name:
+            return _Job(seen, info, None, self._by_name[info.name])
         with contextlib.suppress(Exception, SystemExit):
             return self._understood(seen, *self._read_call(queue, seen.item, seen.data))
-        return _Job(seen, self._ledger.messages.describe(seen.item, seen.data))
+        return _Job(seen, describe(seen.item, seen.data))
 
     def _understood(self, seen: Seen, info: JobInfo, func: Any, args: Any, kwargs: Any) -> _Job:
         policy, values = self._services.policies.resolve(info.name, func), Values(func, args, kwargs)
         value = None if policy.fair_by is None else value_of(policy.fair_by, values, policy.masker)
         with contextlib.suppress(Exception):  # a lock's name may need what only a worker has
             gates = self._services.guards.limits.gates(policy, values) if policy.guarded else []
-            return _Job(seen, info, value, tuple((gate["gate"], gate.get("value")) for gate in gates))
+            job = _Job(seen, info, value, tuple((gate["gate"], gate.get("value")) for gate in gates))
+            if gates and value is None and not policy.without_overlapping and all(per is None for _, per in job.gates):
+                self._by_name[info.name] = job.gates
+            return job
         return _Job(seen, info, value)
 
 

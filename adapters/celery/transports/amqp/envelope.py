@@ -53,7 +53,7 @@ def fingerprint(message: Any) -> bytes:
     properties = dict(message.properties)
     headers = properties.pop("application_headers", None) or {}
     fields = [*properties.items(), *(field for field in headers.items() if field[0] not in _COUNTED_BY_BROKER)]
-    digest = hashlib.sha256(ascii(sorted(map(ascii, fields))).encode())
+    digest = hashlib.sha256("".join(sorted(map(ascii, fields))).encode())
     digest.update(message.body or b"")
     return digest.digest()[:16]
 

@@ -7,6 +7,7 @@
 --                    crash_limit, guarded, pid
 --   running:QUEUE    sorted set: token -> time claimed
 --   started          hash: queue -> how many jobs supervisors have started
+--   sorting:QUEUE    exists for a moment after a batch of its jobs has been moved behind a gate
 --   crashes:ID       how often a job has taken its process down
 
 local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', stamp(now + ttl), lease) end
@@ -81,8 +82,8 @@ end
 
 -- Whether any of the lines that claims take from exists. Most queues have none, and this is one command.
 local function has_lines(queue, lists)
-  local lines = {P .. 'due:' .. queue}
-  for i, list in ipairs(lists) do lines[2 * i], lines[2 * i + 1] = P .. 'lane:' .. list, P .. 'turns:' .. list end
+  local lines = {P .. 'due:' .. queue, P .. 'sorting:' .. queue}
+  for i, list in ipairs(lists) do lines[2 * i + 1], lines[2 * i + 2] = P .. 'lane:' .. list, P .. 'turns:' .. list end
   return call('EXISTS', unpack(lines)) > 0
 end
 

@@ -55,7 +55,7 @@ local function hold(queue, list, item, terms)
   call('HSET', P .. 'hold:' .. id, 'queue', queue, 'list', list, 'item', item, 'name', terms.name,
     'reason', terms.reason, 'since', stamp(since), 'gate', gate or '', unpack(turn))
   call('HINCRBY', P .. 'held', terms.reason .. ':' .. queue, 1)
-  framework.held(queue, item, terms.reason)
+  if terms.reason ~= 'turn' or terms.order then framework.held(queue, item, terms.reason) end -- else it shows as queued
 end
 
 -- Clear up after a hold whose record was evicted or deleted. One that is also in `blocked` counts once.
