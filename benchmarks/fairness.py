@@ -11,7 +11,7 @@ from support.waiting import until
 
 from benchmarks.bench import project, spread
 
-PROCESSES, RUNTIME, BACKLOG, SMALL, LIMITED = 8, 0.3, 10_000, 60, 20_000
+PROCESSES, RUNTIME, BACKLOG, SMALL, LIMITED = 8, 0.5, 10_000, 60, 20_000
 REPORTS = """
     import sys, time
     from jobs import note
