@@ -63,7 +63,6 @@ class Case:
     points: Sequence[Point] = ()
     jobs: Mapping[str, Sequence[Point]] = field(default_factory=dict)  # the series of the main job classes
     waiting: Mapping[str, int] = field(default_factory=dict)  # the classes in a sample of the waiting jobs
-    calls: Sequence[tuple[str, str]] = ()  # a sample of its jobs: the class of each, and its masked arguments
     slow_calls: Sequence[SlowCalls] = ()
     supervisors: Sequence[SupervisorState] = ()  # the running ones that list the queue
     configured: Sequence[str] = ()  # the names of those that the config gives it
@@ -71,6 +70,7 @@ class Case:
     outage: Outage | None = None
     at: float = 0  # when `queue` was read
     earlier_slowest_ms: float | None = None  # on the day before, of the classes that have not ended lately
+    calls: Sequence[tuple[str, str]] = ()  # a sample of its jobs: the class of each, and its masked arguments
 
     @cached_property
     def whole(self) -> Split:

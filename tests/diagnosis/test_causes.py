@@ -83,6 +83,7 @@ def test_a_steady_mix_under_overload_is_not_head_of_line():
         (case({"work": minute(CALM, (700, 480, 500, 400))}), "retry_storm"),
         (case(depth=0, held_by={"retry_budget": 50}), "retry_storm"),
         (case(depth=1, held_by={"downstream": 50}), "downstream_saturated"),
+        (case(depth=3, held=47, held_by={"downstream": 50}), "under_provisioned"),
         (case(depth=1, held_by={"overlap": 50}), "downstream_saturated"),
         (case(depth=0, wait_s=0), "unknown"),
         (case(longest_running_s=1, running=1), "unknown"),

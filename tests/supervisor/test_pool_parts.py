@@ -20,6 +20,7 @@ from watchbill.core.supervisor.pool.rate_limits import RateLimits
 from watchbill.core.supervisor.pool.recovery import Recovery, loss_of
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.workers import Worker, Workers
+from watchbill.core.supervisor.sorter.process import Sorter
 from watchbill.core.supervisor.worker.pool_context import PoolContext
 from watchbill.core.supervisor.worker.shared_state import SharedState
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
@@ -66,7 +67,7 @@ def test_intake_claims_one_job_for_each_free_worker_and_none_while_paused(parts)
     ids, workers = parts.send(3), [parts.worker(), parts.worker()]
     watcher = QueueWatcher(parts.ledger, ["q"])
     scaling = Scaling(parts.context, parts.workers, watcher)
-    intake = Intake(parts.context, parts.workers, scaling, watcher)
+    intake = Intake(parts.context, parts.workers, scaling, watcher, Sorter(parts.context, lambda: None))
 
     def step(paused):
         scaling.set_paused(paused)

@@ -58,7 +58,10 @@ def limit_binds(queue: QueueStatus, reason: str) -> bool:
     """Whether jobs wait for this kind of hold rather than for a process."""
     depth, running = queue.depth or 0, queue.running or 0
     # A gate lets through only as many as it has room for. If even those find no process, the pool is the limit.
-    return queue.held_by.get(reason, 0) > depth and not (depth and 0 < (queue.processes or 0) <= running)
+    # So is a full pool with a line of its own: under a limit, free processes would move those jobs to its holds.
+    let_through = queue.held is not None and queue.held < queue.held_by.get(reason, 0)
+    pool_binds = 0 < (queue.processes or 0) <= running and (let_through or running < depth)
+    return queue.held_by.get(reason, 0) > depth and not pool_binds
 
 
 def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState]) -> str | None:
