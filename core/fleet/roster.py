@@ -39,6 +39,7 @@ class SupervisorState(BaseModel):
     min_processes: int
     max_processes: int
     queues: dict[str, QueueShare]
+    takes_turns: bool = False  # a pool of an earlier release does not see the jobs that wait for their turn
     lease: float
     started_at: float
     seen_at: float = 0

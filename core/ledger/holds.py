@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     check_in: float | None = None  # seconds until its gate is worth a look
     last: bool | None = None  # it joins the end of its line, whatever its `since`
     value: str | None = None  # it takes turns with the jobs of its line that have other values
+    undated: bool | None = None  # its message has no time, so it may have begun to wait before `since`
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in zip(self._fields, self, strict=True) if value is not None}

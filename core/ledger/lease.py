@@ -130,6 +130,9 @@ class Lease:
     def put_back(self, token: str, end: Literal["front", "back"] = "front", *, unrun: bool = False) -> Ownership:
         return self._ownership("put_back", token, end, "1" if unrun else "")
 
+    def leave_to_sorter(self, token: str) -> Ownership:
+        return self._ownership("leave_to_sorter", token)
+
     def hold(self, token: str, terms: Terms) -> Ownership:
         return self._ownership("hold", token, terms.json())
 

@@ -39,6 +39,7 @@ class Summary:
     started: int = 0  # the same for the jobs that they have started
     missing: int = 0  # the same for the jobs whose record was evicted, expired or deleted before their turn
     oldest_s: float | None = None  # age of the oldest hold that is ready, or behind a gate
+    oldest_undated: bool = False  # so that it may be older
     oldest_due_s: float | None = None
     longest_running_s: float | None = None
     error: str | None = None  # why one of its lists cannot be used

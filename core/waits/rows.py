@@ -66,7 +66,7 @@ def _processes(staff: Staff, reading: Reading) -> int | None:
 
 def _oldest(summary: Summary, reading: Reading, memory: QueueMemory) -> Since | None:
     if summary.oldest_s is not None:
-        reading.waits_since(Since(reading.now - summary.oldest_s, exact=True))
+        reading.waits_since(Since(reading.now - summary.oldest_s, exact=not summary.oldest_undated))
     elif any(reason in summary.held_by for reason in _GATED):
         reading.undated = True  # they were held by a clock that has since been put back
     if reading.undated:

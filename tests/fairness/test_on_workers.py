@@ -1,6 +1,7 @@
 """`fair_by` and `per` on real pools, with producers that know nothing of Watchbill."""
 
 import signal
+import time
 from itertools import accumulate
 
 import pytest
@@ -183,6 +184,32 @@ def test_sorting_goes_on_after_the_sorter_is_killed(site):
     held(site, 21)
     assert "small 0" in finish(site, 21)[:4]
     assert "its sorter has died" in site.log(fleet)
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_customers_take_turns_under_celerys_rate_limit_although_a_process_is_free(site):
+    start(site, FAIR, 2, REPORTS.replace("task(build)", 'task(build, rate_limit="1/h")'))
+    for row in range(8):
+        site.send("reports.build", "big", row)
+        held(site, row + 1)
+    send(site, "small", 1)
+    until(lambda: held(site, 9).held_by == {"rate_limit": 8})
+    assert held(site, 9).backlog_of == {"big": 7, "small": 1}
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_sorting_keeps_the_wait_of_messages_that_carry_no_time(site):
+    site.add_module("reports", REPORTS)
+    site.configure(FAIR, max_processes=1)
+    send(site, "big", 20)
+    project = site.project()
+    read_status(project)
+    seen_at = time.time()
+    site.start()
+    held(site, 20)
+    least = time.time() - seen_at
+    [row] = [row for row in read_status(project).queues if row.queue == "q"]
+    assert (row.wait_s >= least, row.wait_exact) == (True, False)
 
 
 def test_diagnosis_proposes_fair_by_and_keeps_the_value_to_itself(site):

@@ -143,3 +143,32 @@ def test_a_hold_whose_record_is_gone_is_counted_once_and_blocks_nothing(turns):
     turns.sort("a")
     assert turns.take() == ["a4"]
     assert turns.left_in_redis() == []
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_job_that_rq_withdraws_and_queues_again_runs_once(turns):
+    turns.sort("aab")
+    queue = turns.site.queue()
+    replaced, cancelled, _ = (queue.fetch_job(id) for id in turns.labels)
+    replaced.delete()
+    queue.enqueue("jobs.quick", "new", job_id=replaced.id)
+    cancelled.cancel()
+    queue.enqueue_job(cancelled)
+    assert turns.take() == ["b1", "a1", "a2"]
+    assert (turns.left_in_redis(), turns.summary().missing) == ([], 0)
+
+
+def test_a_countdown_that_comes_due_does_not_pass_those_who_wait_for_their_turn(turns):
+    turns.arrive("b")
+    turns.hold(*turns.claim(), "countdown", due=1)
+    turns.sort("aa")
+    assert [turns.take(1) for _ in range(3)] == [["a1"], ["a2"], ["b1"]]
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_list_that_is_left_to_the_sorter_keeps_no_other_priority_waiting(turns):
+    turns.site.send("quick", "low", priority=9)
+    turns.lease.leave_to_sorter(turns.claim()[0].token)
+    turns.redis.set(f"{turns.ledger.prefix}sorting:q", turns.ledger.transport.lists("q")[-1])  # with no expiry
+    turns.arrive("a")
+    assert (turns.take(), turns.summary().listed) == (["a1"], 1)

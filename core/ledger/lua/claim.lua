@@ -22,16 +22,29 @@ local function take_holds(offer, line, limit)
   end
 end
 
+-- While a queue goes by turns, the sorter gives theirs to the countdowns and retries that come due.
+local function is_for_the_sorter(queue, lists)
+  local turns = {}
+  for i, list in ipairs(lists) do turns[i] = P .. 'turns:' .. list end
+  local id = call('EXISTS', unpack(turns)) > 0 and call('ZRANGE', P .. 'due:' .. queue, 0, 0)[1]
+  return id and call('HGET', P .. 'hold:' .. id, 'gate') == '' and not call('ZSCORE', P .. 'revoked', id)
+end
+
 for _, offer in ipairs(cjson.decode(ARGV[7])) do
   local any = wants(offer) and has_lines(offer[1], offer[4])
-  local due = any and take_holds(offer, P .. 'due:' .. offer[1], now)
+  local due
+  if any and is_for_the_sorter(offer[1], offer[4]) then
+    due = now -- if the turns run out first, they are anyone's
+  elseif any then
+    due = take_holds(offer, P .. 'due:' .. offer[1], now)
+  end
   if due then soonest = math.min(soonest or math.huge, due - now) end
-  local sorting = any and call('EXISTS', P .. 'sorting:' .. offer[1]) == 1
+  local sorting = any and call('GET', P .. 'sorting:' .. offer[1])
   if sorting then soonest = math.min(soonest or math.huge, 0.05) end
   for _, list in ipairs(offer[4]) do
     if any and offer[3] then take_holds(offer, P .. 'lane:' .. list, math.huge) end
     if any then take_holds(offer, P .. 'turns:' .. list, math.huge) end
-    while wants(offer) and not sorting do
+    while wants(offer) and sorting ~= list do
       local item = pop(offer[1], list)
       if not item then break end
       take(offer, open(lease, tokens .. #claims, offer[1], list, item))

@@ -20,5 +20,5 @@ while moved < #ARGV - 5 do
 end
 if moved > 0 then call('HINCRBY', P .. 'pulled', queue, moved) end
 -- Workers would take the rest one by one, only to hold them too, and would slow the next batch down.
-if moved >= 16 and terms[ARGV[#ARGV]].gate then call('SET', P .. 'sorting:' .. queue, 1, 'PX', 100) end
+if moved >= 16 and terms[ARGV[#ARGV]].gate then leave_to_sorter(queue, list) end
 return moved

@@ -7,7 +7,7 @@ for _, change in ipairs(cjson.decode(ARGV[5])) do
   local record = call('ZSCORE', line, id) and not call('ZSCORE', P .. 'revoked', terms.id) and held(queue, line, id)
   if record and record.gate == '' then
     unhold(record)
-    terms.order = record.order
+    terms.order, terms.undated = record.order, record.undated
     hold(queue, record.list, record.item, terms)
     moved = moved + 1
   end

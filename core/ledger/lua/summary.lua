@@ -25,6 +25,7 @@ local function add_holds(row, queue, lists)
     if call('EXISTS', rounds_key(P .. 'lane:' .. list)) == 0 then oldest = math.min(oldest, first(P .. 'lane:' .. list)) end
   end
   if blocked_since < math.huge then
+    row.oldest_undated = call('HEXISTS', P .. 'hold:' .. call('ZRANGE', P .. 'blocked:' .. queue, 0, 0)[1], 'undated') == 1
     row.turns, row.backlog_of = 0, fields(call('ZREVRANGE', P .. 'backlog:' .. queue, 0, 2, 'WITHSCORES'))
     for value, jobs in pairs(row.backlog_of) do row.backlog_of[value] = tonumber(jobs) end
     for _, list in ipairs(lists) do row.turns = row.turns + call('ZCARD', P .. 'turns:' .. list) end

@@ -17,6 +17,7 @@ def give_back_unserved(context: PoolContext) -> None:
         and other.connection == services.connection
         and other.state != "draining"
         and not other.silent
+        and other.takes_turns
         for queue in other.queues
     }
     unserved = set(context.settings.queues) - served

@@ -28,8 +28,8 @@ class Intake:
         self._claim_at = 0.0  # when claiming is next worth a try, unless a queue changes first
         self._find_held_at = 0.0
         self._unsorted, self._watcher, self._sorter = Unsorted(context.services.ledger), watcher, sorter
-        self._describe = context.services.ledger.messages.describe
-        self._demand, self._by_turns = context.demand, context.services.sorting_needed
+        self._demand, self._services = context.demand, context.services
+        self._left_to_sorter = ""  # a job's id
         self.totals: Counter[str] = Counter()
 
     @property
@@ -72,7 +72,7 @@ class Intake:
         if self._sweeps:
             self.claim_soon()
         if now >= self._sorter.free_at and (queues := self._backlogged(time.monotonic())):
-            self._sorter.ask({queue: self._scaling.oldest(queue) for queue in queues}, now)
+            self._sorter.ask(queues, now)
 
     def _backlogged(self, now: float) -> set[str]:
         return self._watcher.ready(now) - self._scaling.paused
@@ -113,11 +113,26 @@ class Intake:
                 held.append((claim, terms))
             else:
                 self._hand_over(claim, idle.pop(0), occupancy, now)
-        for claim, terms in held:
+        unsorted = [claim for claim, terms in held if not claim.held_for and self._needs_value(claim.info, terms)]
+        if unsorted and unsorted[0].info.id == self._left_to_sorter:
+            unsorted = []  # the sorter has had its chance
+        for claim in reversed(unsorted):
+            self._lease.leave_to_sorter(claim.token)
+            self._left_to_sorter = claim.info.id
+            self.claim_soon()
+        for claim, terms in (each for each in held if each[0] not in unsorted):
             self._lease.hold(claim.token, terms)
             self.passed(claim.queue)
             self.claim_soon()
             self._sweeps.setdefault((claim.queue, claim.list), 8)
+
+    def _needs_value(self, info: JobInfo, terms: Terms) -> bool:
+        """Whether it would lose its turns if we held it, since only the sorter reads arguments."""
+        services = self._services
+        if terms.due or not services.policies.resolve(info.name, services.functions.get(info.name)).fair_by:
+            return False
+        services.sorting_needed.set()
+        return True
 
     def _hand_over(self, claim: Claim, worker: Worker, occupancy: Occupancy, now: float) -> None:
         worker.give(claim, now)
@@ -165,9 +180,9 @@ class Intake:
             batch = []
             seen = self._unsorted.in_list(key, size)
             for job in seen:
-                info = self._describe(job.item, job.data)
+                info = self._services.ledger.messages.describe(job.item, job.data)
                 terms = self._terms(queue, info, job.now, info.waits_since, occupancy)
-                if not terms or (self._by_turns.is_set and not terms.due):  # the sorter knows their values
+                if not terms or self._needs_value(info, terms):
                     break
                 batch.append((job, terms))
             moved = self._unsorted.divert(queue, key, batch)

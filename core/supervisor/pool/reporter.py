@@ -111,5 +111,6 @@ class Reporter:
             lease=self._context.lease.seconds,
             started_at=self._started_at,
             error=error,
+            takes_turns=True,
             **(scaling.scaled._asdict() if scaling.scaled else {}),
         )

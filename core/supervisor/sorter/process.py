@@ -38,14 +38,13 @@ class Sorter:
         """When it can next be asked."""
         return self._free_at if self._context.services.sorting_needed.is_set else math.inf
 
-    def ask(self, oldest: dict[str, float], now: float) -> None:
-        """Sort these queues, each of which has its wait beside it."""
+    def ask(self, queues: set[str], now: float) -> None:
         self._free_at = now + AFTER_DEATH
         if self.channel is None:
             with contextlib.suppress(OSError):
                 self.pid, self.channel = forking.fork(self._serve, self._detach)
         if self.channel:
-            self.channel.send(oldest)
+            self.channel.send(queues)
             self._free_at = math.inf
 
     def hear(self, now: float) -> dict[str, int]:
@@ -79,11 +78,11 @@ class Sorter:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it ends with its channel
             signal.signal(number, signal.SIG_IGN)
-        while oldest := channel.receive():
+        while queues := channel.receive():
             moved: dict[str, int] = {}
             with contextlib.suppress(RedisError):  # the pool reports an outage
                 context.services.failover.check()
                 sorting = sorting or Sorting(context.services, context.runner.read_call)
-                moved = sorting.sort(oldest)
+                moved = sorting.sort(queues)
             signal.alarm(0)
             channel.send(moved)

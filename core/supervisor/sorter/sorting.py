@@ -3,7 +3,8 @@
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from redis import ResponseError
@@ -16,6 +17,7 @@ from watchbill.core.policies.keys import Values
 from watchbill.core.policies.limits import reason_of
 from watchbill.core.policies.values import NO_VALUE, value_of
 from watchbill.core.supervisor.worker.runner import JobCall
+from watchbill.core.waits.arrivals import first_seen
 
 FIRST_BATCH, LARGEST_BATCH = 4, 256
 MOST_FROM_BROKER = 256 << 20  # bytes of one queue's backlog that leave a broker outside Redis
@@ -42,17 +44,16 @@ class Sorting:
             if self._ledger.broker and (limit := self._ledger.redis.info("memory").get("maxmemory")):
                 self._most_bytes = min(MOST_FROM_BROKER, limit // 10)
         self._by_name: dict[str, _Gates] = {}  # of the classes whose arguments make no difference
-        self._unread_since: dict[str, float] = {}  # for each list that was left half sorted
 
-    def sort(self, oldest: dict[str, float]) -> dict[str, int]:
-        """`oldest` has the queues, each with its wait. Returns how many jobs left their lists."""
+    def sort(self, queues: Collection[str]) -> dict[str, int]:
+        """Returns how many jobs left their lists."""
         moved = {}
-        for queue, summary in self._ledger.summaries(list(oldest)).items():
+        for queue, summary in self._ledger.summaries(list(queues)).items():
             until = time.monotonic() + SLICE
             for line in self._unsorted.lines(queue) if summary.due or summary.turns else ():
                 self._sort_line(queue, line, summary, until)
             keys = self._ledger.transport.lists(queue) if summary.listed else []
-            moved[queue] = sum(self._sort_list(queue, key, summary, oldest[queue], until) for key in keys)
+            moved[queue] = sum(self._sort_list(queue, key, summary, until) for key in keys)
         return moved
 
     def _sort_line(self, queue: str, line: str, summary: Summary, until: float) -> None:
@@ -65,42 +66,44 @@ class Sorting:
             # One that is not due by its own time was let out to be dropped as revoked.
             jobs = [self._read(queue, each) for each in seen if not each.gate]
             jobs = [job for job in jobs if (job.info.due or 0) <= job.seen.now]
-            decided = self._decide(jobs, summary.turns > 0, 0)
+            decided = self._decide(jobs, summary.turns > 0)
             batch = [(job, terms) for job, terms in decided if terms and not (in_turns and terms.reason == "turn")]
             if not (moved := self._unsorted.move(queue, line, batch)):
                 return
             passed += len(seen) - moved
 
-    def _sort_list(self, queue: str, key: str, summary: Summary, oldest: float, until: float) -> int:
+    def _sort_list(self, queue: str, key: str, summary: Summary, until: float) -> int:
         """It stops at a job that need not be held, since that one is the next to start."""
-        total, by_turns = 0, summary.turns > 0
-        # A message without a time is as old as the queue's wait, unless that is the wait of jobs sorted before it.
-        since = self._unread_since.pop(key, None)
+        total, by_turns, services = 0, summary.turns > 0, self._services
+        where = services.connection, queue, self._ledger.transport.lists(queue).index(key)
+        arrivals = cache(lambda: first_seen(services.project.store, *where, summary.pulled))
         for size in _growing(until):
-            if not (seen := self._unsorted.in_list(key, size)):
-                return total
-            mean_bytes = sum(len(each.item) for each in seen) / len(seen)
-            if self._ledger.broker and (sum(summary.held_by.values()) + total) * mean_bytes > self._most_bytes:
-                return total
-            since = since or seen[0].now - (0 if summary.oldest_s else oldest)
-            batch = []
-            for job, terms in self._decide([self._read(queue, each) for each in seen], by_turns, since):
+            seen, batch = self._unsorted.in_list(key, size), list[tuple[Seen, Terms]]()
+            if not seen or self._is_store_full(summary, total, seen):
+                break
+            for job, terms in self._decide([self._read(queue, each) for each in seen], by_turns):
                 if terms is None:
                     break
+                if terms.since is None:  # each a little later than the last, which keeps their order in `release`
+                    place = total + len(batch)
+                    terms = terms._replace(since=min(arrivals()(place), job.now) + place * 2e-6, undated=True)
                 batch.append((job, terms))
             by_turns |= any(terms.reason == "turn" for _, terms in batch)
             total += self._unsorted.divert(queue, key, batch)
             if len(batch) < len(seen):
-                return total
-        if since:
-            self._unread_since[key] = since
+                break
         return total
 
-    def _decide(self, jobs: list[_Job], by_turns: bool, since: float) -> Iterator[tuple[Seen, Terms | None]]:
+    def _is_store_full(self, summary: Summary, moved: int, seen: list[Seen]) -> bool:
+        """Taking the held jobs to be as large as those that it has just seen."""
+        mean_bytes = sum(len(each.item) for each in seen) / len(seen)
+        return bool(self._ledger.broker) and (sum(summary.held_by.values()) + moved) * mean_bytes > self._most_bytes
+
+    def _decide(self, jobs: list[_Job], by_turns: bool) -> Iterator[tuple[Seen, Terms | None]]:
         """While a queue goes by turns, the jobs without `fair_by` take theirs together."""
         waiting = self._holds.counts_at({gate for job in jobs for gate, _ in job.gates})
         for seen, info, value, gates in jobs:
-            began, by_turns = seen.since or info.waits_since or since, by_turns or value is not None
+            began, by_turns = seen.since or info.waits_since, by_turns or value is not None
             gate, per = next((each for each in gates if waiting[each[0]]), (None, None))
             if info.due and info.due > seen.now:
                 yield seen, Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)

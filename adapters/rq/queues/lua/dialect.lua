@@ -31,6 +31,11 @@ local function set_status(id, status)
   if wanted(id) then call('HSET', K.job(id), 'status', status) end
 end
 
+function framework.sent_at(id)
+  local created, enqueued = unpack(call('HMGET', K.job(id), 'created_at', 'enqueued_at'))
+  return (enqueued or '') > (created or '') and enqueued or created or ''
+end
+
 function framework.again(id) return id end
 
 function framework.suspended() return call('EXISTS', K.suspended) == 1 end

@@ -8,6 +8,7 @@
 --   suspended()                          whether the framework's own switch stops all workers
 --   load(item)                           what a worker needs beside the element; else nil, and true if it was cancelled
 --   id_if_named(name, item, data)        the job's id, if it plainly has that name and no due time
+--   sent_at(item)                        if one_job_per_id: when the job was last made or queued, as text that sorts
 --   again(item)                          the element to queue for a job that has started once
 --   started, renewed, closed             (claim, ...) keep the framework's own record of a running job
 --   unsettled(claim)                     false if the framework has already recorded how the run ended

@@ -7,7 +7,7 @@
 --                    crash_limit, guarded, pid
 --   running:QUEUE    sorted set: token -> time claimed
 --   started          hash: queue -> how many jobs supervisors have started
---   sorting:QUEUE    exists for a moment after a batch of its jobs has been moved behind a gate
+--   sorting:QUEUE    one of its lists, which pools leave alone for a moment
 --   crashes:ID       how often a job has taken its process down
 
 local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', stamp(now + ttl), lease) end
@@ -79,6 +79,8 @@ local function open(lease, token, queue, list, item, record)
   call('ZADD', P .. 'running:' .. queue, stamp(now), token)
   return with_job(claim, item, data)
 end
+
+local function leave_to_sorter(queue, list) call('SET', P .. 'sorting:' .. queue, list, 'PX', 100) end
 
 -- Whether any of the lines that claims take from exists. Most queues have none, and this is one command.
 local function has_lines(queue, lists)

@@ -1,5 +1,6 @@
 -- Holding a job, and ending its hold. A "line" is any of the sorted sets below in which holds wait their turn.
---   hold:ID          hash: queue, list, item, name, reason, since, gate, and in a line that goes by turns: line, value, order
+--   hold:ID          hash: queue, list, item, name, reason, since, gate, and perhaps undated and sent_at; in a line that
+--                    goes by turns also line, value and order
 --   due:QUEUE        sorted set: hold -> due time. Claims take from it before the lists.
 --   lane:LIST        sorted set: slow jobs that stepped aside for the fast lane, in order
 --   gate:GATE        sorted set: holds that wait for a limit, a lock or the budget, oldest first
@@ -36,13 +37,13 @@ local function hold(queue, list, item, terms)
   if call('EXISTS', P .. 'hold:' .. id) == 1 then id = id .. '#' .. call('HINCRBY', P .. 'serial', 'hold', 1) end
   if terms.reason == 'rate_limit' then gate = paced_prefix(queue) .. terms.name end
   local line = P .. (gate and 'gate:' .. gate or (terms.reason == 'turn' and 'turns:' or 'lane:') .. list)
-  local since, turn = math.min(terms.since or now, now), {}
+  local since, more = math.min(terms.since or now, now), {}
   local value = not terms.due and (terms.value or call('EXISTS', rounds_key(line)) == 1 and '')
   if terms.due then
     -- A revoked job goes to a worker at once, to be dropped before the revocation lapses.
     call('ZADD', P .. 'due:' .. queue, stamp(call('ZSCORE', P .. 'revoked', terms.id) and now or terms.due), id)
   elseif value then
-    turn = {'line', line, 'value', value, 'order', join_turns(line, id, value, terms.order)}
+    more = {'line', line, 'value', value, 'order', join_turns(line, id, value, terms.order)}
     count_backlog(queue, value, 1)
   else
     local last = terms.last and call('ZRANGE', line, -1, -1, 'WITHSCORES')[2]
@@ -52,8 +53,10 @@ local function hold(queue, list, item, terms)
   if gate then
     call('ZADD', gate_index(gate), 'LT', terms.reason == 'rate_limit' and 0 or stamp(now + (terms.check_in or 0)), gate)
   end
+  if terms.undated then more[#more + 1], more[#more + 2] = 'undated', 1 end
+  if framework.one_job_per_id then more[#more + 1], more[#more + 2] = 'sent_at', framework.sent_at(item) end
   call('HSET', P .. 'hold:' .. id, 'queue', queue, 'list', list, 'item', item, 'name', terms.name,
-    'reason', terms.reason, 'since', stamp(since), 'gate', gate or '', unpack(turn))
+    'reason', terms.reason, 'since', stamp(since), 'gate', gate or '', unpack(more))
   call('HINCRBY', P .. 'held', terms.reason .. ':' .. queue, 1)
   if terms.reason ~= 'turn' or terms.order then framework.held(queue, item, terms.reason) end -- else it shows as queued
 end
@@ -68,14 +71,6 @@ local function drop_missing(queue, line, id)
   if blocked == 0 and (here == 0 or kind == 'gate' or by_turns) then return end
   uncount(queue, ({lane = 'fast_lane', turns = 'turn'})[kind] or 'countdown')
   note_missing(queue, id)
-end
-
--- A hold of `queue` that `line` names, or nil if its record is gone.
-local function held(queue, line, id)
-  local record = fields(call('HGETALL', P .. 'hold:' .. id))
-  if not record.item then return drop_missing(queue, line, id) end
-  record.id = id
-  return record
 end
 
 local function unhold(record)
@@ -94,4 +89,17 @@ local function unhold(record)
     call('ZREM', P .. 'woken:' .. record.gate, id)
   end
   uncount(record.queue, record.reason)
+end
+
+-- A hold of `queue` that `line` names, or nil if it has had to be cleared away.
+local function held(queue, line, id)
+  local record = fields(call('HGETALL', P .. 'hold:' .. id))
+  if not record.item then return drop_missing(queue, line, id) end
+  record.id = id
+  -- The framework withdraws a job by taking it from its list, which misses a hold. One that it has since queued again
+  -- would run twice.
+  local sent_at = record.sent_at and framework.sent_at(record.item)
+  if not (sent_at and #sent_at == #record.sent_at and sent_at > record.sent_at) then return record end
+  handled = handled + 2000
+  unhold(record)
 end
