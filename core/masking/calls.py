@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from watchbill.core.masking.arguments import Job, signature_of
-from watchbill.core.masking.reprs import split_arguments
+from watchbill.core.masking.reprs import literals, split_arguments
 from watchbill.core.masking.text import MASK, MAX_DEPTH, MAX_TEXT, MAX_VALUES, TextMasker
 
 _CALL = re.compile(r"(?P<open>[\w.<>]*[(\[])(?P<inside>.*?)(?P<close>,?[)\]])?", re.DOTALL)
@@ -123,15 +123,18 @@ class Masker(TextMasker):
             yield from self._secrets(zip(names, args, strict=False))
         if isinstance(kwargs, dict):
             yield from self._secrets(kwargs.items())
-        reprs = []
+        reprs = [kwargs[:MAX_TEXT]] if isinstance(kwargs, str) else []
         for call in self._written(payload):
             for _, name, value in self._parsed(call, signature):
                 if value and self._hides(name, value):
                     yield value.removeprefix("b'").strip("'\"")
-                reprs.append(value or "")
+                    yield from (each for each in literals(value) if name or not each.isdigit())
+                if value is None and "\\'" in call["inside"]:  # after Celery's unescaped backslash, any may be it
+                    yield from literals(f"({call['inside']}")
+            reprs.append(call["inside"])
         for text in reprs:
-            pairs = re.findall(r"'([\w-]{1,64})': b?(?:'([^']*)|\"([^\"]*)|(\d+))", text[:MAX_TEXT])
-            yield from self._secrets((name, "".join(values)) for name, *values in pairs)
+            secret = (key for key in re.finditer(r"'([\w-]{1,64})': ", text) if self.is_secret(key[1]))
+            yield from islice((each for key in secret for each in literals(text, key.end())), 3 * MAX_VALUES)
 
     def _secrets(self, named: Iterable[tuple[Any, Any]]) -> Iterator[str]:
         """The values under secret names, at any depth. A name of None is one that is not known."""

@@ -1,11 +1,13 @@
 """What a job's line of arguments shows, and what a search finds in it."""
 
+import inspect
 import pickle
 from dataclasses import dataclass, field
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from celery.utils.saferepr import saferepr
 
 from watchbill.adapters.celery.messages import as_shown
 from watchbill.adapters.rq.queues.pickled import plain_values
@@ -143,3 +145,18 @@ def test_a_story_has_each_hold_attempt_and_decision_in_order():
         (30, "Waiting", ""),
     ]
     assert [each.attempt for each in story.attempts] == [1, 2]
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "hun'ter2", "hun\\ter2", "hunter2\\", 4711])
+@pytest.mark.parametrize("rest", ["", "long " * 300])
+def test_an_error_loses_a_secret_that_is_known_only_from_celerys_text_of_the_call(secret, rest):
+    masker = Masker(signatures=lambda job: inspect.signature(login))
+    for args, kwargs in [
+        (("ann",), {"password": secret, "note": rest}),
+        (("ann",), {"password": {"old": "x1", "new": [secret]}, "note": rest}),
+        (("ann", ""), {"note": {"token": secret, "more": rest}}),
+        (("ann", {"new": secret}), {"note": rest}),
+    ]:
+        payload = {"args": saferepr(args, 1024), "kwargs": saferepr(kwargs, 1024)}
+        error = masker.without_payload(f"new card: {secret}", "a.login", payload)
+        assert error.rstrip("\\") == f"new card: {MASK}", payload

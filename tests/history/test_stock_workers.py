@@ -35,7 +35,7 @@ def start_heard(site, project, *flags):
 def serves_history_failures_and_runtimes(site, project):
     start_heard(site, project)
     done = [site.send("shop.charge", f"ORD-{n}", "hunter2") for n in range(10, 15)]
-    failed = site.send("shop.charge", "ORD-2", "hunter2", "declined")
+    failed = site.send("shop.charge", "ORD-2", kwargs={"password": "hunter2", "mode": "declined"})
     running = site.send("shop.charge", "ORD-3", "hunter2", "gated")
     states = {**dict.fromkeys(done, "done"), failed: "failed", running: "running"}
     until(lambda: found(project, "ord-") == states and ("q", "shop.charge", "failed") in attempts(project))
