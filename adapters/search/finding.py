@@ -1,5 +1,6 @@
 """One search through every state: the brokers, the ledgers and the history."""
 
+import math
 import re
 import time
 from collections import deque
@@ -170,6 +171,9 @@ class Search:
             self._key(entry): self.showing.ended(entry, state)
             for entry, state in zip(entries, self.history.states(entries), strict=True)
         }
+        # A failure stays in its list when the job is sent again under the same id, and succeeds.
+        done = {self._key(job): job.at or 0 for job in (*live, *ended.values()) if job.state == "done"}
+        live = [job for job in live if job.state != "failed" or done.get(self._key(job), 0) < (job.at or math.inf)]
         seen = set(map(self._key, live))
         # One that was to run again may not match as it waits, since its tags are known only in a worker.
         again = (job for key, job in ended.items() if job.state == "waiting" and key not in seen)

@@ -56,6 +56,8 @@ class Kept:
         return found
 
     def _shown(self, job: KeptJob, info: JobInfo | None = None, payload: dict[str, Any] | None = None) -> ShownJob:
+        if info and job.state == "failed" and not job.since:  # the framework's list, which a new run does not clear
+            job = next(iter(self._listing.with_id(self._ledger, info.id)), job)
         shown = self._showing.kept(self.connection, job, info, payload)
         if shown.held_for and job.reason == "downstream" and (limit := self._binding_limits.get(job.gate)):
             return shown._replace(held_for=f"{shown.held_for}, {limit}")

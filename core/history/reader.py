@@ -61,12 +61,15 @@ class History:
 
     def states(self, entries: Sequence[Entry]) -> list[State]:
         """How each entry's job stood after its last one, which may be a later entry."""
-        jobs = [job_key(entry.connection, entry.id) for entry in entries]
-        scores = self._redis.zmscore(self._store.key("history", "states"), jobs) if jobs else []
-        return [
-            entry.state if score is None else STORED_STATES[int(score) % 8]
-            for entry, score in zip(entries, scores, strict=True)
-        ]
+        stored = self.last_states([(entry.connection, entry.id) for entry in entries])
+        return [state or entry.state for entry, state in zip(entries, stored, strict=True)]
+
+    def last_states(self, jobs: Sequence[tuple[str, str]]) -> list[State | None]:
+        """By connection and id. None for a job that succeeded at once, or is not in the history."""
+        key, names = self._store.key("history", "states"), [job_key(*job) for job in jobs]
+        parts = (names[start : start + _NAMES_PER_CALL] for start in range(0, len(names), _NAMES_PER_CALL))
+        scores = (score for part in parts for score in self._redis.zmscore(key, part))
+        return [None if score is None else STORED_STATES[int(score) % 8] for score in scores]
 
     def _pages(self, log: str) -> Iterator[str]:
         key, read, count = self._store.key("history", log), 0, 2

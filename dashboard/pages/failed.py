@@ -4,6 +4,7 @@ from collections import Counter
 from http import HTTPStatus
 from typing import NamedTuple, get_args
 
+from watchbill.core.history import History
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures
@@ -32,6 +33,13 @@ def chosen(context: PageContext) -> tuple[str | None, Filter]:
     return connection, Filter(text=fields.get("q"), **{name: fields.get(name) for name in FILTER_FIELDS[1:-1]})
 
 
+def succeeded_since(context: PageContext, jobs: list[FailedJob]) -> set[tuple[str, str]]:
+    """The connection and id of those that were sent again and succeeded. A job in doubt is guarded by its key."""
+    names = [(job.connection, job.id) for job in jobs if job.reason != "in_doubt"]
+    states = History(context.project.store, context.project.config).last_states(names)
+    return {name for name, state in zip(names, states, strict=True) if state == "done"}
+
+
 def failed(context: PageContext) -> Page:
     connection, where = chosen(context)
     lists = [context.project.failed(name) for name in failures.ledgers(context.project, connection)]
@@ -48,6 +56,7 @@ def failed(context: PageContext) -> Page:
     groups, sampled = _groups(lists, where._replace(exception=None))
     values = {
         "jobs": _masked(context, jobs),
+        "succeeded": succeeded_since(context, jobs),
         "losses": failures.all_losses(context.project, connection),
         "pager": pager,
         "by_id": bool(exact),
@@ -74,7 +83,8 @@ def failed_job(context: PageContext) -> Page:
         raise Refusal(
             HTTPStatus.NOT_FOUND, "The job is no longer in the failed list. It was retried, forgotten, or has expired."
         )
-    return Page("failed_job.html", {"job": _masked(context, [job])[0], "traceback": details[0], "payload": details[1]})
+    values = {"job": _masked(context, [job])[0], "succeeded": succeeded_since(context, [job])}
+    return Page("failed_job.html", {**values, "traceback": details[0], "payload": details[1]})
 
 
 def _masked(context: PageContext, jobs: list[FailedJob]) -> list[FailedJob]:

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 from support.orders import add_shop, found, searching, send_later
 from support.waiting import until
-from support.web import fail_waiting, record, serving
+from support.web import fail_waiting, forms, record, serving
 
 from watchbill.adapters.search import finding
 from watchbill.core.job import JobRun
@@ -147,3 +147,40 @@ def test_rqs_deferred_and_cancelled_jobs_are_found(site):
     assert found(site.project(), "quick") == {first.id: "waiting", cancelled.id: "revoked", deferred.id: "held"}
     [child] = searching(site.project()).story(first.id)[1].jobs
     assert (child.id, child.held_for) == (deferred.id, "Waiting for another job to finish")
+
+
+def test_a_later_success_under_the_same_id_wins_and_is_not_retried(site):
+    add_shop(site)
+    site.configure()
+    project, id = site.project(), site.send("shop.charge", 48213)
+
+    def ran(outcome):
+        record(project, JobRun("main", "q", "shop.charge", id, outcome, 1, 0, arguments="order=48213"))
+
+    ran("done")
+    fail_waiting(project, ValueError("declined"))
+    assert found(project, "48213") == {id: "failed"}
+    ran("failed")
+    pages = [f"/job?id={id}", "/failed", f"/failed/job?connection=main&id={id}"]
+    with serving(project) as web:
+
+        def buttons():
+            return [form for page in pages for form in forms(web.get(page).text, "retry") if "id" in form]
+
+        [button, _, _] = buttons()
+        ran("done")
+        assert (found(project, "48213"), buttons()) == ({id: "done"}, [])
+        assert web.post("/actions/retry", data=button).status_code == 409
+        assert "already-decided" in web.post("/actions/retry", data={"until": 1e11}).headers["location"]
+    assert searching(project).story(id)[0].steps[-1].what.startswith("Succeeded")
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_rqs_failed_registry_does_not_outweigh_a_jobs_own_status(site):
+    site.configure()
+    id = site.send("quick", 48213)
+    site.redis.zadd("rq:failed:q", {id: 1e11})
+    site.redis.delete("rq:queue:q")
+    for status, state in (("failed", "failed"), ("finished", "done")):
+        site.redis.hset(f"rq:job:{id}", "status", status)
+        assert found(site.project(), "48213") == {id: state}
