@@ -14,7 +14,7 @@ from watchbill.adapters.celery.events.on_redis import RedisEvents
 from watchbill.adapters.celery.messages import CeleryMessages
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
 from watchbill.adapters.protocol.observer import Sighting
-from watchbill.core.job import UNKNOWN_QUEUE, JobRun
+from watchbill.core.job import UNKNOWN_QUEUE, JobRun, clean_name
 from watchbill.core.masking.redaction import redact
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
@@ -27,6 +27,7 @@ log = logging.getLogger("watchbill.events")
 _LISTEN = 0.5  # seconds of one look
 _ENABLE_EVERY = 5  # a worker that starts without heartbeats is not heard of
 _ASK_EVERY, _QUEUES_LAST = 10, 300
+_CONFIRM_EVERY = 3
 _SUPERVISED = "watchbill-"  # how a pool's node is named, unless the user has named it
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
@@ -46,7 +47,7 @@ class CeleryObserver:
         self._attempts = Attempts()
         self._events: RedisEvents | AmqpEvents | None = None
         self._served: dict[str, tuple[float, set[str]]] = {}  # by worker: when it was asked, and its queues
-        self._enabled_at = self._asked_at = -math.inf
+        self._enabled_at = self._asked_at = self._confirmed_at = -math.inf
         self._queues: set[str] = set()
         self._heard = False
         self._warned: set[str] = set()
@@ -67,6 +68,7 @@ class CeleryObserver:
             self.rest = min(30, 2 * self.rest or 0.5)
         else:
             ends += self._attempts.of_silent_workers(time.monotonic())
+            self._confirm_running()
             attempts = [*(end.attempt for end in ends), *self._attempts.running()]
             self._ask_queues({each.worker for each in attempts if not self._attempts.with_sending(each).queue})
         return [self._sighting(end) for end in ends]
@@ -93,18 +95,28 @@ class CeleryObserver:
         return AmqpEvents(cast(Any, self._transport).address, self._settings, self._timeout)
 
     def _hear(self, message: Message) -> list[End]:
-        ends: list[End] = []
+        ends, recorded_by = list[End](), message.headers.get(RECORDED_BY)
         try:
-            for event in () if message.headers.get(RECORDED_BY) else message.events():
+            for event in () if recorded_by == "run" else message.events():
                 if not event["hostname"].startswith(_SUPERVISED):
-                    ends += self._attempts.hear(event, time.monotonic())
+                    ends += self._attempts.hear(event, time.monotonic(), bool(recorded_by))
                     self._heard |= event["type"] == "task-received"
                     if event["type"] == "worker-online":
                         self._enabled_at = -math.inf
                         self._served.pop(event["hostname"], None)
         except _MALFORMED:
             self._warn('Some of its events cannot be read. Watchbill needs event_serializer = "json"')
-        return ends
+        return [] if recorded_by else ends
+
+    def _confirm_running(self) -> None:
+        """An own worker holds or skips a job by raising Ignore, for which Celery sends no event."""
+        workers = {each.worker for each in self._attempts.running() if each.recorded}
+        if workers and time.monotonic() - self._confirmed_at > _CONFIRM_EVERY:
+            for reply in self._command("active", arguments={"safe": True}, destination=sorted(workers), reply=True):
+                with suppress(*_MALFORMED):
+                    for worker, jobs in reply.items():
+                        self._attempts.keep_running(worker, {clean_name(job["id"]) for job in jobs})
+            self._confirmed_at = time.monotonic()
 
     def _enable(self) -> None:
         self._enabled_at = time.monotonic()

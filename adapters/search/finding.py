@@ -126,7 +126,7 @@ class Search:
             kept = Kept(self._project, connection, self.showing)
             try:
                 found += filter(matches, [*kept.with_id(id), *self._started(connection)])
-                places = kept.places(self._queues(connection, results))
+                places = kept.places(self._queues(kept, results))
             except RedisError as error:
                 results.gaps.append(f"The Redis of {connection} does not answer ({cause(error)}).")
                 continue
@@ -146,11 +146,16 @@ class Search:
             results.gaps.append(f"The arguments of {count(unread, 'job')} over {LONGEST >> 10} kB were not searched.")
         return found
 
-    def _queues(self, connection: str, results: Results) -> list[str]:
+    def _queues(self, kept: Kept, results: Results) -> list[str]:
+        connection = kept.connection
         rows = [row for row in self._rows if row.connection == connection]
         if self._project.connections[connection].broker:
             results.gaps.append(
                 f"Jobs that wait in the broker of {connection} were not searched: reading one would take it."
+            )
+        if kept.may_run_unseen(rows):
+            results.gaps.append(
+                f"Jobs that run outside `watchbill run` on {connection} were not searched: no events are being heard."
             )
         return [row.queue for row in rows if not row.error]
 

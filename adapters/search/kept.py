@@ -10,6 +10,8 @@ from watchbill.core.job import JobInfo
 from watchbill.core.ledger.contents import Batches, Contents, KeptJob
 from watchbill.core.policies.guards import Guards
 from watchbill.core.project import Project
+from watchbill.core.status import QueueStatus
+from watchbill.core.waits.reader import open_reader
 
 
 class Kept:
@@ -27,6 +29,13 @@ class Kept:
             *((f"the held jobs of {q}", self.contents.held(q)) for q in queues if summaries[q].held_by),
             *self._listing.places(self._ledger, queues),
         ]
+
+    def may_run_unseen(self, rows: Sequence[QueueStatus]) -> bool:
+        """Whether there are workers that do not say which jobs they have started."""
+        if self._listing.running_jobs(self._project, self.connection, [], 0) is not None:
+            return False
+        reader = open_reader(self._project.connections[self.connection], self._ledger.redis, self._ledger.namespace)
+        return any(row.other_workers for row in rows) or reader.has_unseen_workers()
 
     def with_id(self, id: str) -> list[ShownJob]:
         """What can be had at once, however many jobs there are."""

@@ -129,3 +129,24 @@ def test_a_lone_check_records_what_ended_before_it_and_only_once(site):
         check_once(project)
     check_once(project)
     assert sorted(each.id for each in Metrics(project).recent()) == sorted(ids)
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_an_own_workers_jobs_are_found_as_they_run_and_counted_once(site, monkeypatch):
+    monkeypatch.setattr("watchbill.adapters.celery.observer._CONFIRM_EVERY", 0)
+    site.add_module("installed", "import watchbill, celery_site\nwatchbill.install(celery_site.app)")
+    add_shop(site)
+    site.configure('[jobs."shop.receipt"]\nuses = ["mail"]\n[downstreams.mail]\nrate = "1/h"')
+    project = site.project()
+    site.stock_worker("-E", "--concurrency", "2")
+    site.send("shop.receipt", 1)
+    until(lambda: attempts(project))
+    until(lambda: "no events are being heard" in "".join(searching(project).find("48213", 9).gaps))
+    with checking(site):
+        until(lambda: site.redis.pubsub_numsub("/0.celeryev/task.multi")[0][1])
+        running, held = site.send("shop.charge", 48213, "", "gated"), site.send("shop.receipt", 48213)
+        until(lambda: found(project, "48213") == {running: "running", held: "held"})
+        assert searching(project).find("48213", 9).gaps == []
+        site.raise_flag("go")
+        until(lambda: found(project, "48213") == {running: "done", held: "held"})
+    assert attempts(project) == {("q", "shop.receipt", "done"): 1, ("q", "shop.charge", "done"): 1}

@@ -35,6 +35,7 @@ class Attempt:
     started_at: float | None = None
     idle_at: float | None = None
     given_up: bool = False
+    recorded: bool = False  # by its worker, so that only its start is news
 
 
 class End(NamedTuple):
@@ -63,13 +64,13 @@ class Attempts:
         self._open = OrderedDict[tuple[str, str], list[Attempt]]()
         self._ended = OrderedDict[tuple[str, str], None]()
         self._sent = OrderedDict[str, tuple[str, float | None]]()
-        self._running: dict[int, Attempt] = {}
+        self._running = OrderedDict[int, Attempt]()
         self._beats: dict[str, float] = {}
 
     def running(self) -> list[Attempt]:
         return list(self._running.values())
 
-    def hear(self, event: Event, now: float) -> Iterator[End]:
+    def hear(self, event: Event, now: float, recorded: bool = False) -> Iterator[End]:
         """Raises for what is not an event."""
         kind, worker = event["type"], clean_name(event["hostname"])
         if kind.startswith("worker-"):
@@ -82,9 +83,16 @@ class Attempts:
             self._received(key, event)
         elif kind == "task-started":
             if attempt := next((each for each in self._open.get(key, ()) if not each.started_at), None):
-                attempt.started_at, self._running[id(attempt)] = at, attempt
+                attempt.started_at, attempt.recorded = at, recorded
+                _remember(self._running, id(attempt), attempt)
         elif kind in _ENDS and (attempt := self._take(key)):
             yield _end(attempt, kind, event, at)
+
+    def keep_running(self, worker: str, ids: set[str]) -> None:
+        """Of the jobs that it records itself, the worker has only these."""
+        for each in self.running():
+            if each.recorded and each.worker == worker and each.info.id not in ids:
+                del self._running[id(each)]
 
     def of_silent_workers(self, now: float) -> list[End]:
         silent = [worker for worker, at in self._beats.items() if now - at > SILENT]
@@ -132,7 +140,8 @@ class Attempts:
             if kind == "worker-offline" or now - (attempt.idle_at or now) >= _IDLE:
                 attempt.given_up = True
                 del self._running[id(attempt)]
-                yield End(self.with_sending(attempt), "dropped", reason="unseen")
+                if not attempt.recorded:
+                    yield End(self.with_sending(attempt), "dropped", reason="unseen")
 
 
 def _end(attempt: Attempt, kind: str, event: Event, at: float | None) -> End:
