@@ -1,5 +1,6 @@
 """Recording the jobs of stock workers in the metrics and the history, from what their framework says of them."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +27,9 @@ def record_once(project: Project, status: Status) -> None:
     """For a process that does not stay."""
     for connection in set(ledgers(project)) - status.unreachable.keys():
         with suppress(RedisError):  # the check says what is wrong with a connection
-            StockJobs(project, connection).look(status, once=True)
+            jobs = StockJobs(project, connection)
+            while jobs.look(status, once=True) == 0:
+                pass
 
 
 class StockJobs:
@@ -66,7 +69,7 @@ class StockJobs:
             module = registry.module(self._project.connections[self._connection].adapter, "observer")
             self._observer = module.observer(self._project, self._connection)
         if once and not self._observer.looks_back:
-            return 0
+            return math.inf
         for seen in self._observer.look([row for row in status.queues if row.connection == self._connection]):
             self._recorder.add(self._masked(seen))
         if self._recorder.flush():

@@ -19,6 +19,7 @@ from watchbill.core.status import QueueStatus
 
 _OUTCOMES: dict[bytes, Outcome] = {b"finished": "done", b"failed": "failed", b"stopped": "failed"}
 _MOST_A_LOOK = 5000
+_FIRST_LOOKS = 200  # enough to sweep the largest registry; a busy one may never stop being behind
 _LONGEST_TRACEBACK = 1 << 20
 _RAISED = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n|\n)*", re.MULTILINE)
 
@@ -42,6 +43,7 @@ class RQObserver:
         self._queues: dict[str, _Queue] = {}
         self._latest: dict[str, float] = {}
         self._unsaved: set[str] = set()
+        self._catching_up: dict[str, int] = {}  # by queue, the looks that are left for it
 
     def look(self, queues: Sequence[QueueStatus]) -> list[Sighting]:
         found: list[Sighting] = []
@@ -51,18 +53,22 @@ class RQObserver:
             queue = self._queues[name] = self._queues.get(name) or self._open(name, now)
             for registry in queue.registries:
                 found += self._ended(name, registry, queue.since, now)
+            if (left := self._catching_up.pop(name, 0)) and any(each.behind for each in queue.registries):
+                self._catching_up[name] = left - 1
             if len(found) > _MOST_A_LOOK:
                 break
         self._queues = {row.queue: self._queues[row.queue] for row in queues if row.queue in self._queues}
+        self.rest = 0 if len(found) > _MOST_A_LOOK or self._catching_up.keys() & wanted else 1
         return sorted(found, key=lambda seen: -seen.run.ended_ago)
 
     def stored(self) -> None:
-        if marks := {queue: self._latest[queue] for queue in self._unsaved}:
+        """A sweep goes in no order of time, so a mark that was saved during the first would pass unread jobs."""
+        if marks := {queue: self._latest[queue] for queue in self._unsaved - self._catching_up.keys()}:
             retention = round(self._project.config.history.retention) + 1
             self._project.store.redis.pipeline().hset(self._marks, mapping=marks).expire(
                 self._marks, retention
             ).execute()
-            self._unsaved.clear()
+            self._unsaved -= marks.keys()
 
     def running(self) -> None:
         """RQ has a registry of them."""
@@ -78,6 +84,7 @@ class RQObserver:
         return not known or row.throughput != 0 or any(registry.behind for registry in known.registries)
 
     def _open(self, name: str, now: float) -> _Queue:
+        self._catching_up[name] = _FIRST_LOOKS
         mark = float(self._project.store.redis.hget(self._marks, name) or 0)
         registries = [Registry(self._ledger.redis, self._keys(kind, name)) for kind in ("finished", "failed")]
         return _Queue(registries, max(mark, now - self._project.config.history.retention))

@@ -1,5 +1,7 @@
 """With only `watch` beside the framework's own workers."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.alerting import checking
@@ -7,6 +9,7 @@ from support.orders import add_shop, found, searching
 from support.waiting import until
 from support.web import serving
 
+from watchbill.adapters.stock import StockJobs, record_once
 from watchbill.alerts.checker.once import check_once
 from watchbill.core.history.started import started_jobs
 from watchbill.core.metrics import Metrics
@@ -150,3 +153,21 @@ def test_an_own_workers_jobs_are_found_as_they_run_and_counted_once(site, monkey
         site.raise_flag("go")
         until(lambda: found(project, "48213") == {running: "done", held: "held"})
     assert attempts(project) == {("q", "shop.receipt", "done"): 1, ("q", "shop.charge", "done"): 1}
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_lone_check_reads_a_long_registry_to_its_end(site, monkeypatch):
+    monkeypatch.setattr("watchbill.adapters.rq.queues.registries._PAGE", 20)
+    site.configure()
+    project, ids = site.project(), site.send_many("quick", [[n] for n in range(300)])
+    with site.redis.pipeline() as pipe:
+        for n, id in enumerate(ids):
+            at = datetime.now(UTC) - timedelta(seconds=40 - n / 10)
+            pipe.hset(f"rq:job:{id}", mapping={"status": "finished", "ended_at": f"{at:%FT%T.%fZ}", "worker_name": "w"})
+            pipe.zadd("rq:finished:q", {id: int(at.timestamp()) + 500})
+        pipe.delete("rq:queue:q").execute()
+    for _ in range(2):
+        record_once(project, read_status(project))
+        assert attempts(project) == {("q", "jobs.quick", "done"): 300}
+    site.redis.delete(marks := project.store.key("history", "observed", "main"))
+    assert (StockJobs(project, "main").look(read_status(project)), site.redis.exists(marks)) == (0, 0)
