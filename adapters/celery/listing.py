@@ -3,19 +3,23 @@
 import json
 from collections.abc import Sequence
 
-from watchbill.adapters.celery.transports.redis.excerpts import from_list
+from watchbill.adapters.celery.transports.redis.excerpts import CUT
 from watchbill.adapters.celery.transports.redis.transport import CeleryTransport
-from watchbill.adapters.celery.transports.redis.unacked import Unacked
+from watchbill.adapters.celery.transports.redis.unacked import Taken, Unacked
+from watchbill.adapters.search.kept import HEADERS_ONLY
 from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.history.started import started_jobs
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
-from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
+from watchbill.core.ledger.contents import BATCH, LONGEST, Batches, KeptJob
 from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
+from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import for_each
+from watchbill.core.waits.lists import NARROW
 
 _MAX_SAVED_BYTES = 1 << 20
+_WAITING = Script(CUT, lua(__package__, "waiting"))
 
 
 def running_jobs(
@@ -74,11 +78,22 @@ def load(ledger: Ledger, items: Sequence[bytes]) -> list[dict[bytes, bytes] | No
 def _waiting(ledger: Ledger, queue: str, key: str) -> Batches:
     """From the newest, since jobs leave at the other end."""
     offset = 0
-    while items := from_list(ledger.redis, key, "left", offset, BATCH):
-        yield [KeptJob(queue, "waiting", item) for item in items]
-        offset += len(items)
+    while flat := _WAITING(ledger.redis, key, offset, BATCH, NARROW, LONGEST):
+        rows = zip(flat[::2], flat[1::2], strict=True)
+        yield [KeptJob(queue, "waiting", item, reason=HEADERS_ONLY * (size > LONGEST)) for size, item in rows]
+        offset += len(flat) // 2
 
 
 def _taken(ledger: Ledger, transport: CeleryTransport) -> Batches:
+    key = transport.key_prefix + transport.unacked_key
+
+    def whole(taken: Taken, item: bytes) -> KeptJob:
+        if b'"body": ""' in item:  # a page leaves out the large ones
+            if ledger.redis.hstrlen(key, taken.tag) > LONGEST:
+                return KeptJob(taken.queue, "waiting", item, reason=HEADERS_ONLY)
+            if text := ledger.redis.hget(key, taken.tag):
+                item = json.dumps(json.loads(text)[0]).encode()
+        return KeptJob(taken.queue, "waiting", item)
+
     for page in Unacked(transport, ledger.redis).pages(BATCH):
-        yield [KeptJob(taken.queue, "waiting", item) for taken, item in page]
+        yield [whole(*each) for each in page]

@@ -8,13 +8,15 @@ import contextlib
 import hashlib
 import json
 import math
+import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
+from uuid import UUID
 
 from watchbill.adapters.celery.event_settings import EventSettings
 from watchbill.adapters.celery.groups import with_group
@@ -33,6 +35,15 @@ _BODY_FIRST = re.compile(rb'\{\s*"body":\s*"')
 _PUNCTUATION = re.compile(r"""[][(){}'",:\\\s]""")
 # Celery cuts its own argsrepr at 1,024 characters and 3 levels.
 _REPR_LENGTH, _REPR_LEVELS = 1000, 3
+# How it writes the objects that kombu's JSON can carry.
+_OBJECT_REPR = re.compile(r"\b(?:Decimal|UUID|datetime\.\w+)\([^)]{0,200}\)|(?<=[ (\[])b'[^']*'")
+_OBJECT, _LONGEST_OBJECT = "<object>", 120
+
+
+class _ObjectText(str):
+    """The value of such an object."""
+
+    __slots__ = ()
 
 
 def enqueued_at(headers: Mapping[str, Any]) -> float | None:
@@ -83,7 +94,7 @@ def payload(item: bytes) -> dict[str, Any]:
     try:
         envelope = _without_body(item)
         headers = envelope.get("headers") or {}
-        body = _json_body(item, envelope)
+        body = _json_body(item, envelope, _object_as_text)
         if body is None:
             shown = {name: headers.get(f"{name}repr") for name in ("args", "kwargs")}
             cut = {"truncated": True} if _is_json(envelope) else {}
@@ -151,12 +162,23 @@ def _is_json(envelope: dict[str, Any]) -> bool:
     return envelope.get("content-type") == "application/json" and not compressed
 
 
-def _json_body(item: bytes, envelope: dict[str, Any]) -> Any:
+def _object_as_text(value: dict[str, Any]) -> Any:
+    if "__type__" in value:
+        match value:
+            case {"__type__": "uuid", "__value__": {"hex": str(text)}} if re.fullmatch("[0-9a-f]{32}", text):
+                return _ObjectText(UUID(text))
+            case {"__value__": str(text)} if len(value) == 2:
+                return _ObjectText(text)
+    return value
+
+
+def _json_body(item: bytes, envelope: dict[str, Any], hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """None unless it is whole and plain JSON: decoding any other could run code."""
     if _is_json(envelope):
         with contextlib.suppress(*_MALFORMED):
             body = json.loads(item)["body"]
-            return json.loads(base64.b64decode(body, validate=True) if _is_base64(envelope) else body)
+            text = base64.b64decode(body, validate=True) if _is_base64(envelope) else body.encode()
+            return json.loads(text, object_hook=hook if b'"__type__"' in text else None)
     return None
 
 
@@ -169,19 +191,30 @@ def _shown(values: Any, text: object) -> Any:
     """The values if `text` is only Celery's rendering of them. Otherwise the caller wrote it, to be shown instead."""
     if not isinstance(text, str) or (not values and text in ("()", "[]", "{}")):
         return values
+    long = len(text) >= _REPR_LENGTH
+    if _renders(text, values, long):
+        return values
+    plain, objects = _OBJECT_REPR.subn(_OBJECT, text)
+    return values if objects and _renders(plain, values, long) else text
+
+
+def _renders(text: str, values: Any, long: bool) -> bool:
     written, whole = _PUNCTUATION.sub("", text), ""
     for word in islice(_words(values, _REPR_LEVELS), _REPR_LENGTH):  # it is cut, however large the values are
         if len(whole := whole + _PUNCTUATION.sub("", word[: 2 * _REPR_LENGTH])) > len(written):
             break
-    was_cut = len(text) >= _REPR_LENGTH and written.endswith("...")
-    return values if written == whole or (was_cut and whole.startswith(written.rstrip("."))) else text
+    if written == whole or not (long and "..." in written):
+        return written == whole
+    same = len(os.path.commonprefix([written, whole]))  # noqa: RUF071 - these are not paths
+    cut_in_object = whole.startswith(_OBJECT, same) and len(written) - same < _LONGEST_OBJECT
+    return "..." in written[same:] if cut_in_object else written.endswith("...") and same >= len(written.rstrip("."))
 
 
 def _words(value: Any, levels: int) -> Iterator[str]:
     if not isinstance(value, list | tuple | dict):
         # An object's own code is not run, and Python refuses to write a number of thousands of digits.
         plain = isinstance(value, str | float | None) or (isinstance(value, int) and value.bit_length() < 4096)
-        yield str(value) if plain else "<object>"
+        yield str(value) if plain and type(value) is not _ObjectText else _OBJECT
     elif not levels:
         yield "..."
     else:

@@ -11,7 +11,7 @@ from itertools import chain
 
 from redis import RedisError
 
-from watchbill.adapters.search.kept import Kept
+from watchbill.adapters.search.kept import HEADERS_ONLY, Kept
 from watchbill.adapters.search.shown import Showing, ShownJob
 from watchbill.adapters.search.story import Story, tell
 from watchbill.core.figures import count
@@ -138,7 +138,8 @@ class Search:
                 pending.popleft()
                 continue
             found += filter(matches, kept.show(kept.having(words, batch), words))
-            read, unread = read + max(len(batch), 20), unread + sum(job.item is None for job in batch)
+            read += max(len(batch), 20)
+            unread += sum(job.item is None or job.reason == HEADERS_ONLY for job in batch)
             pending.rotate(-1)
         if len(found) < limit and pending:
             self._note_unfinished([(kept.connection, name) for kept, name, _ in pending], results)

@@ -13,6 +13,8 @@ from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus
 from watchbill.core.waits.reader import open_reader
 
+HEADERS_ONLY = "headers_only"  # the reason of a waiting job whose body is too long to read
+
 
 class Kept:
     def __init__(self, project: Project, connection: str, showing: Showing) -> None:

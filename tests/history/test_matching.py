@@ -1,15 +1,19 @@
 """What a job's line of arguments shows, and what a search finds in it."""
 
 import inspect
+import json
 import pickle
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
 from celery.utils.saferepr import saferepr
+from kombu.utils.json import dumps
 
 from watchbill.adapters.celery.messages import as_shown
+from watchbill.adapters.celery.messages import payload as payload_of
 from watchbill.adapters.rq.queues.pickled import plain_values
 from watchbill.adapters.search import ShownJob
 from watchbill.adapters.search.story import tell
@@ -160,3 +164,19 @@ def test_an_error_loses_a_secret_that_is_known_only_from_celerys_text_of_the_cal
         payload = {"args": saferepr(args, 1024), "kwargs": saferepr(kwargs, 1024)}
         error = masker.without_payload(f"new card: {secret}", "a.login", payload)
         assert error.rstrip("\\") == f"new card: {MASK}", payload
+
+
+@pytest.mark.parametrize("value", [Decimal("1.5"), UUID(ID), date(2030, 1, 2), datetime(2030, 1, 2, tzinfo=UTC), b"a"])
+def test_celerys_own_text_of_an_object_is_not_taken_for_the_senders(value):
+    def lines(order, text=None):
+        """As it waits, and in a worker."""
+        headers = {"argsrepr": text or saferepr((order,), 1024), "kwargsrepr": "{}"}
+        message = {"body": dumps([[order], {}]), "headers": headers, "content-type": "application/json"}
+        waiting = payload_of(json.dumps({**message, "properties": {}}).encode())
+        return [summary(Masker(), "a", each) for each in (waiting, as_shown((order,), {}, *headers.values()))]
+
+    orders = [{"v": value, "html": "ab " * 500, "id": 7200}, {"v": value, "lines": [{"order": {"id": 7200}}]}]
+    orders += [{"html": "a" * length, "v": value, "id": 7200} for length in range(940, 1020, 3)]
+    for order in orders:
+        assert all('"id": 7200' in line and "__type__" not in line for line in lines(order)), order
+    assert not any("7200" in line for line in lines({"v": value, "id": 7200}, repr(({"v": value, "id": "*"},))))

@@ -133,7 +133,7 @@ def test_a_value_deep_in_a_long_argument_is_found_while_it_waits(site):
         "at": datetime(2030, 1, 2),
         "lines": [{"a": {"b": {"number": 48213, "token": "hunter2"}}}],
     }
-    id = site.send("shop.charge", order | ({"at": None} if site.framework == "celery" else {}))
+    id = site.send("shop.charge", order)
     assert (found(site.project(), "48213"), found(site.project(), "hunter2")) == ({id: "waiting"}, {})
 
 
@@ -184,3 +184,20 @@ def test_rqs_failed_registry_does_not_outweigh_a_jobs_own_status(site):
     for status, state in (("failed", "failed"), ("finished", "done")):
         site.redis.hset(f"rq:job:{id}", "status", status)
         assert found(site.project(), "48213") == {id: state}
+
+
+@pytest.mark.parametrize("framework", ["celery"])
+def test_a_large_celery_message_is_searched_or_reported_whether_queued_or_prefetched(site):
+    add_shop(site)
+    site.configure()
+    project = site.project()
+    large = site.send("shop.charge", {"html": "abc " * 5000, "id": 9020})
+    huge = site.send("shop.charge", {"first": 9020, "html": "abc " * 70_000})
+    for _ in range(2):
+        results = searching(project).find("9020", 9)
+        assert {job.id for job in results.jobs} == {large, huge}
+        assert "The arguments of 1 job over 256 kB were not searched." in results.gaps
+        while item := site.redis.rpop("q"):
+            message = json.loads(item)
+            site.redis.hset("unacked", tag := message["properties"]["delivery_tag"], json.dumps([message, "", "q"]))
+            site.redis.zadd("unacked_index", {tag: 1})
