@@ -17,7 +17,7 @@ from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics import Metrics
 from watchbill.core.operations import failures, ordering, pausing
 from watchbill.dashboard.http.messages import Fields, Refusal, Response
-from watchbill.dashboard.pages.failed import chosen, succeeded_since
+from watchbill.dashboard.pages.failed import chosen, matching, succeeded_since
 from watchbill.dashboard.views.formats import duration
 from watchbill.dashboard.views.page_context import PageContext
 
@@ -194,7 +194,7 @@ def _decide_all(context: PageContext, retry: bool) -> Done:
     doubted = where.reason == "in_doubt"
     jobs = [
         job
-        for job in failures.matching(context.project, where, connection)
+        for job in matching(context, connection, where)
         if job.failed_at <= until and (doubted or job.reason != "in_doubt")
     ]
     succeeded = succeeded_since(context, jobs if retry else [])

@@ -1,10 +1,13 @@
 """Failed jobs: the list with its groups, one job, and the jobs in doubt."""
 
+import sys
 from collections import Counter
 from http import HTTPStatus
 from typing import NamedTuple, get_args
 
-from watchbill.core.history import History
+from watchbill.adapters.search.kept import Kept
+from watchbill.adapters.search.shown import Showing
+from watchbill.core.history import History, Query
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures
@@ -15,6 +18,7 @@ from watchbill.dashboard.views.page_context import PAGE_SIZE, Page, PageContext,
 GROUPS = 12
 # Only whole ledgers keep counts by exception. Under a filter, this many of the newest failures are counted.
 SAMPLE = 500
+SCAN = 5000  # failures that one page looks through
 FILTER_FIELDS = ("connection", "queue", "job", "reason", "exception", "tag", "q")
 
 
@@ -33,6 +37,14 @@ def chosen(context: PageContext) -> tuple[str | None, Filter]:
     return connection, Filter(text=fields.get("q"), **{name: fields.get(name) for name in FILTER_FIELDS[1:-1]})
 
 
+def matching(context: PageContext, connection: str | None, where: Filter) -> list[FailedJob]:
+    """What the list shows, on all of its pages."""
+    if not where.text:
+        return list(failures.matching(context.project, where, connection))
+    lists = map(context.project.failed, failures.ledgers(context.project, connection))
+    return [job for each in lists for job in _part(context, each, where, None, sys.maxsize, sys.maxsize)[0]]
+
+
 def succeeded_since(context: PageContext, jobs: list[FailedJob]) -> set[tuple[str, str]]:
     """The connection and id of those that were sent again and succeeded. A job in doubt is guarded by its key."""
     names = [(job.connection, job.id) for job in jobs if job.reason != "in_doubt"]
@@ -46,14 +58,14 @@ def failed(context: PageContext) -> Page:
     # An id is found at once, however old the failure is.
     exact = [job for each in lists if where.text and (job := each.get(where.text)) and where.accepts(job)]
     jobs, pager = (exact, Pager()) if exact else _page(context, lists, where)
-    if where == Filter(text=where.text) and where.text and not (jobs or pager.next):
-        return search(context)  # it may be an argument, or a job in another state
+    if where == Filter(text=where.text) and where.text and not (jobs or pager.next or pager.previous):
+        return search(context)  # it may be a job in another state
     total: int | None = None
     if where.text is None and len(where.indexes()) == 1:
         total = sum(each.count(where) for each in lists)
     elif not pager.previous and not pager.next:
         total = len(jobs)
-    groups, sampled = _groups(lists, where._replace(exception=None))
+    groups, sampled = _groups(context, lists, where._replace(exception=None))
     values = {
         "jobs": _masked(context, jobs),
         "succeeded": succeeded_since(context, jobs),
@@ -91,9 +103,30 @@ def _masked(context: PageContext, jobs: list[FailedJob]) -> list[FailedJob]:
     return [failures.masked(context.project, context.masker, job) for job in jobs]
 
 
+def _part(
+    context: PageContext, listed: FailedJobs, where: Filter, before: float | None, limit: int, scan: int
+) -> tuple[list[FailedJob], float | None]:
+    """As `FailedJobs.page`, with the text read as the one search reads it."""
+    if not where.text:
+        return listed.page(where, before, limit, scan)
+    query, showing = Query(where.text), Showing(context.project.config, context.masker)
+    kept, words = Kept(context.project, listed.connection, showing), showing.in_message(query.words)
+    where, found = where._replace(text=None), list[FailedJob]()
+    for batch in kept.contents.failed():
+        older = [job for job in batch if not before or (job.since or 0) < before]
+        for shown in filter(query.matches, kept.show(kept.having(words, older), words)):
+            if (job := listed.get(shown.id)) and where.accepts(job):
+                if len(found) == limit:
+                    return found, found[-1].failed_at
+                found.append(job)
+        if (scan := scan - len(older)) <= 0:
+            return found, older[-1].since
+    return found, None
+
+
 def _page(context: PageContext, lists: list[FailedJobs], where: Filter) -> tuple[list[FailedJob], Pager]:
     before = context.fields.number("before")
-    parts = [each.page(where, before, PAGE_SIZE) for each in lists]
+    parts = [_part(context, each, where, before, PAGE_SIZE, SCAN) for each in lists]
     # Beyond the point where any one list stopped, the merged order is not known yet.
     horizon = max((stopped for _, stopped in parts if stopped is not None), default=None)
     jobs = [job for found, _ in parts for job in found if job.failed_at >= (horizon or 0)]
@@ -104,14 +137,14 @@ def _page(context: PageContext, lists: list[FailedJobs], where: Filter) -> tuple
     return jobs[:PAGE_SIZE], Pager(first, context.here(before=f"{horizon:.6f}") if horizon else None)
 
 
-def _groups(lists: list[FailedJobs], where: Filter) -> tuple[list[Kind], bool]:
+def _groups(context: PageContext, lists: list[FailedJobs], where: Filter) -> tuple[list[Kind], bool]:
     """The commonest exceptions, and whether their counts are of a sample."""
     counts, sampled = Counter[str](), False
     for each in lists:
         if where == Filter():
             counts.update(dict(each.exceptions()))
         else:
-            jobs, more = each.page(where, None, SAMPLE, scan=SAMPLE)
+            jobs, more = _part(context, each, where, None, SAMPLE, SAMPLE)
             counts.update(job.exception_class for job in jobs)
             sampled |= more is not None
     names = Counter(name.rpartition(".")[2] for name in counts)

@@ -337,3 +337,18 @@ def test_two_brokers_share_one_list_and_one_may_be_down(site, tmp_path):
             second.stop()
             assert "Cannot reach Redis for main/b" in web.get("/").text
             assert web.get("/queues/main/q").status_code == 200
+
+
+def test_the_failed_search_reads_arguments_and_its_buttons_take_what_it_shows(site, project, web, monkeypatch):
+    monkeypatch.setattr("watchbill.core.ledger.contents.BATCH", 2)
+    monkeypatch.setattr("watchbill.dashboard.pages.failed.SCAN", 2)
+    wanted = site.send("quick", 5150)
+    site.send("quick", 1, **{"job_id" if site.framework == "rq" else "task_id": "0b6e4821-3c1d-4821-9a7e-55d0a5150f10"})
+    site.send("quick", 51500)
+    fail_waiting(project, ValueError())
+    site.send("quick", 5150, queue="other")
+    [elsewhere] = fail_waiting(project, KeyError(), "other")
+    assert (walk(web, "/failed?q=5150"), walk(web, "/failed?q=5150&queue=q")) == ([elsewhere, wanted], [wanted])
+    assert re.findall(r">(\w+) <b>(\d+)", web.get("/failed?q=5150").text) == [("KeyError", "1"), ("ValueError", "1")]
+    web.post("/actions/retry", data={"q": "5150", "queue": "q", **LATER})
+    assert ([job.id for job in waiting_jobs(project, "main", "q")], len(walk(web, "/failed"))) == ([wanted], 3)

@@ -1,6 +1,7 @@
 """One search through every state, and one job's story."""
 
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -111,7 +112,7 @@ def test_every_search_box_finds_a_job_in_another_state_and_rows_lead_to_its_page
         for box in ("/search", "/jobs", "/failed"):
             for text, id in (("48213", failed), (" past ", "past"), ("14821", "past")):
                 page = web.get(box, params={"q": text}).text
-                assert (page.count("/job?connection=main&amp;id="), f"id={id}" in page) == (1, True), (box, text)
+                assert set(re.findall(r"/job\?connection=main&amp;id=([\w-]+)", page)) == {id}, (box, text)
         finished = web.get("/jobs?state=finished").text
         assert all(
             text in finished for text in ("order=148213", f"/job?connection=main&amp;id={failed}", "reaches back")
