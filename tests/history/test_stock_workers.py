@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.alerting import checking
@@ -149,10 +150,16 @@ def test_an_own_workers_jobs_are_found_as_they_run_and_counted_once(site, monkey
         until(lambda: site.redis.pubsub_numsub("/0.celeryev/task.multi")[0][1])
         running, held = site.send("shop.charge", 48213, "", "gated"), site.send("shop.receipt", 48213)
         until(lambda: found(project, "48213") == {running: "running", held: "held"})
+        unwanted = site.send("shop.charge", 77, "", "gated")
+        until(lambda: site.tags("start", "77"))
+        [started] = site.events("start", "77")
+        site.celery().control.revoke(unwanted, terminate=True)
+        until(lambda: not psutil.pid_exists(started["pid"]) and found(project, unwanted) == {unwanted: "revoked"})
         assert searching(project).find("48213", 9).gaps == []
         site.raise_flag("go")
         until(lambda: found(project, "48213") == {running: "done", held: "held"})
-    assert attempts(project) == {("q", "shop.receipt", "done"): 1, ("q", "shop.charge", "done"): 1}
+    ends = [("q", "shop.receipt", "done"), ("q", "shop.charge", "done"), ("q", "shop.charge", "dropped")]
+    assert (attempts(project), project.failed("main").get(unwanted)) == (dict.fromkeys(ends, 1), None)
 
 
 @pytest.mark.parametrize("framework", ["rq"])

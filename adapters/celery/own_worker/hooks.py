@@ -17,7 +17,7 @@ from redis import RedisError
 
 from watchbill.adapters.celery import load_tasks as load_tasks
 from watchbill.adapters.celery.application import amqp_transport_of, transport_of
-from watchbill.adapters.celery.attempt.revoking import remember_revocations
+from watchbill.adapters.celery.attempt.revoking import has_revoked_stamp, remember_revocations
 from watchbill.adapters.celery.attempt.task_run import TaskRun, current_job
 from watchbill.adapters.celery.attempt.wrapping import wrap
 from watchbill.adapters.celery.event_settings import RECORDED_BY
@@ -33,7 +33,7 @@ from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.hold_releaser import HoldReleaser
 from watchbill.core.execution.job_handle import OwnWorkerJob
 from watchbill.core.execution.key_renewal import key_renewal, renew_keys
-from watchbill.core.job import JobInfo, JobRun, clean_name
+from watchbill.core.job import JobInfo, JobRun, SlowCalls, clean_name
 from watchbill.core.ledger import Failure, Holds
 
 # The request's properties reach the pool's processes and, unlike its headers, are not copied to retries.
@@ -62,6 +62,14 @@ def _amqp_envelope(message: Any) -> dict[str, Any]:
 def _mark_events(consumer: Any) -> None:
     if dispatcher := getattr(consumer, "event_dispatcher", None):
         dispatcher.headers[RECORDED_BY] = "own"
+
+
+class _Job(OwnWorkerJob):
+    terminated = False  # by a revocation, which the main process records
+
+    def record(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
+        if not self.terminated:
+            super().record(run, slow_calls)
 
 
 class OwnHooks:
@@ -127,7 +135,7 @@ class OwnHooks:
             # We raise in the job when it is due. The pool kills one that does not listen.
             request.time_limits = (timeout + TIMEOUT_GRACE,) * 2
 
-    def _handle(self, ours: dict[str, Any]) -> OwnWorkerJob:
+    def _handle(self, ours: dict[str, Any]) -> _Job:
         envelope, token = ours[_ENVELOPE], ours[_TOKEN]
         properties, info = envelope["properties"], JobInfo(*ours[_INFO])
         queue = ours.get(_QUEUE) or self._queue(properties["delivery_info"])
@@ -140,7 +148,7 @@ class OwnHooks:
             return str(dumps({**envelope, "properties": fresh})).encode()
 
         owner, key = self._owner(os.getpid()), self._transport.lists(queue)[step]
-        handle = OwnWorkerJob(self._services, owner, token, queue, key, item, info)
+        handle = _Job(self._services, owner, token, queue, key, item, info)
         handle.held_for = held_for if isinstance(held_for := properties.get(_WAS_HELD), str) else ""
         return handle
 
@@ -183,7 +191,17 @@ class OwnHooks:
         finally:
             current_job.reset(mark)
             requeued = isinstance(failed, Reject) and failed.requeue and task.acks_late
-            job.attempt.close(*(("retried", None) if requeued else job.outcome(failed)))
+            handle.terminated = isinstance(failed, SystemExit | KeyboardInterrupt) and self._is_revoked(request)
+            if handle.terminated and not job.attempt.doubt:  # a key in doubt still needs a person's decision
+                job.attempt.close("dropped")
+            else:
+                job.attempt.close(*(("retried", None) if requeued else job.outcome(failed)))
+
+    def _is_revoked(self, request: Any) -> bool:
+        with contextlib.suppress(RedisError):
+            holds = Holds(self._services.ledger)
+            return holds.is_revoked(request.id) or has_revoked_stamp(holds, request.stamps or {})
+        return False
 
     def _was_revoked(self, task: Any) -> bool:
         with contextlib.suppress(RedisError):
