@@ -29,6 +29,12 @@ class _Queue(NamedTuple):
     since: float  # what ended before this was recorded by an earlier observer, or is too old
 
 
+def _is_abandoned(row: dict[bytes, bytes]) -> bool:
+    """RQ fails a dead worker's job and sets no end, so the job has none or an earlier attempt's."""
+    ended_at = timestamp(row.get(b"ended_at"))
+    return row.get(b"status") == b"failed" and (not ended_at or ended_at < (timestamp(row.get(b"started_at")) or 0))
+
+
 def observer(project: Project, connection: str) -> "RQObserver":
     return RQObserver(project, connection)
 
@@ -92,8 +98,9 @@ class RQObserver:
     def _ended(self, queue: str, registry: Registry, since: float, now: float) -> list[Sighting]:
         redis, ids, new = self._ledger.redis, registry.new(now), []
         hosts: dict[bytes, str | None] = {}
-        for id, row in zip(ids, read_fields(redis, self._keys, ids, (b"ended_at", b"worker_name")), strict=True):
-            if ended_at := timestamp(row.get(b"ended_at")):
+        rows = read_fields(redis, self._keys, ids, (b"status", b"started_at", b"ended_at", b"worker_name"))
+        for id, row in zip(ids, rows, strict=True):
+            if ended_at := self._abandoned_at(id) if _is_abandoned(row) else timestamp(row.get(b"ended_at")):
                 registry.learn(id, ended_at)
             if ended_at and ended_at > since:
                 if (worker := row.get(b"worker_name", b"")) not in hosts:
@@ -102,13 +109,20 @@ class RQObserver:
                 self._unsaved.add(queue)
                 if (host := hosts[worker]) is not None:
                     new.append((id, ended_at, host))
-        names = (*DESCRIBING, b"status", b"created_at", b"started_at")
+        names = (*DESCRIBING, b"status", b"created_at", b"started_at", b"ended_at")
         rows = read_fields(redis, self._keys, [id for id, _, _ in new], names)
         return [
             self._sighting(queue, *job, row, now)
             for job, row in zip(new, rows, strict=True)
             if row.get(b"status") in _OUTCOMES
         ]
+
+    def _abandoned_at(self, id: bytes) -> float | None:
+        """When its failure was written or, where RQ wrote none, its worker was last heard of."""
+        redis = self._ledger.redis
+        results = redis.xrevrange(self._keys("results", id.decode(errors="replace")), count=1)
+        times = [int(name.partition(b"-")[0]) / 1000 for name, _ in results]
+        return max([*times, timestamp(redis.hget(self._keys.of_job(id), "last_heartbeat")) or 0]) or None
 
     def _stock_host(self, worker: str, queue: str) -> str | None:
         """None if the worker is one of ours, and has recorded the job itself."""
@@ -124,10 +138,11 @@ class RQObserver:
         self, queue: str, id: bytes, ended_at: float, host: str, data: dict[bytes, bytes], now: float
     ) -> Sighting:
         info, outcome = self._ledger.messages.describe(id, data), _OUTCOMES[data[b"status"]]
-        started_at = timestamp(data.get(b"started_at"))
+        started_at, crashed = timestamp(data.get(b"started_at")), _is_abandoned(data)
         run = JobRun.of(
             *(self._connection, queue, info, outcome),
-            runtime_s=started_at and ended_at - started_at,
+            runtime_s=None if crashed else started_at and ended_at - started_at,
+            reason="crashed" if crashed else "",
             wait_s=started_at and info.enqueued_at and max(0, started_at - info.enqueued_at),
             host=host,
             sent_at=timestamp(data.get(b"created_at")),

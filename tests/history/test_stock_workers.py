@@ -178,3 +178,20 @@ def test_a_lone_check_reads_a_long_registry_to_its_end(site, monkeypatch):
         assert attempts(project) == {("q", "jobs.quick", "done"): 300}
     site.redis.delete(marks := project.store.key("history", "observed", "main"))
     assert (StockJobs(project, "main").look(read_status(project)), site.redis.exists(marks)) == (0, 0)
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+@pytest.mark.parametrize("earlier_end", ["", "2020-01-01T00:00:00.000000Z"])
+def test_a_job_whose_stock_rq_worker_died_is_recorded_once(site, earlier_end):
+    site.configure()
+    project, id, now = site.project(), site.send("quick", 1), f"{datetime.now(UTC):%FT%T.%fZ}"
+    begun = {"status": "started", "started_at": now, "last_heartbeat": now, "worker_name": "w"}
+    site.redis.hset(f"rq:job:{id}", mapping={**begun, "ended_at": earlier_end})
+    site.redis.delete("rq:queue:q")
+    site.redis.zadd("rq:wip:q", {f"{id}:execution": 1})
+    site.queue().started_job_registry.cleanup()
+    for _ in range(2):
+        record_once(project, read_status(project))
+    [attempt] = searching(project).story(id)[0].attempts
+    assert (attempts(project), attempt.reason) == ({("q", "jobs.quick", "failed"): 1}, "crashed")
+    assert (attempt.runtime_s, "AbandonedJobError" in attempt.error) == (None, True)
