@@ -202,3 +202,12 @@ def test_a_large_celery_message_is_searched_or_reported_whether_queued_or_prefet
             message = json.loads(item)
             site.redis.hset("unacked", tag := message["properties"]["delivery_tag"], json.dumps([message, "", "q"]))
             site.redis.zadd("unacked_index", {tag: 1})
+
+
+def test_a_tag_outlasts_hide_arguments_but_not_a_secret_name(site):
+    add_shop(site)
+    site.configure(f"{POLICY}[dashboard]\nhide_arguments = true")
+    id = site.send("shop.charge", 48213, "", "by-post")
+    assert (found(site.project(), "order:48213"), found(site.project(), "by-post")) == ({id: "waiting"}, {})
+    site.configure(f'{POLICY}[dashboard]\nhide_arguments = true\nsecret_names = ["order"]')
+    assert found(site.project(), "48213") == {}
