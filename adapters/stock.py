@@ -98,5 +98,5 @@ class StockJobs:
     def _started_job(self, seen: Sighting) -> StartedJob:
         run = self._masked(seen)
         return StartedJob(
-            run.id, run.job, run.queue, run.started_at or 0, run.host, run.arguments, run.parent, run.call
+            run.id, run.job, run.queue, run.started_at or 0, run.host, run.arguments, run.parent, run.call, run.tags
         )

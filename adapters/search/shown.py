@@ -108,8 +108,8 @@ class Showing:
 
     def started(self, connection: str, job: StartedJob) -> ShownJob:
         arguments = "" if self._hidden else self._masker.text(job.arguments)
-        place = job.id, connection, job.queue, job.job
-        return ShownJob(*place, "running", job.started_at, arguments, parent=job.parent, host=job.host)
+        place, tags = (job.id, connection, job.queue, job.job), [*map(self._masker.text, job.tags)]
+        return ShownJob(*place, "running", job.started_at, arguments, tags, parent=job.parent, host=job.host)
 
     def tags(self, job: str, payload: Mapping[str, Any]) -> tuple[str, ...]:
         """Of a job that no worker of ours has loaded. Without the application, only the config's are known."""

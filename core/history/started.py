@@ -19,11 +19,11 @@ class StartedJob(NamedTuple):
     arguments: str
     parent: str
     call: int | None  # as in JobInfo
+    tags: Sequence[str] = ()
 
 
 def save_started(store: Store, connection: str, jobs: Sequence[StartedJob]) -> None:
-    brief = [job._replace(arguments=job.arguments[:300]) for job in jobs[:MAX_STARTED]]
-    store.redis.set(store.key("history", "started", connection), json.dumps(brief), ex=LASTS)
+    store.redis.set(store.key("history", "started", connection), json.dumps(jobs[:MAX_STARTED]), ex=LASTS)
 
 
 def started_jobs(store: Store, connection: str) -> list[StartedJob] | None:

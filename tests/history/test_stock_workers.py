@@ -40,10 +40,11 @@ def serves_history_failures_and_runtimes(site, project):
     start_heard(site, project)
     done = [site.send("shop.charge", f"ORD-{n}", "hunter2") for n in range(10, 15)]
     failed = site.send("shop.charge", "ORD-2", kwargs={"password": "hunter2", "mode": "declined"})
-    running = site.send("shop.charge", "ORD-3", "hunter2", "gated")
+    running = site.send("shop.charge", "ORD-3 " + "a b " * 90 + "333", "hunter2", "gated")
     states = {**dict.fromkeys(done, "done"), failed: "failed", running: "running"}
     until(lambda: found(project, "ord-") == states and ("q", "shop.charge", "failed") in attempts(project))
     assert (found(project, "order:ORD-10"), found(project, "hunter2")) == ({done[0]: "done"}, {})
+    assert found(project, "333") == found(project, "order:ORD-3") == {running: "running"}
     [attempt] = searching(project).story(failed)[0].attempts
     assert (attempt.queue, "ValueError" in attempt.error, "no card for ••••••" in attempt.error) == ("q", True, True)
     assert attempt.host
