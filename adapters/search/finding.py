@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +30,8 @@ QUICK = 0.4  # seconds for the jobs that have not ended
 _HISTORY_TIMES = 10  # the history may take this many times as long; at its default size it needs far less
 _LEAST_JOBS = 1000  # read however long they take, so that a busy host still searches a small backlog whole
 _CHILDREN = 100
+_MOST_SOUGHT = 100  # jobs that should be waiting, in one search
+_GONE = "Gone from its queue: it was purged, or ran out of sight"
 # A job can be in two places as it moves, or have an old failure. The first of these says where it is.
 _PRECEDENCE = ("running", "held", "waiting", "failed", "revoked", "done", "unknown")
 
@@ -66,7 +69,7 @@ class Search:
         words = words_of(id)
         live = self._live(id, re.findall(r"\w+", id.casefold()), related, _CHILDREN + 1, results, failed=False)
         entries = [self.showing.entry(each) for each in self._entries(words, results) if related(each)]
-        jobs = self._merged(live, entries)
+        jobs = self._merged(live, entries, seek=not results.gaps)
         if not (job := next((each for each in jobs if each.id == id), None)):
             return None, results
         children = sorted((each for each in jobs if each.id != id), key=lambda each: each.at or 0)
@@ -94,7 +97,7 @@ class Search:
                     found.add(self._key(entry))
                     if len(found) > limit:
                         break
-        jobs = self._merged(live, entries)
+        jobs = self._merged(live, entries, seek=not results.gaps and len(live) <= limit)
         results.jobs, results.more = jobs[:limit], len(jobs) > limit
         return results
 
@@ -118,6 +121,7 @@ class Search:
         limit: int,
         results: Results,
         failed: bool = True,
+        any_word: bool = False,
     ) -> list[ShownJob]:
         """The places take turns, so that one huge backlog does not keep the search from the others."""
         deadline, found, read, unread = time.monotonic() + self._seconds, list[ShownJob](), 0, 0
@@ -137,7 +141,8 @@ class Search:
             if (batch := next(batches, None)) is None:
                 pending.popleft()
                 continue
-            found += filter(matches, kept.show(kept.having(words, batch), words))
+            likely = kept.having(words, batch, any if any_word else all)
+            found += filter(matches, kept.show(likely, () if any_word else words))
             read += max(len(batch), 20)
             unread += sum(job.item is None or job.reason == HEADERS_ONLY for job in batch)
             pending.rotate(-1)
@@ -170,8 +175,8 @@ class Search:
     def _started(self, connection: str) -> list[ShownJob]:
         return [*map(partial(self.showing.started, connection), started_jobs(self._project.store, connection) or ())]
 
-    def _merged(self, live: list[ShownJob], entries: list[Entry]) -> list[ShownJob]:
-        """Each job once, in the state in which it is now."""
+    def _merged(self, live: list[ShownJob], entries: list[Entry], seek: bool = False) -> list[ShownJob]:
+        """Each job once, in the state in which it is now. `seek` looks in the backlogs for those that should wait."""
         entries = sorted(entries, key=lambda entry: (entry.attempt > 0, entry.at))
         ended = {
             self._key(entry): self.showing.ended(entry, state)
@@ -182,13 +187,31 @@ class Search:
         live = [job for job in live if job.state != "failed" or done.get(self._key(job), 0) < (job.at or math.inf)]
         seen = set(map(self._key, live))
         # One that was to run again may not match as it waits, since its tags are known only in a worker.
-        again = (job for key, job in ended.items() if job.state == "waiting" and key not in seen)
+        again = {key: self._now(job) for key, job in ended.items() if job.state == "waiting" and key not in seen}
+        missing = [ended[key] for key, now in again.items() if not now] if seek else []
         jobs: dict[tuple[object, str], ShownJob] = {}
-        for job in sorted(chain(live, *map(self._now, again)), key=lambda job: _PRECEDENCE.index(job.state)):
+        for job in sorted(
+            chain(live, *again.values(), self._sought(missing[:_MOST_SOUGHT])),
+            key=lambda job: _PRECEDENCE.index(job.state),
+        ):
             past = ended.get(self._key(job), job)
             fuller = {name: getattr(past, name) or getattr(job, name) for name in ("arguments", "tags")}
             jobs.setdefault(self._key(job), job._replace(at=job.at or past.at, error=job.error or past.error, **fuller))
         return sorted((ended | jobs).values(), key=lambda job: (job.state not in _PRECEDENCE[:3], -(job.at or 0)))
+
+    def _sought(self, jobs: list[ShownJob]) -> list[ShownJob]:
+        """Where they are. One is gone only if every place was read."""
+        wanted, results = (
+            {self._key(job): job for job in jobs if job.connection in self._project.connections},
+            Results(),
+        )
+        if not wanted:
+            return []
+        words = [max(re.findall(r"\w*", job.id.casefold()), key=len) for job in wanted.values()]
+        ids = {job.id for job in wanted.values()}
+        live = self._live("", words, lambda job: job.id in ids, sys.maxsize, results, failed=False, any_word=True)
+        gone = [] if results.gaps else [job._replace(state="unknown", held_for=_GONE) for job in wanted.values()]
+        return [job for job in live if self._key(job) in wanted] + gone
 
     def _now(self, job: ShownJob) -> list[ShownJob]:
         if job.connection not in self._project.connections:

@@ -1,6 +1,6 @@
 """The places in which one connection keeps jobs, and reading what they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -43,14 +43,16 @@ class Kept:
         """What can be had at once, however many jobs there are."""
         return self.show([*self.contents.with_id(id), *self._listing.with_id(self._ledger, id)])
 
-    def having(self, words: Sequence[str], jobs: list[KeptJob]) -> list[KeptJob]:
-        """Those that may have all the words. This is far quicker than decoding and masking them."""
+    def having(
+        self, words: Sequence[str], jobs: list[KeptJob], need: Callable[[Iterable[bool]], bool] = all
+    ) -> list[KeptJob]:
+        """Those that may have `all` or `any` of the words. This is far quicker than decoding and masking them."""
         texts = self._listing.texts(self._ledger, [job.item or b"" for job in jobs])
         known = (" ".join([job.id, job.job, job.error, job.gate, *job.tags]).casefold() for job in jobs)
         return [
             job
             for job, text, more in zip(jobs, texts, known, strict=True)
-            if text is None or all(word in text or word in more for word in words)
+            if text is None or need(word in text or word in more for word in words)
         ]
 
     def show(self, jobs: Sequence[KeptJob], words: Sequence[str] = ()) -> list[ShownJob]:

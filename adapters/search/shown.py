@@ -42,7 +42,7 @@ class ShownJob(NamedTuple):
     parent: str = ""
     sent_at: float | None = None
     due: float | None = None
-    held_for: str = ""  # in words
+    held_for: str = ""  # in words; or why its state is unknown
     host: str = ""
 
 

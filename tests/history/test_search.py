@@ -211,3 +211,13 @@ def test_a_tag_outlasts_hide_arguments_but_not_a_secret_name(site):
     assert (found(site.project(), "order:48213"), found(site.project(), "by-post")) == ({id: "waiting"}, {})
     site.configure(f'{POLICY}[dashboard]\nhide_arguments = true\nsecret_names = ["order"]')
     assert found(site.project(), "48213") == {}
+
+
+def test_a_job_that_was_to_be_retried_is_gone_only_if_it_is_nowhere(site, monkeypatch):
+    site.configure()
+    project, waiting = site.project(), site.send("quick", 1)
+    record(project, *(JobRun("main", "q", "jobs.quick", id, "retried", 1, 0, error="E: busy") for id in (waiting, "x")))
+    assert found(project, "busy") == {waiting: "waiting", "x": "unknown"}
+    assert "Gone from its queue" in searching(project).story("x")[0].steps[-1].detail
+    monkeypatch.setattr(finding, "_LEAST_JOBS", 0)
+    assert [job.state for job in searching(project, seconds=0).find("busy", 9).jobs] == ["waiting"] * 2
