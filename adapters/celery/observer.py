@@ -83,6 +83,7 @@ class CeleryObserver:
 
     def close(self) -> None:
         events, self._events = self._events, None
+        self._attempts.interrupted()
         if events:
             with suppress(Exception):
                 events.close()
@@ -105,6 +106,7 @@ class CeleryObserver:
                         self._enabled_at = -math.inf
                         self._served.pop(event["hostname"], None)
         except _MALFORMED:
+            self._attempts.interrupted()
             self._warn('Some of its events cannot be read. Watchbill needs event_serializer = "json"')
         return [] if recorded_by else ends
 

@@ -33,13 +33,21 @@ IDLE = ("worker-heartbeat", {"active": 0})
         ([*BEGUN, ("task-failed", {"exception": "WorkerLostError('9')"})], [("charge", 0, "failed", "crashed")]),
         (["task-succeeded"], [("unknown", 0, "done", "")]),
         ([*BEGUN, "worker-offline"], [("charge", 0, "dropped", "unseen")]),
-        ([*BEGUN, *[IDLE] * 4], [("charge", 0, "dropped", "unseen")]),
+        ([*BEGUN, *[IDLE] * 4], [("charge", 0, "done", "unseen")]),
+        ([*BEGUN, "worker-online", *[IDLE] * 4], [("charge", 0, "dropped", "unseen")]),
         ([*BEGUN, IDLE, "task-succeeded", *[IDLE] * 4], [("charge", 0, "done", "")]),
     ],
 )
 def test_each_attempt_ends_once(events, ends):
     attempts, heard = hear(*events)
     assert (heard, attempts.running()) == (ends, [])
+
+
+def test_a_job_whose_end_may_have_been_lost_is_not_taken_for_done():
+    attempts, _ = hear(*BEGUN, IDLE)
+    attempts.interrupted()
+    [end] = attempts.hear({"type": "worker-heartbeat", "hostname": "w", "active": 0}, 9)
+    assert (end.outcome, end.reason) == ("dropped", "unseen")
 
 
 def test_a_silent_workers_job_is_unknown_until_it_says_more():

@@ -35,6 +35,7 @@ class Attempt:
     started_at: float | None = None
     idle_at: float | None = None
     given_up: bool = False
+    followed: bool = True  # no event about it can have been lost
     recorded: bool = False  # by its worker, so that only its start is news
 
 
@@ -88,6 +89,11 @@ class Attempts:
         elif kind in _ENDS and (attempt := self._take(key)):
             yield _end(attempt, kind, event, at)
 
+    def interrupted(self) -> None:
+        """Events may be lost."""
+        for each in self._running.values():
+            each.followed = False
+
     def keep_running(self, worker: str, ids: set[str]) -> None:
         """Of the jobs that it records itself, the worker has only these."""
         for each in self.running():
@@ -136,12 +142,14 @@ class Attempts:
         if kind == "worker-offline":
             del self._beats[worker]
         for attempt in [each for each in self._running.values() if each.worker == worker]:
+            attempt.followed &= kind == "worker-heartbeat"
             attempt.idle_at = attempt.idle_at or now if active == 0 else None
             if kind == "worker-offline" or now - (attempt.idle_at or now) >= _IDLE:
                 attempt.given_up = True
                 del self._running[id(attempt)]
                 if not attempt.recorded:
-                    yield End(self.with_sending(attempt), "dropped", reason="unseen")
+                    # If its worker has been here all along, it raised Ignore, which our workers count as done too.
+                    yield End(self.with_sending(attempt), "done" if attempt.followed else "dropped", reason="unseen")
 
 
 def _end(attempt: Attempt, kind: str, event: Event, at: float | None) -> End:
