@@ -58,4 +58,5 @@ def _pattern(term: str, *, loose: bool) -> re.Pattern[str]:
     spellings = {term, json.dumps(term, ensure_ascii=False)[1:-1]}
     before = r"(?<!\d)" if term[0].isdigit() and not loose else ""
     after = r"(?!\d)" if term[-1].isdigit() and not loose else ""
-    return re.compile(f"{before}(?:{'|'.join(map(re.escape, spellings))}){after}")
+    either = "|".join(map(re.escape, spellings)).replace("=", "=[\"']?")  # a parameter's value may be text
+    return re.compile(f"{before}(?:{either}){after}")

@@ -44,8 +44,11 @@ class History:
     def scan(self, log: str, words: Sequence[str]) -> Iterator[list[Entry]]:
         """For each page, newest first, the entries that have all the words, which are in lower case."""
         earliest = self._store.now() - self._retention
+        words, named = [word.replace("='", "=") for word in words], any("=" in word for word in words)
         for page in self._pages(log) if self.on else ():
             lines, folded = [], page.casefold()
+            if named:  # as in a Query, name=value also finds a value in quotes
+                folded = folded.replace('=\\"', "=").replace("='", "=")
             if all(word in folded for word in words):
                 pairs = list(zip(page.split("\n")[:-1], folded.split("\n"), strict=False))
                 for word in words:

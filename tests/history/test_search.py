@@ -221,3 +221,12 @@ def test_a_job_that_was_to_be_retried_is_gone_only_if_it_is_nowhere(site, monkey
     assert "Gone from its queue" in searching(project).story("x")[0].steps[-1].detail
     monkeypatch.setattr(finding, "_LEAST_JOBS", 0)
     assert [job.state for job in searching(project, seconds=0).find("busy", 9).jobs] == ["waiting"] * 2
+
+
+def test_a_parameters_name_finds_its_value_as_a_number_or_as_text(site):
+    add_shop(site)
+    site.configure()
+    project, ids = site.project(), site.send_many("shop.charge", [[48213], ["48213"]])
+    lines = {"number": "order=48213", "text": 'order="48213"', "other": 'user="48213"', "longer": 'order="482130"'}
+    record(project, *(JobRun("main", "q", "shop.charge", id, "done", 1, 0, arguments=lines[id]) for id in lines))
+    assert found(project, "order=48213").keys() == {*ids, "number", "text"}
