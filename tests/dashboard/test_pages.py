@@ -18,6 +18,7 @@ from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.core.config import load_config
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.history.started import StartedJob, save_started
 from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure, Filter, Holds, Terms
 from watchbill.core.redis.private_server import RedisServer
@@ -352,3 +353,22 @@ def test_the_failed_search_reads_arguments_and_its_buttons_take_what_it_shows(si
     assert re.findall(r">(\w+) <b>(\d+)", web.get("/failed?q=5150").text) == [("KeyError", "1"), ("ValueError", "1")]
     web.post("/actions/retry", data={"q": "5150", "queue": "q", **LATER})
     assert ([job.id for job in waiting_jobs(project, "main", "q")], len(walk(web, "/failed"))) == ([wanted], 3)
+
+
+def test_running_and_held_rows_show_arguments_and_links_and_a_rate_that_binds(site, project, web):
+    id, ledger = site.send("quick", 48213), project.ledger("main")
+    key = ledger.transport.lists("q")[0]
+    Holds(ledger).add("q", key, site.redis.lpop(key), Terms(id, "jobs.quick", "downstream", gate="downstream:payments"))
+    site.redis.zadd("watchbill:guards:starts:downstream:payments", dict.fromkeys("abcdefghij", 1e11))
+    assert "1 by rate 10 in 1 s" in words(web.get("/downstreams").text)
+    running = site.send("quick", 5150)
+    if site.framework == "rq":
+        site.redis.hset(f"rq:job:{running}", "status", "started")
+        site.redis.zadd("rq:wip:q", {f"{running}:execution": 1e11})
+    else:
+        save_started(project.store, "main", [StartedJob(running, "jobs.quick", "q", 1, "w", "tag=5150", "", None)])
+    for state, job, shown in [("held", id, "48213"), ("running", running, "5150")]:
+        page = web.get(f"/jobs?state={state}&queue=q").text
+        assert f"/job?connection=main&amp;id={job}" in page
+        assert re.search(rf"<code>(tag=)?{shown}</code>", page)
+    assert "payments, rate 10 in 1 s" in web.get("/jobs?state=held&queue=q").text
