@@ -166,9 +166,9 @@ class Run:
         return all(host.up for host in self._hosts) and not self._left()
 
     def _bring_retries_forward(self):
-        """Celery dates a retry by its host's clock, so one from a host that was an hour ahead is held for an hour."""
+        """Both frameworks date a retry by its host's clock, so one from a host that was an hour ahead waits an hour."""
         ledger = self._project.ledger("main")
-        for key in (f"{ledger.prefix}due:{queue}" for queue in QUEUES):
+        for key in (f"{start}{queue}" for start in (f"{ledger.prefix}due:", "rq:scheduled:") for queue in QUEUES):
             if far := ledger.redis.zrangebyscore(key, ledger.now() + 10, "+inf"):
                 ledger.redis.zadd(key, dict.fromkeys(far, ledger.now()), xx=True)
 
