@@ -136,6 +136,9 @@ def _add_decision(action: str, done: str, summary: str) -> None:
         # Deciding about a charge that may have gone through is never a side effect of a sweep.
         doubted = [] if ids or reason else [each for each in jobs if each.reason == "in_doubt"]
         selected = [each for each in jobs if each.reason != "in_doubt"] if doubted else jobs
+        if action == "retry" and not ids and (succeeded := failures.succeeded_since(project, selected)):
+            selected = [each for each in selected if (each.connection, each.id) not in succeeded]
+            warn(f"Left {count(len(succeeded), 'job')} whose id has since succeeded: name or forget them.")
         changed, duplicates = (failures.retry if action == "retry" else failures.forget)(project, selected)
         if changed == len(selected) == 1:
             log_activity(project, *failures.log_entry(action == "retry", selected[0], duplicates))

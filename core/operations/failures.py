@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from watchbill.core.figures import count, size
 from watchbill.core.groups.progress import Groups
+from watchbill.core.history import History
 from watchbill.core.job import JobRun, Outcome
 from watchbill.core.ledger import FailedJob, Filter
 from watchbill.core.ledger.failed import Usage
@@ -88,6 +89,13 @@ def with_original(project: Project, job: FailedJob) -> list[FailedJob]:
         return [job]
     same_key = (other for other in matching(project, _IN_DOUBT) if other.key == job.key and not is_duplicate(other))
     return [*islice((other for other in same_key if other.failed_at < job.failed_at), 1), job]
+
+
+def succeeded_since(project: Project, jobs: list[FailedJob]) -> set[tuple[str, str]]:
+    """The connection and id of those that were sent again and succeeded. A job in doubt is guarded by its key."""
+    names = [(job.connection, job.id) for job in jobs if job.reason != "in_doubt"]
+    states = History(project.store, project.config).last_states(names)
+    return {name for name, state in zip(names, states, strict=True) if state == "done"}
 
 
 def retry(project: Project, jobs: Iterable[FailedJob]) -> Decided:

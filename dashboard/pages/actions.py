@@ -17,7 +17,7 @@ from watchbill.core.fleet.roster import Fleet
 from watchbill.core.metrics import Metrics
 from watchbill.core.operations import failures, ordering, pausing
 from watchbill.dashboard.http.messages import Fields, Refusal, Response
-from watchbill.dashboard.pages.failed import chosen, matching, succeeded_since
+from watchbill.dashboard.pages.failed import chosen, matching
 from watchbill.dashboard.views.formats import duration
 from watchbill.dashboard.views.page_context import PageContext
 
@@ -173,7 +173,7 @@ def _decide_one(context: PageContext, retry: bool) -> Done:
     if job is None:
         return Done("already-decided")
     # The user decided about an earlier failure. This one may have charged a card.
-    if (until is not None and job.failed_at > until) or (retry and succeeded_since(context, [job])):
+    if (until is not None and job.failed_at > until) or (retry and failures.succeeded_since(context.project, [job])):
         raise Refusal(HTTPStatus.CONFLICT, "The job has run again since that page was loaded. Nothing was changed.")
     # Whether the work was done is a question about the key, whichever of its jobs was on the screen.
     jobs = failures.with_original(project, job)
@@ -197,7 +197,7 @@ def _decide_all(context: PageContext, retry: bool) -> Done:
         for job in matching(context, connection, where)
         if job.failed_at <= until and (doubted or job.reason != "in_doubt")
     ]
-    succeeded = succeeded_since(context, jobs if retry else [])
+    succeeded = failures.succeeded_since(context.project, jobs if retry else [])
     if not (jobs := [job for job in jobs if (job.connection, job.id) not in succeeded]):
         return Done("already-decided")
     terms = ", ".join(

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 
 from watchbill.adapters.search.kept import Kept
 from watchbill.adapters.search.shown import Showing
-from watchbill.core.history import History, Query
+from watchbill.core.history import Query
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures
@@ -45,13 +45,6 @@ def matching(context: PageContext, connection: str | None, where: Filter) -> lis
     return [job for each in lists for job in _part(context, each, where, None, sys.maxsize, sys.maxsize)[0]]
 
 
-def succeeded_since(context: PageContext, jobs: list[FailedJob]) -> set[tuple[str, str]]:
-    """The connection and id of those that were sent again and succeeded. A job in doubt is guarded by its key."""
-    names = [(job.connection, job.id) for job in jobs if job.reason != "in_doubt"]
-    states = History(context.project.store, context.project.config).last_states(names)
-    return {name for name, state in zip(names, states, strict=True) if state == "done"}
-
-
 def failed(context: PageContext) -> Page:
     connection, where = chosen(context)
     lists = [context.project.failed(name) for name in failures.ledgers(context.project, connection)]
@@ -68,7 +61,7 @@ def failed(context: PageContext) -> Page:
     groups, sampled = _groups(context, lists, where._replace(exception=None))
     values = {
         "jobs": _masked(context, jobs),
-        "succeeded": succeeded_since(context, jobs),
+        "succeeded": failures.succeeded_since(context.project, jobs),
         "losses": failures.all_losses(context.project, connection),
         "pager": pager,
         "by_id": bool(exact),
@@ -95,7 +88,7 @@ def failed_job(context: PageContext) -> Page:
         raise Refusal(
             HTTPStatus.NOT_FOUND, "The job is no longer in the failed list. It was retried, forgotten, or has expired."
         )
-    values = {"job": _masked(context, [job])[0], "succeeded": succeeded_since(context, [job])}
+    values = {"job": _masked(context, [job])[0], "succeeded": failures.succeeded_since(context.project, [job])}
     return Page("failed_job.html", {**values, "traceback": details[0], "payload": details[1]})
 
 

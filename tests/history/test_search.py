@@ -173,6 +173,7 @@ def test_a_later_success_under_the_same_id_wins_and_is_not_retried(site):
         assert (found(project, "48213"), buttons()) == ({id: "done"}, [])
         assert web.post("/actions/retry", data=button).status_code == 409
         assert "already-decided" in web.post("/actions/retry", data={"until": 1e11}).headers["location"]
+    assert site.ask("failed", "retry", "--all")["retried"] == 0
     assert searching(project).story(id)[0].steps[-1].what.startswith("Succeeded")
 
 
