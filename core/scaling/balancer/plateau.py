@@ -12,7 +12,9 @@ from watchbill.core.scaling.balancer.readings import Reading
 SUSPECT = 1.5  # times the runtime before the backlog
 HOLDS = 0.88  # of the best throughput, on half the processes
 GAINS = 1.2  # times the throughput, on twice the processes
+QUEUEING = 1.25  # times the runtime, on twice the processes, if the jobs queue for something
 WINDOW_S, WINDOW_JOBS = 3.0, 20  # the least that one measurement takes
+PROOF_JOBS = 60  # before more processes are said to have gained nothing, since a short count errs by a fifth
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
 WORTH_WINDOWS = 5  # nor is one that a few measurements would use up
 PATIENCE_S = 15.0  # nor one younger than this: a trial must not slow the answer to a burst
@@ -27,6 +29,7 @@ class Plateau:
     cap: int | None = None
     proven: int | None = None  # the fewest processes that have given `rate`
     rate: float = 0
+    runtime: float = 0  # on that many
     confirmed: bool = False  # more processes have been tried again since, to no gain
     usual_runtime: float | None = None
     phase_at: float = 0
@@ -47,12 +50,14 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
     state = replace(
         state, backlog_at=now, backlog_since=since, usual_runtime=min(runtime, state.usual_runtime or runtime)
     )
-    if state.window is None or (state.cap is not None and reading.running > state.cap):
+    settling = state.phase == "doubling" and now - state.phase_at < runtime  # the new processes have yet to end a job
+    if state.window is None or settling or (state.cap is not None and reading.running > state.cap):
         return replace(state, window=(now, reading.finished))
     elapsed, done = now - state.window[0], reading.finished - state.window[1]
-    if done >= WINDOW_JOBS and elapsed >= max(WINDOW_S, 3 * runtime):
-        return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
     expected = state.rate * elapsed
+    unproven = state.phase == "doubling" and not state.confirmed and done < min(PROOF_JOBS, GAINS * expected)
+    if done >= WINDOW_JOBS and elapsed >= max(WINDOW_S, 3 * runtime) and not unproven:
+        return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
     if state.phase == "halving" and elapsed >= max(1, runtime) and expected >= WINDOW_JOBS and done < 0.65 * expected:
         # Every second of a failing trial lengthens the waits, so it ends as soon as that is plain.
         return replace(_judge(state, reading, done / elapsed, now, max(1, floor)), window=None)
@@ -74,21 +79,22 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
     if state.phase == "holding":
         # Jobs that sped up during the trial look just like a plateau, so the first probe comes at once.
         due = not state.confirmed or now - state.phase_at >= PROBE_S or rate < state.rate / 2
+        state = replace(state, runtime=reading.runtime_s or 0)
         if rate >= GAINS * state.rate:  # what the jobs share has changed, so the cap is unproven again
-            return replace(state, phase="doubling", cap=2 * cap, rate=rate, confirmed=False)
-        return replace(state, phase="doubling", cap=2 * cap, rate=rate) if due else state
+            return replace(state, phase="doubling", phase_at=now, cap=2 * cap, rate=rate, confirmed=False)
+        return replace(state, phase="doubling", phase_at=now, cap=2 * cap, rate=rate) if due else state
     if state.phase == "halving" and rate >= HOLDS * state.rate:
         surprising = rate > SUSPECT * state.rate
         state = replace(state, proven=state.cap, rate=max(rate, state.rate))
-        if surprising:
-            return replace(state, phase="doubling", cap=2 * cap)
-        if cap // 2 >= floor:
+        if cap // 2 >= floor and not surprising:
             return replace(state, cap=cap // 2)
     elif state.proven is None:
         return Plateau(usual_runtime=reading.runtime_s)  # slower in themselves: this is the usual runtime now
     elif state.phase == "doubling" and rate >= GAINS * state.rate:
         return Plateau(usual_runtime=state.usual_runtime)
-    return replace(state, phase="holding", cap=state.proven, phase_at=now, confirmed=state.phase == "doubling")
+    # A level throughput may be chance. It is proof once each job has also taken longer.
+    confirmed = state.phase == "doubling" and (state.confirmed or (reading.runtime_s or 0) >= QUEUEING * state.runtime)
+    return replace(state, phase="holding", cap=state.proven, phase_at=now, confirmed=confirmed)
 
 
 def describe(state: Plateau) -> str:
