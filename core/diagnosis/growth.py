@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from watchbill.core.diagnosis.baseline import onset
@@ -37,6 +37,8 @@ def fruitless_growth(case: Case) -> Growth | None:
     small = _enough(behind[:-1], SHORT_S)
     if not (small and large) or (small[0].wait_s or 0) < case.queue.threshold_s - small[0].seconds:
         return None
+    if _still_slowing(behind[: len(small) + 2]):
+        return None
     # The pool grew within the first of these points, and its new jobs take one runtime to end.
     fewer = merge(small)
     settled = large[-1].at + max(1, (fewer.runtime_ms or 0) / 1000)
@@ -55,6 +57,16 @@ def fruitless_growth(case: Case) -> Growth | None:
     if all(_no_gain(case, small, _enough(more, LONG_S)) for more in (large, large[::-1])):
         return Growth(fewer, merge(_enough(large, LONG_S)))
     return None
+
+
+def _still_slowing(latest_first: Sequence[Point]) -> bool:
+    """Jobs that were slowing before the pool grew may have gone on doing so, which would hide any gain."""
+    return any(
+        min(ended(earlier), ended(later)) >= ENOUGH_JOBS / 2
+        and (later.running or 0) < FLAT * (earlier.running or 0)
+        and (later.runtime_ms or 0) > MORE * (earlier.runtime_ms or math.inf)
+        for later, earlier in pairwise(latest_first)
+    )
 
 
 def _enough(points: Sequence[Point], least_s: float) -> list[Point]:

@@ -38,3 +38,8 @@ def test_wrong_or_no_advice_misses(monkeypatch, cause, do, harmful):
     trial = simulated.trial(seed, BOTH)
     _, met = report("", [trial], [simulated.spell(0)], least=1)
     assert (trial.ended, bool(trial.harm), met) == (False, harmful, False)
+
+
+@pytest.mark.parametrize("seed", [200_033, 200_059, 300_200])
+def test_a_lucky_count_or_a_slowdown_that_goes_on_is_no_bottleneck(seed):
+    assert simulated.trial(seed, BOTH).harm is None
