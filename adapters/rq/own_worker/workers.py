@@ -29,6 +29,8 @@ from watchbill.core.execution.key_renewal import key_renewal, renew_keys
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Failure
 
+_POLICY_TIMEOUT = "watchbill_timeout"  # a field of the job's hash, by which its work horse tells the worker
+
 
 class Own(Managed):
     connection: Any
@@ -127,7 +129,7 @@ class Own(Managed):
             return True
         if (seconds := attempt.policy_timeout) and job.timeout != math.ceil(seconds):
             job.timeout = math.ceil(seconds)
-            self.connection.hset(job.key, "timeout", job.timeout)
+            self.connection.hset(job.key, mapping={"timeout": job.timeout, _POLICY_TIMEOUT: job.timeout})
         with self.attempting(attempt, job.perform):
             succeeded = bool(stock())
         attempt.close()
@@ -136,7 +138,7 @@ class Own(Managed):
     def maintain_heartbeats(self, job: Any, *args: Any, **kwargs: Any) -> None:
         # The work horse may have found a longer timeout in the job's policy, and we must not kill it before that.
         with contextlib.suppress(RedisError, TypeError, ValueError):
-            job.timeout = int(self.connection.hget(job.key, "timeout"))
+            job.timeout = int(self.connection.hget(job.key, _POLICY_TIMEOUT))
         self._on_the_primary("maintain_heartbeats", job, *args, **kwargs)
 
     def handle_job_failure(self, job: Any, queue: Any, *args: Any, **kwargs: Any) -> None:
