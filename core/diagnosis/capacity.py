@@ -1,9 +1,12 @@
 """Causes of capacity: too few processes, or something behind them that more processes cannot help."""
 
+from dataclasses import replace
+
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.growth import fruitless_growth
 from watchbill.core.diagnosis.more_workers import add_processes
+from watchbill.core.diagnosis.workers import stuck_workers
 from watchbill.core.figures import count
 from watchbill.core.metrics.point import busy, ended
 from watchbill.core.scaling.capacity.need import limit_binds, plateau
@@ -23,6 +26,9 @@ def limit_binding(case: Case) -> Diagnosis | None:
     unserved = not any(state.processes for state in case.live) if case.supervisors else queue.processes == 0
     if not limit_binds(queue, reason) or (unserved and not queue.other_workers):
         return None
+    # Jobs that hang keep their permits, however many processes are idle beside them.
+    if hung := stuck_workers(replace(case, queue=queue.model_copy(update={"processes": queue.running}))):
+        return hung
     what, do = _LIMITS[reason]
     return Diagnosis(
         cause="downstream_saturated",

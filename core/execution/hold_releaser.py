@@ -26,6 +26,7 @@ class HoldReleaser:
         self._turn = 0
         self._gate_opened = False
         steps = [self._promote_due, self._promote_in_turn, self._fail_orphans, self._maintain_failed, self._register]
+        steps.append(self._share_limits)
         broker = services.ledger.broker
         self.sending = Sending(services.failed, broker) if broker else None
         self._inbox = Inbox(services.ledger)
@@ -99,6 +100,10 @@ class HoldReleaser:
 
     def _maintain_failed(self) -> float:
         return _STEP if self._services.failed.maintain() else 2
+
+    def _share_limits(self) -> float:
+        self._services.guards.share_limits(30)
+        return 10
 
     def _register(self) -> float:
         self._services.ledger.register()

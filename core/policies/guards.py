@@ -30,9 +30,10 @@ log = logging.getLogger("watchbill.policies")
 
 MAX_RESULT = 1024 * 1024
 
+_NAMES = "admit settle keep_alive resolve_doubt look share_limits spend usage orphans drop_orphan"
 _SCRIPTS = {
     name: Script(*(lua(__package__, part) for part in ("shared", "budget", "results", "grants", name)))
-    for name in ("admit", "settle", "keep_alive", "resolve_doubt", "look", "spend", "usage", "orphans", "drop_orphan")
+    for name in _NAMES.split()
 }
 
 
@@ -139,6 +140,10 @@ class Guards:
         room, opens_in, now = self._run("look", gate, waiting, json.dumps(question))
         max_hold = question.get("budget", {}).get("max_hold")
         return Opening(room, None if opens_in is None else float(opens_in), float(now), max_hold)
+
+    def share_limits(self, seconds: int) -> None:
+        if gates := self.limits.downstream_gates():
+            self._run("share_limits", seconds, *(part for name in gates for part in (name, json.dumps(gates[name]))))
 
     def downstreams(self) -> list[DownstreamUse]:
         gates = self.limits.downstream_gates()

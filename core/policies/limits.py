@@ -71,7 +71,7 @@ def reason_of(gate: str) -> HoldReason:
 
 
 def _gate(name: str, downstream: Downstream) -> Spec:
-    spec: Spec = {"gate": f"downstream:{name}", "name": name}
+    spec: Spec = {"gate": f"downstream:{name}"}
     if downstream.concurrency:
         spec["concurrency"] = downstream.concurrency
     if rate := downstream.rate:
@@ -141,7 +141,7 @@ class Limits:
             return {"limit": {"gate": gate, "concurrency": 1}}
         downstream = self._downstreams.get(rest) if kind.startswith("downstream") else None
         if downstream and bool(downstream.per) == ("/" in kind):
-            return {"limit": self._gates[rest] | {"gate": gate}}
+            return {"limit": self._gates[rest] | {"gate": gate}, "name": rest}
         for budget in self._budgets.values():
             if gate.startswith(budget["gate"]):
                 return {"budget": budget, "name": gate.removeprefix(budget["gate"])}

@@ -12,6 +12,8 @@ from watchbill.core.diagnosis.chart import COLOURS, png
 from watchbill.core.metrics import Point, SlowCalls
 from watchbill.core.status import QueueStatus
 
+HUNG_AT_A_LIMIT = {"depth": 0, "held_by": {"downstream": 50}, "processes": 8, "running": 2, "longest_running_s": 25}
+
 
 def minute(before, during):
     """Thirty calm seconds, then thirty with a backlog. Each half is (arrivals, throughput, runtime_ms, retries)."""
@@ -84,6 +86,7 @@ def test_a_steady_mix_under_overload_is_not_head_of_line():
         (case(depth=0, held_by={"retry_budget": 50}), "retry_storm"),
         (case(depth=1, held_by={"downstream": 50}), "downstream_saturated"),
         (case(depth=3, held=47, held_by={"downstream": 50}), "under_provisioned"),
+        (case({"work": minute(CALM, (240, 0, None))}, **HUNG_AT_A_LIMIT), "stuck_workers"),
         (case(depth=1, held_by={"overlap": 50}), "downstream_saturated"),
         (case(depth=0, wait_s=0), "unknown"),
         (case(longest_running_s=1, running=1), "unknown"),

@@ -111,5 +111,7 @@ def test_a_dead_holders_lock_comes_back_also_after_an_outage(gates, server):
 
 def test_a_limit_that_only_the_jobs_hosts_have_raised_opens_the_gate(gates, server):
     raised = guards_on(server, downstreams={"db": {"concurrency": 8}})
-    assert isinstance(raised.admit(call(LIMITED, woken_from="downstream:db")), Run)
-    assert gates.guards.look("downstream:db", 20).room == 7
+    gates.start(LIMITED), gates.start(LIMITED)
+    assert gates.guards.look("downstream:db", 20).room == 0
+    raised.share_limits(30)
+    assert gates.guards.look("downstream:db", 20).room == 6

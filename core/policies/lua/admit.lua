@@ -67,7 +67,6 @@ for _, budget in ipairs(request.charged and request.budgets or {}) do
 end
 
 for _, limit in ipairs(request.gates) do
-  if woken_from == limit.gate and limit.name then call('SET', P .. 'limit:' .. limit.name, cjson.encode(limit), 'EX', 60) end
   if limit_room(limit) <= ahead(limit.gate) then return wait(limit.gate) end
 end
 

@@ -7,11 +7,10 @@ if behind.key then
   local state = call('HGET', P .. 'key:' .. behind.key, 'state')
   room = not state and 1 or state == 'running' and 0 or room
 elseif behind.limit then
-  -- A limit may have been raised on the hosts that run its jobs, and not on the one that opens the gates.
-  local theirs = behind.limit.name and call('GET', P .. 'limit:' .. behind.limit.name)
   room, opens_in = limit_room(behind.limit)
-  if theirs then
-    theirs = cjson.decode(theirs)
+  -- The worker that opens the gates may have an old config: after a reload, it can be the one that is on its way out.
+  for _, text in ipairs(call('ZRANGEBYSCORE', P .. 'limits:' .. (behind.name or ''), stamp(now), '+inf')) do
+    local theirs = cjson.decode(text)
     theirs.gate = behind.limit.gate
     local more, sooner = limit_room(theirs)
     if more > room then room, opens_in = more, sooner end

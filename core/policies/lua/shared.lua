@@ -6,7 +6,7 @@
 --                    evicted
 --   holders:GATE     set of the tokens that hold a lock or a downstream's permits
 --   starts:GATE      sorted set: token -> when it started, within a rate's window
---   limit:NAME       a downstream's limits as JSON, from the config of the last worker that a gate let a job through to
+--   limits:NAME      sorted set: a downstream's limits as JSON, as some worker's config has them -> until when
 --   grant:TOKEN      what one attempt holds, as JSON
 --   receipt:TOKEN    how to list its job, if it has no claim in a ledger
 --   orphans:PLACE    hash: token -> the key in doubt or '', for receipts whose owner went silent
