@@ -3,6 +3,7 @@
 The suites flush whatever answers on localhost:6379, so that address must be ours alone.
 """
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.redis.private_server import RedisServer
 
 URL = "redis://127.0.0.1:6379/0"
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(arguments):
@@ -24,7 +26,16 @@ def main(arguments):
         server.port, server.client = 6379, Endpoint.from_url(URL).connect()
         with server:
             env = {**os.environ, "TEST_BROKER": URL, "TEST_BACKEND": URL, "REDIS_HOST": "127.0.0.1"}
-            return subprocess.run([sys.executable, "-m", "pytest", *arguments], env=env).returncode
+            return _run_as_init([sys.executable, "-m", "pytest", *arguments], env)
+
+
+def _run_as_init(command, env):
+    """RQ's tests expect a killed orphan to be gone at once, and a container's own init may take seconds to reap it."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    child = os.spawnve(os.P_NOWAIT, command[0], command, env)
+    while (ended := os.wait())[0] != child:
+        pass
+    return os.waitstatus_to_exitcode(ended[1])
 
 
 if __name__ == "__main__":
