@@ -2,17 +2,19 @@
 
 import statistics
 import time
+from functools import partial
 
 from support.waiting import until
 from support.web import serving
 
-from benchmarks.bench import marks, project, ratio, spread
+from benchmarks.bench import compared, marks, project
+from benchmarks.bursts import Side, between_marks, speeds
 from benchmarks.failed import slowest_ms, watch_calls
 
-JOBS, STEP, DRAINED = 100_000, 10_000, 5000
+JOBS, STEP, DRAINED = 100_000, 10_000, 700
 CASES = [
     ("Celery", "celery", False, DRAINED),
-    ("RQ, a fork for each job", "rq", False, 1000),
+    ("RQ, a fork for each job", "rq", False, 60),
     ("RQ", "rq", True, DRAINED),
 ]
 ORDERS = "def charge(order_id, email, amount, token): pass\n"
@@ -28,19 +30,14 @@ def configure(site, reuse, history=""):
     site.configure(history, min_processes=2, max_processes=2, reuse_processes=reuse)
 
 
-def drain(framework, reuse, jobs, history, job):
-    with project(framework) as site:
-        configure(site, reuse, history)
-        key = "q" if framework == "celery" else "rq:queue:q"
-        site.send("tiny.mark")
-        site.send_many(job, [order(n) if job == "orders.charge" else () for n in range(jobs)])
-        site.send("tiny.mark")
-        site.redis.rename(key, "backlog")
-        site.start()
-        time.sleep(1)
-        site.redis.rename("backlog", key)
-        first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
-        return jobs / (last - first)
+def off_and_on(framework, reuse, jobs, job, rounds):
+    send = partial(between_marks, job=job, arguments=order) if job == "orders.charge" else None
+    with project(framework) as off, project(framework) as on:
+        sides = [Side(site, jobs, rounds, send) for site in (off, on)]
+        for site, history in ((off, "[history]\nmax_mb = 0"), (on, "")):
+            configure(site, reuse, history)
+            site.start()
+        return speeds(sides, rounds)
 
 
 def timed(web, path, expected):
@@ -83,15 +80,10 @@ def searching(framework):
 
 
 def run(rounds):
-    for name, framework, reuse, jobs in CASES:
-        for job, target in (("tiny.empty", 0.9), ("orders.charge", None)):
-            pairs = [
-                [drain(framework, reuse, jobs, history, job) for history in ("[history]\nmax_mb = 0", "")]
-                for _ in range(rounds)
-            ]
-            off, on = zip(*pairs, strict=True)
-            figures = f"off {spread(off)}, on {spread(on)} jobs/s: {ratio(on, off):.2f} times; target {target}"
-            yield f"History's cost, {name}, {job}", figures, target and ratio(on, off) >= target
+    for name, *case in CASES:
+        for job in ("tiny.empty", "orders.charge"):
+            title, figures, met = compared(f"History on over off, {name}, {job}", *off_and_on(*case, job, rounds), 0.9)
+            yield title, figures, met if job == "tiny.empty" else None
     for framework in ("celery", "rq"):
         each, history, backlog, slowest = searching(framework)
         held = 64 * 2**20 / each

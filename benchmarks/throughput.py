@@ -1,14 +1,14 @@
 """Empty jobs a second, taken from a backlog by two processes, and what each job costs Redis."""
 
-import time
+from contextlib import ExitStack
 
-import psutil
 from support.waiting import until
 
-from benchmarks.bench import commands, compared, marks, project, start
+from benchmarks.bench import compared, project, start
+from benchmarks.bursts import Side, speeds
 
-CELERY_JOBS = 5000
-RQ_CASES = [("RQ, a fork for each job", False, 600, 1.5), ("RQ, reuse_processes over SimpleWorker", True, 2500, 3)]
+CELERY_JOBS = 1000  # in one backlog
+RQ_CASES = [("RQ, a fork for each job", False, 100, 1.5), ("RQ, reuse_processes over SimpleWorker", True, 600, 3)]
 COMMANDS = {"celery": 15, "rq": 50}
 DRAMATIQ = """
     import os, dramatiq, tiny
@@ -19,64 +19,43 @@ DRAMATIQ = """
 """
 
 
-def timed(site, key, jobs):
-    """Let the backlog appear at once. Returns jobs a second, and Redis's calls, commands and seconds for each."""
-    time.sleep(1)
-    redis = psutil.Process(site.server.process.pid)
-    before = *commands(site.redis), sum(redis.cpu_times()[:2])
-    site.redis.rename("backlog", key)
-    first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
-    after = *commands(site.redis), sum(redis.cpu_times()[:2])
-    return jobs / (last - first), [(end - begin) / jobs for begin, end in zip(before, after, strict=True)]
+def fleet(stack, framework, kind, jobs, rounds, reuse=False):
+    side = Side(stack.enter_context(project(framework)), jobs, rounds)
+    start(side.site, kind, reuse=reuse)
+    return side
 
 
-def drain(framework, kind, reuse, jobs):
-    with project(framework) as site:
-        key = "q" if framework == "celery" else "rq:queue:q"
-        site.send("tiny.mark")
-        site.send_many("tiny.empty", [()] * jobs)
-        site.send("tiny.mark")
-        site.redis.rename(key, "backlog")
-        start(site, kind, reuse=reuse)
-        return timed(site, key, jobs)
+def dramatiq(stack, jobs, rounds):
+    def send(site, jobs):
+        code = f"import actors as a; a.mark.send(); [a.empty.send() for _ in range({jobs})]; a.mark.send()"
+        site.run("python", "-c", code).check_returncode()
+
+    site = stack.enter_context(project("rq"))
+    site.add_module("actors", DRAMATIQ)
+    side = Side(site, jobs, rounds, send, "dramatiq:default")
+    workers = site.spawn("dramatiq", "actors", "--processes", "2")
+    until(lambda: site.log(workers).count("Worker process is ready") == 2)
+    return side
 
 
-def drain_dramatiq(jobs):
-    with project("rq") as site:
-        site.add_module("actors", DRAMATIQ)
-        send = f"import actors as a; a.mark.send(); [a.empty.send() for _ in range({jobs})]; a.mark.send()"
-        site.run("python", "-c", send).check_returncode()
-        site.redis.rename("dramatiq:default", "backlog")
-        fleet = site.spawn("dramatiq", "actors", "--processes", "2")
-        until(lambda: site.log(fleet).count("Worker process is ready") == 2)
-        return timed(site, "dramatiq:default", jobs)
-
-
-def speeds(runs):
-    return [speed for speed, _ in runs]
-
-
-def costs(framework, stock, ours):
-    words = [
-        f"{calls:.1f} calls, {every:.0f} commands, {cpu * 1000:.2f} ms" for _, (calls, every, cpu) in (stock, ours)
-    ]
-    figures = f"stock {words[0]}; Watchbill {words[1]}; target {COMMANDS[framework]} commands"
-    return "  Redis for each job", figures, ours[1][1] <= COMMANDS[framework]
+def costs(stock, ours):
+    words = ["{:.1f} calls, {:.0f} commands, {:.2f} ms".format(*s.cost[:2], s.cost[2] * 1000) for s in (stock, ours)]
+    target = COMMANDS[ours.site.framework]
+    figures = f"stock {words[0]}; Watchbill {words[1]}; target {target} commands"
+    return "  Redis for each job", figures, round(ours.cost[1]) <= target
 
 
 def run(rounds):
-    kinds = ("stock", "solo", "watchbill")
-    runs = [
-        [*(drain("celery", kind, False, CELERY_JOBS) for kind in kinds), drain_dramatiq(CELERY_JOBS)]
-        for _ in range(rounds)
-    ]
-    stock, solo, ours, dramatiq = zip(*runs, strict=True)
-    yield compared("Celery, over prefork", speeds(stock), speeds(ours), 1.0)
-    yield compared("Celery, over two solo pools", speeds(solo), speeds(ours), 1.2)
-    yield compared("Celery, over Dramatiq with 8 threads in each process", speeds(dramatiq), speeds(ours), 1.0)
-    yield costs("celery", stock[-1], ours[-1])
+    with ExitStack() as stack:
+        sides = [fleet(stack, "celery", kind, CELERY_JOBS, rounds) for kind in ("stock", "watchbill", "solo")]
+        stock, ours, solo, threaded = speeds([*sides, dramatiq(stack, CELERY_JOBS, rounds)], rounds)
+    yield compared("Celery, over prefork", stock, ours, 1.0)
+    yield compared("Celery, over two solo pools", solo, ours, 1.2)
+    yield compared("Celery, over Dramatiq with 8 threads in each process", threaded, ours, 1.0)
+    yield costs(*sides[:2])
     for name, reuse, jobs, target in RQ_CASES:
-        runs = [[drain("rq", kind, reuse, jobs) for kind in ("stock", "watchbill")] for _ in range(rounds)]
-        stock, ours = zip(*runs, strict=True)
-        yield compared(name, speeds(stock), speeds(ours), target, every_run=True)
-        yield costs("rq", stock[-1], ours[-1])
+        with ExitStack() as stack:
+            sides = [fleet(stack, "rq", kind, jobs, rounds, reuse) for kind in ("stock", "watchbill")]
+            stock, ours = speeds(sides, rounds)
+        yield compared(name, stock, ours, target, every_run=True)
+        yield costs(*sides)
