@@ -212,6 +212,27 @@ def test_sorting_keeps_the_wait_of_messages_that_carry_no_time(site):
     assert (row.wait_s >= least, row.wait_exact) == (True, False)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["celery"])
+@pytest.mark.parametrize(
+    ("pool", "conf"),
+    [
+        ("gevent", {}),
+        ("threads", {"task_protocol": 1}),
+        ("prefork", {"task_serializer": "pickle", "accept_content": ["pickle"], "task_compression": "gzip"}),
+    ],
+)
+def test_turns_work_in_every_pool_protocol_and_serializer(site, pool, conf):
+    site.celery_conf.update(conf)
+    site.add_module("reports", REPORTS)
+    site.configure(FAIR, max_processes=1, pool=pool)
+    site.start()
+    send(site, "big", 10)
+    send(site, "small", 1)
+    assert held(site, 11).backlog_of == {"big": 9, "small": 1}
+    assert "small 0" in finish(site, 11)[:4]
+
+
 def test_diagnosis_proposes_fair_by_and_keeps_the_value_to_itself(site):
     start(site, "")
     site.raise_flag("go")
