@@ -3,10 +3,10 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from watchbill.core.errors import WatchbillError
-from watchbill.core.job import HoldReason
+from watchbill.core.job import HoldReason, JobInfo
 from watchbill.core.ledger.ledger import Ledger
 
 
@@ -23,6 +23,10 @@ class Terms(NamedTuple):
     last: bool | None = None  # it joins the end of its line, whatever its `since`
     value: str | None = None  # it takes turns with the jobs of its line that have other values
     undated: bool | None = None  # its message has no time, so it may have begun to wait before `since`
+
+    @classmethod
+    def until_due(cls, info: JobInfo) -> Self:
+        return cls(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in zip(self._fields, self, strict=True) if value is not None}

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from watchbill.core.job import HoldReason
 from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger
 
@@ -47,8 +46,7 @@ class Inbox:
     def terms_of(self, item: bytes) -> str:
         """For an `Entry`. A job that is not due would otherwise fill the inbox, and hide those behind it."""
         info = self._ledger.messages.describe(item, {})
-        reason: HoldReason = "backoff" if info.retries else "countdown"
-        return Terms(info.id, info.name, reason, due=info.due).json() if info.due else ""
+        return Terms.until_due(info).json() if info.due else ""
 
     def queues(self) -> list[str]:
         """Those that may have jobs here."""

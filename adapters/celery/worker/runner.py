@@ -258,7 +258,7 @@ class CeleryRunner:
         if claim.held_for in ("countdown", "backoff"):
             return None  # it is due, or was let out early to be dropped as revoked
         if info.due and info.due > claim.at:
-            return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+            return Terms.until_due(info)
         if named != info.name and self.rate_limit(info.name):
             return Terms(info.id, info.name, "countdown", due=claim.at)  # the hold tells the pool its name
         return None

@@ -159,7 +159,7 @@ class Intake:
         held_for: str | None = None,
     ) -> Terms | None:
         if not held_for and info.due and info.due > clock:
-            return Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+            return Terms.until_due(info)
         if held_for != "rate_limit" and self._rate_limits.has_held(queue, info.name):
             return self._in_order("rate_limit", queue, info, clock, since, held_for)
         if occupancy.slow_room(queue) == 0 and self._scaling.is_slow(info.name):

@@ -106,7 +106,7 @@ class Sorting:
             began, by_turns = seen.since or info.waits_since, by_turns or value is not None
             gate, per = next((each for each in gates if waiting[each[0]]), (None, None))
             if info.due and info.due > seen.now:
-                yield seen, Terms(info.id, info.name, "backoff" if info.retries else "countdown", due=info.due)
+                yield seen, Terms.until_due(info)
             elif gate:
                 whose = per if value is None else value
                 yield seen, Terms(info.id, info.name, reason_of(gate), began, gate=gate, last=True, value=whose)
