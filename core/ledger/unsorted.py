@@ -11,9 +11,7 @@ class Seen(NamedTuple):
     item: bytes
     data: dict[bytes, bytes]
     now: float  # by the Redis clock
-    list: str
     hold: str = ""  # its id, if it is in a hold; the rest is of that
-    reason: str = ""
     gate: str = ""
     since: float | None = None
 
@@ -25,7 +23,7 @@ class Unsorted:
     def in_list(self, key: str, count: int) -> list[Seen]:
         """The next jobs, up to about a megabyte of them."""
         reply = self._ledger.ask("peek", key, count)
-        return [Seen(*reply.job(job), float(reply["now"]), key) for job in reply["jobs"]]
+        return [Seen(*reply.job(job), float(reply["now"])) for job in reply["jobs"]]
 
     def divert(self, queue: str, key: str, jobs: list[tuple[Seen, Terms]]) -> int:
         """Hold the jobs at the head of a list. Returns how many were still there."""
@@ -39,9 +37,8 @@ class Unsorted:
     def in_line(self, line: str, offset: int, count: int) -> list[Seen]:
         reply = self._ledger.ask("peek_holds", line, offset, count)
         return [
-            Seen(*reply.job(job), float(reply["now"]), job["list"], job["id"], job["reason"], job["gate"], since)
+            Seen(*reply.job(job), float(reply["now"]), job["id"], job["gate"], float(job["since"]))
             for job in reply["jobs"]
-            for since in [float(job["since"])]
         ]
 
     def move(self, queue: str, line: str, jobs: list[tuple[Seen, Terms]]) -> int:

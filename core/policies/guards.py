@@ -48,11 +48,10 @@ class Orphan(NamedTuple):
 
 def _whose(call: Call, limits: list[Spec], gate: str) -> str | None:
     """Jobs take turns at a limit or a lock. A retry budget goes by how long each has waited."""
-    for limit in (limit for limit in limits if limit["gate"] == gate):
-        if template := call.policy.fair_by:
-            return value_of(template, Values(call.func, call.args, call.kwargs), call.policy.masker)
-        return limit.get("value")
-    return None
+    per_values = {limit["gate"]: limit.get("value") for limit in limits}
+    if gate in per_values and (template := call.policy.fair_by):
+        return value_of(template, Values(call.func, call.args, call.kwargs), call.policy.masker)
+    return per_values.get(gate)
 
 
 class Guards:
