@@ -57,6 +57,8 @@ def test_a_jobs_children_end_with_its_worker_and_a_daemon_with_the_run(site):
     site.send("parent.children", "done", 0)
     daemon = children(site, "done")
     until(lambda: running(daemon) == {"session"})
+    # A pool takes a daemon that began within 50 ms of a failed job's start for that job's own.
+    until(lambda: time.time() - site.events("child", "done session")[0]["at"] > 0.2)
     site.send("parent.children", "late", 600)
     late = children(site, "late")
     until(lambda: not running(late))
