@@ -248,7 +248,8 @@ def test_the_checker_follows_a_failover_by_name(slack, tmp_path):
         with checking(site):
             more_checks(slack)
             server.fail_over()
-            site.redis = server.client
+            # Not by the name: the checker shuts down every connection that this process has to it.
+            site.redis = server.primary.client
             site.send("noop", "a")
             until(lambda: slack.about("long wait"))
     assert not slack.about("lost")

@@ -60,6 +60,8 @@ def test_a_job_is_found_in_every_state_and_its_story_is_told(site):
     site.raise_flag("fixed")
     failures.retry(project, [failures.find(project, ids["failed"])])
     until(lambda: found(project, "ord-2") == found(project, "no card") == {ids["failed"]: "done"})
+    # RQ's own record says that the job is done a moment before the history does.
+    until(lambda: len(searching(project).story(ids["failed"])[0].attempts) == 3)
     steps = [step.what.partition(" after")[0] for step in searching(project).story(ids["failed"])[0].steps]
     assert [step for step in steps if step not in ("Sent", "Held")] == [
         *("Attempt 1 started", "Failed", "Attempt 2 started", "Failed"),

@@ -41,7 +41,7 @@ def test_commands_share_one_server_that_ends_with_the_last_and_keeps_its_data(mo
         first.wait()
         assert use(second) == (3, server)
         server.terminate()  # as when the service that started it stops
-        until(lambda: gone(server))
+        until(lambda: not server.is_running())  # a zombie's other threads may still hold its sockets open
         uses, server = use(second)
         assert uses == 4
         second.kill()
