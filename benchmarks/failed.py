@@ -37,7 +37,9 @@ def handling(framework, jobs):
         for n in range(0, jobs, 3):
             assert listed.jobs.retry(str(n))
             assert listed.jobs.forget(str(n + 1))
-        Failing(site.project(), max_mb=1e-6).jobs.trim()
+        shrunk = Failing(site.project(), max_mb=1e-6).jobs
+        while shrunk.maintain():
+            pass
         assert listed.ids() == []
         return site.redis.info("commandstats")["cmdstat_evalsha"]["usec"] / 1000, slowest_ms(site)
 

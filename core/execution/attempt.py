@@ -107,8 +107,7 @@ class Attempt:
             self._unsettled = isinstance(self.verdict, Run)
             if isinstance(wait := self.verdict, Wait):
                 info = self.handle.info
-                terms = Terms(info.id, info.name, wait.reason, wait.since, None, wait.gate, wait.check_in)
-                self.handle.hold(terms._replace(value=wait.value))
+                self.handle.hold(Terms(info.id, info.name, wait.reason, wait.since, gate=wait.gate, value=wait.value))
                 if wait.reason in ("downstream", "overlap"):
                     self.services.sorting_needed.set()
         return not isinstance(self.verdict, Wait)

@@ -149,11 +149,6 @@ class FailedJobs:
         evicted = {limit: int(totals.get(limit, 0)) for limit in LIMITS}
         return Usage(used, int(reply["max_bytes"]), reply["awaiting"], kept, evicted, totals.get("evicted_at"), missing)
 
-    def awaiting(self, limit: int = 3) -> list[FailedJob]:
-        """The newest of the jobs that await a person."""
-        jobs = [job for reason in ("crashed", "in_doubt") for job in self.page(Filter(reason=reason), None, limit)[0]]
-        return sorted(jobs, key=lambda job: -job.failed_at)[:limit]
-
     def count(self, where: Filter) -> int:
         """How many match: exact for one field, and an upper bound for several or for `text`."""
         return self._narrowest(where)[0]
@@ -224,12 +219,8 @@ class FailedJobs:
         item = self._redis.hget(f"{self._prefix}job:{id}", "item")
         return item is not None and bool(self.ledger.run("failed_retry", id, self.ledger.messages.reset_attempts(item)))
 
-    def forget(self, id: str, *, entry_only: bool = False) -> bool:
-        return bool(self.ledger.run("failed_forget", id, "entry" if entry_only else ""))
-
-    def trim(self) -> None:
-        while self._trim_some():
-            pass
+    def forget(self, id: str) -> bool:
+        return bool(self.ledger.run("failed_forget", id))
 
     def maintain(self) -> bool:
         """One short step of checking the list and keeping it within its limits. True if more is due at once."""

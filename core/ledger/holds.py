@@ -19,7 +19,6 @@ class Terms(NamedTuple):
     since: float | None = None  # when it began to wait; this orders a gate's line
     due: float | None = None
     gate: str | None = None
-    check_in: float | None = None  # seconds until its gate is worth a look
     last: bool | None = None  # it joins the end of its line, whatever its `since`
     value: str | None = None  # it takes turns with the jobs of its line that have other values
     undated: bool | None = None  # its message has no time, so it may have begun to wait before `since`

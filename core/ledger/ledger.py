@@ -61,7 +61,6 @@ class RunningJob:
     job: str
     queue: str
     since: float
-    lease: str
     tags: list[str]
     token: str = ""
 
@@ -172,13 +171,10 @@ class Ledger:
         tokens = self.redis.zrange(f"{self.prefix}running:{queue}", offset, offset + limit - 1)
         with self.redis.pipeline(transaction=False) as pipe:
             for token in tokens:
-                pipe.hmget(f"{self.prefix}claim:{token.decode()}", "id", "name", "started", "lease", "tags")
+                pipe.hmget(f"{self.prefix}claim:{token.decode()}", "id", "name", "started", "tags")
             found = zip(tokens, pipe.execute(), strict=True)
             rows = [[part.decode() for part in (*row, token)] for token, row in found if all(row)]
-        return [
-            RunningJob(id, name, queue, float(at), lease, json.loads(tags), token)
-            for id, name, at, lease, tags, token in rows
-        ]
+        return [RunningJob(id, name, queue, float(at), json.loads(tags), token) for id, name, at, tags, token in rows]
 
     def claimed(self, token: str) -> JobInfo | None:
         record = self.ask("inspect", token)

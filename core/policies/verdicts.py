@@ -83,7 +83,6 @@ class Run:
 class Wait:
     reason: HoldReason
     gate: str
-    check_in: float = 0  # at once: the gate may open before the hold is written
     since: float | None = None  # its place among those that wait, which it keeps if it has to wait again
     value: str | None = None  # by which it takes turns with them
 

@@ -78,9 +78,11 @@ def test_no_limit_evicts_a_job_that_awaits_a_person(failing):
 
     listed.add("large", "crashed", text_of(200_000))
     listed.add("last")
-    FailedJobs(listed.ledger, FailedSettings(retention=1e-6), "main").trim()
+    while FailedJobs(listed.ledger, FailedSettings(retention=1e-6), "main").maintain():
+        pass
     usage = listed.jobs.usage()
-    assert listed.ids() == [job.id for job in listed.jobs.awaiting()] == ["large", "doubt", "old"]
+    assert listed.ids() == ["large", "doubt", "old"]
+    assert [job.reason for job in listed.jobs.matching(Filter())] == ["crashed", "in_doubt", "crashed"]
     assert (usage.awaiting, usage.overfull) == (3, True)
     assert usage.evicted == {"max_jobs": 2, "max_mb": 3, "retention": 0}
 
@@ -136,7 +138,7 @@ def test_rq_holds_the_one_copy_and_our_entry_goes_with_it(failing):
     listed.add("never", failure_ttl=0)
     listed.add("crashed", "crashed", failure_ttl=60)
     listed.add("brief", failure_ttl=1)
-    until(lambda: listed.jobs.trim() or listed.jobs.count(Filter()) == 2)
+    until(lambda: not listed.jobs.maintain() and listed.jobs.count(Filter()) == 2)
     assert listed.redis.ttl("rq:job:crashed") == listed.redis.zscore("rq:failed:q", "crashed") == -1
 
     for id in ("deleted", "retried"):

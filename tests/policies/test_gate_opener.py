@@ -38,7 +38,7 @@ class Gates:
 
     def hold(self, policy, id, wait=None, **fields):
         wait = wait or self.guards.admit(call(policy, id=id, **fields))
-        terms = Terms(id, "charge", wait.reason, wait.since, gate=wait.gate, check_in=wait.check_in)
+        terms = Terms(id, "charge", wait.reason, wait.since, gate=wait.gate)
         self.holds.add("q", "rq:queue:q", id.encode(), terms)
 
     def all_looked_at(self):

@@ -117,5 +117,6 @@ def test_the_list_is_bounded_but_keeps_every_job_in_doubt(site):
         str(n) for n in range(699, 689, -1)
     ]
 
-    FailedJobs(jobs.ledger, FailedSettings(retention=1e-6), "main").trim()
+    while FailedJobs(jobs.ledger, FailedSettings(retention=1e-6), "main").maintain():
+        pass
     assert jobs.count(Filter()) == 3

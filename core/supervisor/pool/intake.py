@@ -20,7 +20,7 @@ class Intake:
     def __init__(
         self, context: PoolContext, workers: Workers, scaling: Scaling, watcher: QueueWatcher, sorter: Sorter
     ) -> None:
-        self._lease, self._workers, self._scaling, self._settings = context.lease, workers, scaling, context.settings
+        self._lease, self._workers, self._scaling = context.lease, workers, scaling
         self._holds = Holds(context.services.ledger)
         self._rate_limits = RateLimits(self._holds, context.runner.rate_limit, set(context.settings.queues))
         self._sweeps: dict[tuple[str, str], int] = {}  # (queue, list) to the size of its next batch
