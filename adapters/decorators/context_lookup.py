@@ -24,19 +24,8 @@ class Rules(NamedTuple):
     policies: Policies
 
 
-_for_tests: Rules | None = None
+for_tests: Rules | None = None  # set by `watchbill.testing.in_memory`
 _stores: dict[str, Store] = {}
-
-
-def use_for_tests(rules: Rules | None) -> Rules | None:
-    """Returns those that were in use."""
-    global _for_tests
-    before, _for_tests = _for_tests, rules
-    return before
-
-
-def rules_for_tests() -> Rules | None:
-    return _for_tests
 
 
 def find_context() -> CallContext:
@@ -53,8 +42,8 @@ def find_rules(context: CallContext) -> Rules:
     """Raises ConfigError if there is nowhere to keep a key."""
     if around := current():
         return Rules(around.guards, Policies(None))
-    if _for_tests:
-        return _for_tests
+    if for_tests:
+        return for_tests
     if context.eager:
         return _eager_rules()
     try:

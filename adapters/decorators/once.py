@@ -8,7 +8,7 @@ from typing import Literal
 from watchbill.adapters.decorators.context_lookup import find_context, find_rules, redis_wait_limit
 from watchbill.adapters.decorators.decorators import checked
 from watchbill.core.errors import ConfigError
-from watchbill.core.policies.current import current_call
+from watchbill.core.policies.current import current_job
 from watchbill.core.policies.in_place import InPlace
 from watchbill.core.policies.policy import Policy
 from watchbill.core.policies.skipping import Skip, can_skip
@@ -31,8 +31,8 @@ class once:
         self.skipped = False
 
     def __enter__(self) -> Literal[True]:
-        context, job = find_context(), current_call()
-        id, name = (job.id, job.name) if job else (context.id, context.name or "a step")
+        context, job = find_context(), current_job()
+        id, name = (job.call.id, job.call.name) if job else (context.id, context.name or "a step")
         call = Call("", "", id, name, self._policy, lambda: None, (), {}, retries=1)
         guard = InPlace(find_rules(context).guards, call, redis_wait_limit(context))
         guard.wait()

@@ -23,7 +23,6 @@ from watchbill.core.policies.verdicts import (
     Run,
     Verdict,
     Wait,
-    in_doubt,
 )
 
 MAX_SLOW_CALLS = 100
@@ -155,7 +154,7 @@ class Attempt:
         # If it was admitted and never ran, or a timeout struck just as it ended.
         self._settle("cut_off" if self._began else "error")
         if outcome == "done" and self.doubt:  # it hid its timeout from the framework, as with Celery's Ignore
-            outcome, failure = "failed", in_doubt(self.doubt).failure
+            outcome, failure = "failed", Refused.in_doubt(self.doubt).failure
         if duplicate := outcome == "done" and isinstance(self.verdict, Duplicate):
             outcome = "dropped"
         failure = failure and self._without_secrets(failure)

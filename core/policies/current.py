@@ -59,11 +59,6 @@ def current_job() -> Running | None:
     return inner and list(inner.stack())[-1]
 
 
-def current_call() -> Call | None:
-    job = current_job()
-    return job.call if job else None
-
-
 def current_key() -> str | None:
     """The idempotency key of the running job, or of the step that it is in. None if there is none."""
     inner = current()

@@ -11,18 +11,7 @@ from watchbill.core.ledger.failed import Failure
 from watchbill.core.policies.keys import KeyBuildError, Values
 from watchbill.core.policies.limits import BudgetUse, DownstreamUse, Limits, Opening, Spec, reason_of
 from watchbill.core.policies.values import value_of
-from watchbill.core.policies.verdicts import (
-    Call,
-    Duplicate,
-    Ending,
-    Refused,
-    Run,
-    Verdict,
-    Wait,
-    in_doubt,
-    mismatch,
-    unbuildable,
-)
+from watchbill.core.policies.verdicts import MISMATCH, Call, Duplicate, Ending, Refused, Run, Verdict, Wait
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import Store
 
@@ -68,9 +57,9 @@ class Guards:
         try:
             request = self._request(call)
         except KeyBuildError as error:
-            return unbuildable(error)
+            return Refused.because(type(error).__name__, str(error))
         if unknown := self.limits.unknown(call.policy):
-            return Refused(Failure("error", "ConfigError", f"The job uses {unknown!r}, which is not in [downstreams]."))
+            return Refused.because("ConfigError", f"The job uses {unknown!r}, which is not in [downstreams].")
         try:
             answer, *details = self._run("admit", json.dumps(request), call.receipt.data if call.receipt else b"")
         except RedisError:
@@ -88,7 +77,7 @@ class Guards:
             return Duplicate(details[0], details[1] == call.id.encode())
         if answer == b"spent":
             return Refused(Failure("budget_spent", "BudgetSpent", "The retry budget had no room for this retry."))
-        return in_doubt(request["key"]) if answer == b"doubt" else mismatch()
+        return Refused.in_doubt(request["key"]) if answer == b"doubt" else MISMATCH
 
     def settle(self, call: Call, ending: Ending, result: bytes | None = None) -> str | None:
         """Give back what `admit` took. Returns the key that is now in doubt, if any."""
@@ -141,16 +130,16 @@ class Guards:
         return Opening(room, None if opens_in is None else float(opens_in), float(now), max_hold)
 
     def share_limits(self, seconds: int) -> None:
-        if gates := self.limits.downstream_gates():
+        if gates := self.limits.all_gates:
             self._run("share_limits", seconds, *(part for name in gates for part in (name, json.dumps(gates[name]))))
 
     def downstreams(self) -> list[DownstreamUse]:
-        gates = self.limits.downstream_gates()
+        gates = self.limits.all_gates
         rows = self._run("usage", json.dumps(list(gates.values())), "[]")[0] if gates else []
         return [self.limits.downstream_use(name, *row) for name, row in zip(gates, rows, strict=True)]
 
     def budgets(self) -> list[BudgetUse]:
-        budgets = self.limits.all_budgets()
+        budgets = list(self.limits.all_budgets.values())
         rows = self._run("usage", "[]", json.dumps(budgets))[1] if budgets else []
         return [
             BudgetUse(budget["scope"] or None, budget["ratio"], budget["floor"], float(left), *counts)

@@ -95,39 +95,33 @@ def _budget(scope: str, budget: RetryBudget) -> Spec:
 class Limits:
     def __init__(self, config: Config | None) -> None:
         self._downstreams = config.downstreams if config else {}
-        self._gates = {name: _gate(name, downstream) for name, downstream in self._downstreams.items()}
+        self.all_gates = {name: _gate(name, downstream) for name, downstream in self._downstreams.items()}
         budgets = {name: downstream.retry_budget for name, downstream in self._downstreams.items()}
         budgets[""] = config.retry_budget if config else None
-        self._budgets = {scope: _budget(scope, budget) for scope, budget in sorted(budgets.items()) if budget}
+        self.all_budgets = {scope: _budget(scope, budget) for scope, budget in sorted(budgets.items()) if budget}
 
     def unknown(self, policy: Policy) -> str | None:
-        return next((name for name in policy.uses if name not in self._gates), None)
+        return next((name for name in policy.uses if name not in self.all_gates), None)
 
     def gates(self, policy: Policy, values: Values) -> list[Spec]:
         """Raises KeyBuildError if the lock's name cannot be built."""
         gates: list[Spec] = []
         if policy.without_overlapping is not None:
             gates.append({"gate": f"overlap:{values.key(policy.without_overlapping)}", "concurrency": 1})
-        for name in (name for name in dict.fromkeys(policy.uses) if name in self._gates):
+        for name in (name for name in dict.fromkeys(policy.uses) if name in self.all_gates):
             if per := self._downstreams[name].per:
                 value = value_of(per, values, policy.masker)
-                gates.append(self._gates[name] | {"gate": gate_of(name, value), "value": value})
-                gates.append({"gate": self._gates[name]["gate"]})  # with no limit, to count the running jobs
+                gates.append(self.all_gates[name] | {"gate": gate_of(name, value), "value": value})
+                gates.append({"gate": self.all_gates[name]["gate"]})  # with no limit, to count the running jobs
             else:
-                gates.append(self._gates[name])
+                gates.append(self.all_gates[name])
         return gates
 
     def budgets(self, policy: Policy) -> list[Spec]:
-        return [self._budgets[scope] for scope in dict.fromkeys([*policy.uses, ""]) if scope in self._budgets]
-
-    def all_budgets(self) -> list[Spec]:
-        return list(self._budgets.values())
-
-    def downstream_gates(self) -> dict[str, Spec]:
-        return self._gates
+        return [self.all_budgets[scope] for scope in dict.fromkeys([*policy.uses, ""]) if scope in self.all_budgets]
 
     def downstream_use(self, name: str, running: int, started: int) -> DownstreamUse:
-        downstream, spec = self._downstreams[name], self._gates[name]
+        downstream, spec = self._downstreams[name], self.all_gates[name]
         rate, in_window = (downstream.rate.per_second, started) if downstream.rate else (None, None)
         limits = downstream.concurrency, rate, in_window, spec.get("starts")
         return DownstreamUse(name, running, *limits, spec["gate"], downstream.per)
@@ -141,8 +135,8 @@ class Limits:
             return {"limit": {"gate": gate, "concurrency": 1}}
         downstream = self._downstreams.get(rest) if kind.startswith("downstream") else None
         if downstream and bool(downstream.per) == ("/" in kind):
-            return {"limit": self._gates[rest] | {"gate": gate}, "name": rest}
-        for budget in self._budgets.values():
+            return {"limit": self.all_gates[rest] | {"gate": gate}, "name": rest}
+        for budget in self.all_budgets.values():
             if gate.startswith(budget["gate"]):
                 return {"budget": budget, "name": gate.removeprefix(budget["gate"])}
         return {}

@@ -7,17 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from watchbill.core.policies.keys import KeyBuildError, Values
-from watchbill.core.policies.verdicts import (
-    Call,
-    Duplicate,
-    Ending,
-    Run,
-    Verdict,
-    Wait,
-    in_doubt,
-    mismatch,
-    unbuildable,
-)
+from watchbill.core.policies.verdicts import MISMATCH, Call, Duplicate, Ending, Refused, Run, Verdict, Wait
 
 
 @dataclass
@@ -46,17 +36,17 @@ class MemoryGuards:
             key = values.key(policy.idempotency_key)
             fingerprint = values.fingerprint() if policy.on_mismatch == "fail" else None
         except KeyBuildError as error:
-            return unbuildable(error)
+            return Refused.because(type(error).__name__, str(error))
         with self._lock:
             if (record := self._records.get(key)) and record.until > time.time():
                 if record.fingerprint and fingerprint and record.fingerprint != fingerprint:
-                    return mismatch()
+                    return MISMATCH
                 if record.state == "done":
                     return Duplicate(record.result, record.id == call.id)
                 if record.state == "running":
                     return Wait("idempotency", f"key:{key}")
                 if policy.on_doubt != "rerun":
-                    return in_doubt(key)
+                    return Refused.in_doubt(key)
             self._records[key] = _Record("running", call.id, policy.idempotency_ttl, fingerprint)
             self._held[call.token] = key
             return Run(key)

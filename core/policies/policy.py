@@ -113,12 +113,14 @@ class Policies:
 
     def problems(self, jobs: Mapping[str, Job]) -> list[Problem]:
         """What to report at start, given the application's jobs by name."""
-        found = [Problem(True, f"{name}: {fault}") for name, func in jobs.items() for fault in self._faults(name, func)]
+        found = []
+        for name, func in jobs.items():
+            found += [Problem(True, f"{name}: {fault}") for fault in self._faults(self.resolve(name, func), func)]
         used = {pattern for name in jobs for pattern in matches(self._tables, name)}
         for pattern, table in self._tables.items():
             if pattern not in used:
                 found.append(Problem(False, f'[jobs."{pattern}"] matches no job{_nearest(pattern, list(jobs))}.'))
-                faults = self._policy_faults(Policy(**_set_in(table)), None)
+                faults = self._faults(Policy(**_set_in(table)), None)
                 found += [Problem(True, f'[jobs."{pattern}"]: {fault}') for fault in faults]
         return found + list(self._without_effect(jobs))
 
@@ -142,10 +144,7 @@ class Policies:
         own |= declared(func) | _set_in(self._tables.get(name))
         return Policy(**(self._defaults | own), own=frozenset(own), masker=self.masker)
 
-    def _faults(self, name: str, func: Job) -> Iterator[str]:
-        return self._policy_faults(self.resolve(name, func), func)
-
-    def _policy_faults(self, policy: Policy, func: Job | None) -> Iterator[str]:
+    def _faults(self, policy: Policy, func: Job | None) -> Iterator[str]:
         templates = [("idempotency_key", policy.idempotency_key), ("without_overlapping", policy.without_overlapping)]
         for setting, template in [*templates, *(("the tag", tag) for tag in policy.tags)]:
             if isinstance(template, str) and (fault := template_fault(template, func)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from watchbill.core.errors import WatchbillError
 from watchbill.core.job import HoldReason
@@ -97,6 +97,14 @@ class Duplicate:
 class Refused:
     failure: Failure
 
+    @classmethod
+    def in_doubt(cls, key: str) -> Self:
+        return cls(Failure("in_doubt", "InDoubt", _KEY_IN_DOUBT, key=key))
+
+    @classmethod
+    def because(cls, exception: str, message: str) -> Self:
+        return cls(Failure("error", exception, message))
+
 
 Verdict = Run | Wait | Duplicate | Refused
 
@@ -116,20 +124,9 @@ DUPLICATE_IN_DOUBT = (
     "Deciding about that job settles this one too. If that job is not in the failed list, decide about this one, "
     "or call watchbill.decide(key, happened=...)."
 )
-
-
-def in_doubt(key: str) -> Refused:
-    message = (
-        "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "
-        "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not. "
-        "For a job that is not in the failed list, call watchbill.decide(key, happened=...)."
-    )
-    return Refused(Failure("in_doubt", "InDoubt", message, key=key))
-
-
-def mismatch() -> Refused:
-    return Refused(Failure("error", "KeyMismatch", "The idempotency key has been used with other arguments."))
-
-
-def unbuildable(error: Exception) -> Refused:
-    return Refused(Failure("error", type(error).__name__, str(error)))
+_KEY_IN_DOUBT = (
+    "A job with this idempotency key was cut off, so its work may or may not have been done. Find out, then run "
+    "`watchbill failed forget` if it was, or `watchbill failed retry` if it was not. "
+    "For a job that is not in the failed list, call watchbill.decide(key, happened=...)."
+)
+MISMATCH = Refused.because("KeyMismatch", "The idempotency key has been used with other arguments.")

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from watchbill.adapters.decorators.context_lookup import Rules, rules_for_tests, use_for_tests
+from watchbill.adapters.decorators import context_lookup
+from watchbill.adapters.decorators.context_lookup import Rules
 from watchbill.adapters.decorators.guarded import asks_for_retry
 from watchbill.adapters.workers import results
 from watchbill.core.config import load_config
@@ -25,11 +26,11 @@ __all__ = ["in_memory", "run"]
 def in_memory(config: Path | str | None = None, *, env: str | None = None) -> Iterator[None]:
     """Keep idempotency keys in memory, starting with none. With `config`, its [jobs] tables apply too."""
     policies = Policies(load_config(config, env, alerts=False) if config else None)
-    before = use_for_tests(Rules(MemoryGuards(), policies))
+    before, context_lookup.for_tests = context_lookup.for_tests, Rules(MemoryGuards(), policies)
     try:
         yield
     finally:
-        use_for_tests(before)
+        context_lookup.for_tests = before
 
 
 def run(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -37,7 +38,7 @@ def run(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     Returns its result, or raises its last exception. Outside `in_memory`, each run starts with no keys.
     """
-    rules = rules_for_tests()
+    rules = context_lookup.for_tests
     if rules is None:
         with in_memory():
             return run(job, *args, **kwargs)

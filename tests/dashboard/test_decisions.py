@@ -13,7 +13,7 @@ from support.web import fail_waiting, forms, notice, serving, words
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.ledger import Filter
 from watchbill.core.policies.guards import Guards
-from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT, in_doubt
+from watchbill.core.policies.verdicts import DUPLICATE_IN_DOUBT, Refused
 from watchbill.core.waits import waiting_jobs
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
@@ -63,7 +63,10 @@ def test_a_job_is_dropped_as_a_duplicate_only_if_its_work_is_done(site, project)
     site.redis.hset("watchbill:guards:key:k", mapping={"state": "doubt", "id": "a", "ttl": 60})
     originals = [fail("cut off", key) for key in ("k", "freed")]
     fail(DUPLICATE_IN_DOUBT, "k")
-    kept = {fail(in_doubt("k").failure.error, "k"), fail(DUPLICATE_IN_DOUBT, "freed")}  # the first met it in a step
+    kept = {
+        fail(Refused.in_doubt("k").failure.error, "k"),
+        fail(DUPLICATE_IN_DOUBT, "freed"),
+    }  # the first met it in a step
     with serving(project) as web:
         assert ["duplicate" in press(web, "forget", {"id": id}) for id in originals] == [True, False]
     assert {job.id for job in project.failed("main").matching(Filter())} == kept
