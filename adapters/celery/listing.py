@@ -12,7 +12,6 @@ from watchbill.core.history.started import started_jobs
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, LONGEST, Batches, KeptJob
-from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 from watchbill.core.redis.scripts import Script, lua
 from watchbill.core.redis.store import for_each
@@ -29,7 +28,7 @@ def running_jobs(
     return None if started is None else [(job.started_at, JobInfo(job.id, job.job, call=job.call)) for job in started]
 
 
-def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
+def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[KeptJob]:
     return []  # Celery has no list of them: they wait in a queue or in a worker
 
 

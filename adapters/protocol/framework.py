@@ -22,7 +22,6 @@ from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import Batches, KeptJob
-from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 from watchbill.core.redis.endpoint import Endpoint
 from watchbill.core.schedules.entry import Source as Entries
@@ -77,7 +76,7 @@ class Listing(Protocol):
     ) -> list[tuple[float, JobInfo]] | None:
         """What stock workers run, and since when. None if they do not say. `queues` are known to have running jobs."""
 
-    def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
+    def scheduled_jobs(self, ledger: Ledger, queue: str, offset: int, limit: int) -> list[KeptJob]:
         """Jobs that the framework itself keeps for later, soonest first. `offset` counts the ledger's holds first."""
 
     def places(self, ledger: Ledger, queues: Sequence[str]) -> list[tuple[str, Batches]]:

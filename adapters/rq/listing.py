@@ -11,7 +11,6 @@ from watchbill.core.groups.progress import GroupRecord
 from watchbill.core.job import JobInfo, Outcome, State, call_of
 from watchbill.core.ledger import Ledger
 from watchbill.core.ledger.contents import BATCH, Batches, KeptJob
-from watchbill.core.ledger.holds import HeldJob
 from watchbill.core.project import Project
 from watchbill.core.redis.store import for_each
 
@@ -38,16 +37,15 @@ _REGISTRIES: dict[str, tuple[State, str]] = {
 }
 
 
-def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[HeldJob]:
+def scheduled_jobs(ledger: Ledger, queue: str, offset: int, limit: int) -> list[KeptJob]:
     offset = max(0, offset - sum(ledger.summaries([queue])[queue].held_by.values()))
     keys = _keys(ledger)
     rows = ledger.redis.zrange(keys("scheduled", queue), offset, offset + limit - 1, withscores=True)
-    records = for_each(ledger.redis, "hmget", (keys.of_job(id) for id, _ in rows), "data", "ended_at")
-    found = []
-    for (id, due), (data, ended_at) in zip(rows, records, strict=True):
-        info = ledger.messages.describe(id, {b"data": data or b""})
-        found.append(HeldJob(info.id, info.name, queue, "backoff" if ended_at else "countdown", due, due, None))
-    return found
+    ends = for_each(ledger.redis, "hget", (keys.of_job(id) for id, _ in rows), "ended_at")
+    return [
+        KeptJob(queue, "held", id, due=due, reason="backoff" if ended_at else "countdown")
+        for (id, due), ended_at in zip(rows, ends, strict=True)
+    ]
 
 
 def group_record(ledger: Ledger, group: str) -> GroupRecord:

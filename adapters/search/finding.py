@@ -13,10 +13,11 @@ from itertools import chain
 from redis import RedisError
 
 from watchbill.adapters.search.kept import HEADERS_ONLY, Kept
+from watchbill.adapters.search.query import Query
 from watchbill.adapters.search.shown import Showing, ShownJob
 from watchbill.adapters.search.story import Story, tell
 from watchbill.core.figures import count
-from watchbill.core.history import Entry, History, Query
+from watchbill.core.history import Entry, History
 from watchbill.core.history.reader import LOGS, words_of
 from watchbill.core.history.started import started_jobs
 from watchbill.core.ledger.contents import LONGEST, Batches

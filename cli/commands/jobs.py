@@ -13,7 +13,8 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import stamp
 
 if TYPE_CHECKING:
-    from watchbill.adapters.search import Results, Search, ShownJob
+    from watchbill.adapters.search.finding import Results, Search
+    from watchbill.adapters.search.shown import ShownJob
 
 Everything = Annotated[bool, typer.Option("--all", help="Search the whole of every backlog, however long that takes.")]
 
@@ -26,7 +27,7 @@ app.add_typer(group, name="jobs")
 
 def _search(everything: bool, connection: str | None = None) -> "Search":
     from watchbill.adapters.loading.signatures import masker_for
-    from watchbill.adapters.search import Search
+    from watchbill.adapters.search.finding import Search
     from watchbill.core.waits import read_status
 
     project = connect(alerts=False)

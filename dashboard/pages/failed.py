@@ -6,8 +6,8 @@ from http import HTTPStatus
 from typing import NamedTuple, get_args
 
 from watchbill.adapters.search.kept import Kept
+from watchbill.adapters.search.query import Query
 from watchbill.adapters.search.shown import Showing
-from watchbill.core.history import Query
 from watchbill.core.job import FailReason
 from watchbill.core.ledger import FailedJob, FailedJobs, Filter
 from watchbill.core.operations import failures

@@ -5,9 +5,8 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from watchbill.adapters import registry
-from watchbill.adapters.search import ShownJob
 from watchbill.adapters.search.kept import Kept
-from watchbill.adapters.search.shown import Showing
+from watchbill.adapters.search.shown import Showing, ShownJob
 from watchbill.core.figures import size
 from watchbill.core.job import JobInfo
 from watchbill.core.ledger import Holds
@@ -52,8 +51,7 @@ def _held(context: PageContext, showing: Showing, connection: str, queue: str, o
     jobs = kept.contents.holds([job.id for job in Holds(ledger).page(queue, offset, PAGE_SIZE + 1)])
     if len(jobs) <= PAGE_SIZE:
         listing = registry.module(context.project.connections[connection].adapter, "listing")
-        later = listing.scheduled_jobs(ledger, queue, offset, PAGE_SIZE + 1 - len(jobs))
-        jobs += [KeptJob(queue, "held", job.id.encode(), due=job.due, reason=job.reason) for job in later]
+        jobs += listing.scheduled_jobs(ledger, queue, offset, PAGE_SIZE + 1 - len(jobs))
     return kept.show(jobs)
 
 

@@ -2,8 +2,7 @@
 
 from http import HTTPStatus
 
-from watchbill.adapters.search import Search
-from watchbill.adapters.search.finding import QUICK
+from watchbill.adapters.search.finding import QUICK, Search
 from watchbill.core.operations import failures
 from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages.overview import reading

@@ -15,10 +15,11 @@ from kombu.utils.json import dumps
 from watchbill.adapters.celery.messages import as_shown
 from watchbill.adapters.celery.messages import payload as payload_of
 from watchbill.adapters.rq.queues.pickled import plain_values
-from watchbill.adapters.search import ShownJob
+from watchbill.adapters.search.query import Query
+from watchbill.adapters.search.shown import ShownJob
 from watchbill.adapters.search.story import tell
 from watchbill.core.errors import WatchbillError
-from watchbill.core.history import Entry, Query
+from watchbill.core.history import Entry
 from watchbill.core.masking import MASK, Masker
 from watchbill.core.masking.summary import MAX_LINE, summary
 

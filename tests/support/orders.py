@@ -1,7 +1,7 @@
 """A shop whose jobs take an order number, and the search as a command would make it."""
 
 from watchbill.adapters.loading.signatures import masker_for
-from watchbill.adapters.search import Search
+from watchbill.adapters.search.finding import Search
 from watchbill.core.waits import read_status
 
 _JOBS = """

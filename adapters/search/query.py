@@ -2,28 +2,14 @@
 
 import json
 import re
-from typing import Protocol
 
+from watchbill.adapters.search.shown import ShownJob
 from watchbill.core.errors import WatchbillError
+from watchbill.core.history import Entry
 
 MAX_LENGTH = 256
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _SHORTEST_ID_PART = 8  # among 100,000 random ids, anything shorter is likely to be in some by chance
-
-
-class Searchable(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def job(self) -> str: ...
-    @property
-    def tags(self) -> list[str]: ...
-    @property
-    def arguments(self) -> str: ...
-    @property
-    def error(self) -> str: ...
-    @property
-    def group(self) -> str: ...
 
 
 class Query:
@@ -42,7 +28,7 @@ class Query:
         self._wanted = [_pattern(term, loose=loose) for term in self.terms]
         self.nearly_matched = False  # a loose search would find more
 
-    def matches(self, job: Searchable) -> bool:
+    def matches(self, job: ShownJob | Entry) -> bool:
         id = job.id.casefold()
         if self._folded in (id, job.group.casefold()):
             return True
