@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
 
@@ -13,6 +14,14 @@ from watchbill.cli import commands
 from watchbill.cli.options import ConfigOption, EnvOption, Exit, chosen
 from watchbill.cli.output import warn
 from watchbill.core.errors import WatchbillError
+
+# Every other command is in the module of its own name.
+_MODULE_OF = {
+    **dict.fromkeys(["scale", "reload", "terminate"], "control"),
+    **dict.fromkeys(["clear", "release"], "queues"),
+    "continue": "pause",
+    "check": "watch",
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -33,9 +42,12 @@ def _options(
     chosen.config, chosen.env = config, env
 
 
-def build() -> typer.Typer:
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
+def build(words: Sequence[str] = ()) -> typer.Typer:
+    """With the commands that `words` name, or else with all. Importing all takes a third longer."""
+    modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    named = {_MODULE_OF.get(word, word) for word in words}
+    for name in [name for name in modules if name in named] or modules:
+        importlib.import_module(f"{commands.__name__}.{name}")
     return commands.app
 
 

@@ -1,4 +1,4 @@
-"""One module for each group of commands. Every command loads them all, so they import heavy things late."""
+"""One module for each group of commands. cli/main.py imports only the one that is asked for."""
 
 import functools
 import inspect

@@ -1,22 +1,25 @@
 """`alerts test`, `mute`, `unmute` and `list`."""
 
 import glob
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, get_args
 
 import typer
 
+from watchbill.alerts.checker.once import send_test_message
+from watchbill.alerts.incidents.mutes import Mute, Mutes
+from watchbill.alerts.incidents.routes import Routes
+from watchbill.alerts.overview import overview
 from watchbill.cli.commands import app, command
 from watchbill.cli.options import ConnectionOption, Exit, JsonOption, pick
 from watchbill.cli.output import print_json, printable, warn
 from watchbill.cli.project import connect, locate, log_activity, read_config
 from watchbill.core.config.alerts import Kind
+from watchbill.core.config.globs import matches
 from watchbill.core.config.values import parse_duration
 from watchbill.core.errors import ConfigError, WatchbillError
 from watchbill.core.figures import one_line, stamp
 from watchbill.core.figures import seconds as in_words
-
-if TYPE_CHECKING:
-    from watchbill.alerts.incidents.mutes import Mute
+from watchbill.core.waits import read_status
 
 KindOption = Annotated[str | None, typer.Option("--kind", help="Only this kind of alert, such as long_wait.")]
 RuleOption = Annotated[str | None, typer.Option("--rule", help="Only the alerts of this rule.")]
@@ -30,9 +33,6 @@ app.add_typer(group, name="alerts")
 @command(group=group)
 def test(as_json: JsonOption = False) -> None:
     """Send a test message to every destination. Exits 1 if one does not take it."""
-    from watchbill.alerts.checker.once import send_test_message
-    from watchbill.alerts.incidents.routes import Routes
-
     project = locate(read_config())
     if not (destinations := Routes(project.config.alerts).destinations):
         raise ConfigError("Alerts have no destination. Set webhook_url, or token and channel, in [alerts.slack].")
@@ -60,10 +60,6 @@ def mute(
     as_json: JsonOption = False,
 ) -> None:
     """Send no messages about some alerts, for a while."""
-    from watchbill.alerts.incidents.mutes import Mutes
-    from watchbill.core.config.globs import matches
-    from watchbill.core.waits import read_status
-
     try:
         seconds = parse_duration(duration)
     except ValueError as error:
@@ -108,8 +104,6 @@ def unmute(
     as_json: JsonOption = False,
 ) -> None:
     """End mutes early. What still fires is announced at once, or by the next `check`."""
-    from watchbill.alerts.incidents.mutes import Mutes
-
     project = connect(alerts=False)
     mutes = Mutes(project.store)
     ended = [
@@ -139,9 +133,6 @@ def unmute(
 @command("list", group=group)
 def list_(as_json: JsonOption = False) -> None:
     """Show the alerts that fire and the mutes in force."""
-    from watchbill.alerts.incidents.mutes import Mutes
-    from watchbill.alerts.overview import overview
-
     project = connect(senders=False)
     found = overview(project)
     alerts, mutes = found.alerts, Mutes(project.store).list()
@@ -155,6 +146,6 @@ def list_(as_json: JsonOption = False) -> None:
         print(f"Muted {_describe(each)}")
 
 
-def _describe(mute: "Mute") -> str:
+def _describe(mute: Mute) -> str:
     reason = f": {one_line(mute.reason)}" if mute.reason else "."
     return f"{mute.scope} until {stamp(mute.until)} (id {mute.id}){reason}"

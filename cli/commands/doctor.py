@@ -7,6 +7,7 @@ import typer
 from rich.padding import Padding
 from rich.text import Text
 
+from watchbill.adapters.doctor.examination import examine
 from watchbill.adapters.projects.opening import open_project
 from watchbill.cli.commands import command
 from watchbill.cli.options import Exit, JsonOption, chosen
@@ -20,8 +21,6 @@ _STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 @command()
 def doctor(as_json: JsonOption = False) -> None:
     """Look for problems in the config, the application and Redis. Exits 1 if it finds an error."""
-    from watchbill.adapters.doctor.examination import examine
-
     project = open_project(load_config(chosen.config, chosen.env, dashboard=False, allow_inert=True, export=True))
     say_brokers(project, as_json)
     project.check()

@@ -1,23 +1,24 @@
 """`explain QUEUE`: why its jobs wait, with the series that show it."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.adapters.loading.signatures import masker_for
 from watchbill.cli import quantities
 from watchbill.cli.commands import command
 from watchbill.cli.options import JsonOption, pick
 from watchbill.cli.output import console, print_json, say
+from watchbill.cli.plots import plots
 from watchbill.cli.project import connect
 from watchbill.core.config.problems import choices
+from watchbill.core.diagnosis import Case, Diagnosis, diagnose_queue, gather
 from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.figures import count, seconds
 from watchbill.core.fleet.roster import Decision, Fleet
 from watchbill.core.status import QueueStatus, Status, wait_in_words
-
-if TYPE_CHECKING:
-    from watchbill.core.diagnosis import Case, Diagnosis
+from watchbill.core.waits import read_status
 
 DECISIONS = 5
 
@@ -30,10 +31,6 @@ def explain(
     json: JsonOption = False,
 ) -> None:
     """Say why a queue's jobs wait and what to change, and plot its rates, runtime and wait."""
-    from watchbill.adapters.loading.signatures import masker_for
-    from watchbill.core.diagnosis import diagnose_queue, gather
-    from watchbill.core.waits import read_status
-
     project = connect(alerts=False)
     pick(connection, project.config.connections, "connection")
     status = read_status(project)
@@ -64,9 +61,7 @@ def _find(status: Status, queue: str, connection: str | None) -> QueueStatus:
     return found[0]
 
 
-def _show(case: "Case", diagnosis: "Diagnosis", decisions: list[Decision], now: float) -> None:
-    from watchbill.cli.plots import plots
-
+def _show(case: Case, diagnosis: Diagnosis, decisions: list[Decision], now: float) -> None:
     queue = case.queue
     oldest = f", the oldest for {wait_in_words(queue)}" if queue.wait_s else ""
     pool = "" if queue.processes is None else f"; {count(queue.processes, 'process')}"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from watchbill.adapters.init.inspection import inspect_project
 from watchbill.adapters.loading.versions import unsupported
 from watchbill.cli import commands
 from watchbill.cli.options import JsonOption, chosen
@@ -25,8 +26,6 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config for the project in this folder."""
-    from watchbill.adapters.init.inspection import inspect_project
-
     named = config or chosen.config or os.environ.get("WATCHBILL_CONFIG")
     file = Path(named or FILE_NAME).absolute()
     if file.name == "pyproject.toml":

@@ -1,20 +1,20 @@
 """`watchbill jobs find` and `show`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from watchbill.adapters.loading.signatures import masker_for
+from watchbill.adapters.search.finding import Results, Search
+from watchbill.adapters.search.shown import ShownJob
 from watchbill.cli.commands import app, command
 from watchbill.cli.options import ConnectionOption, JsonOption, pick
 from watchbill.cli.output import console, print_json, printable, say, warn
 from watchbill.cli.project import connect
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import stamp
-
-if TYPE_CHECKING:
-    from watchbill.adapters.search.finding import Results, Search
-    from watchbill.adapters.search.shown import ShownJob
+from watchbill.core.waits import read_status
 
 Everything = Annotated[bool, typer.Option("--all", help="Search the whole of every backlog, however long that takes.")]
 
@@ -25,23 +25,19 @@ group = typer.Typer(no_args_is_help=True, help="Find a job in any state, and sho
 app.add_typer(group, name="jobs")
 
 
-def _search(everything: bool, connection: str | None = None) -> "Search":
-    from watchbill.adapters.loading.signatures import masker_for
-    from watchbill.adapters.search.finding import Search
-    from watchbill.core.waits import read_status
-
+def _search(everything: bool, connection: str | None = None) -> Search:
     project = connect(alerts=False)
     pick(connection, project.config.connections, "connection")
     queues = read_status(project).queues
     return Search(project, masker_for(project.config), queues, math.inf if everything else SECONDS)
 
 
-def _warn_of_gaps(results: "Results") -> None:
+def _warn_of_gaps(results: Results) -> None:
     if results.gaps:
         warn(f"Not everything was searched. {' '.join(results.gaps)}" + " --all looks further." * results.out_of_time)
 
 
-def _say_row(job: "ShownJob") -> None:
+def _say_row(job: ShownJob) -> None:
     say(f"{job.id}  {job.state}  {stamp(job.at) if job.at else ''}".rstrip(), "bold")
     line = f"  {job.job} on {job.queue}" + (f": {job.arguments}" if job.arguments else "")
     console.print(printable(line), no_wrap=True, overflow="ellipsis")

@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
+from rich.progress import MofNCompleteColumn, Progress
 
+from watchbill.adapters import registry
+from watchbill.adapters.load.play import play
 from watchbill.cli import quantities
 from watchbill.cli.commands import command
 from watchbill.cli.options import JsonOption, pick
@@ -67,11 +70,6 @@ def _connection(config: Config, queues: Sequence[str], named: str | None) -> str
 
 
 def _send(project: Project, connection: str, queues: Sequence[str], traffic: Sequence[Arrival]) -> tuple[int, float]:
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from watchbill.adapters import registry
-    from watchbill.adapters.load.play import play
-
     sent, late_s, shown_at = 0, 0.0, 0.0
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     with (

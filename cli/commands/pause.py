@@ -12,6 +12,7 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.operations import ordering, pausing
 from watchbill.core.project import Project
+from watchbill.core.waits import read_status
 
 Target = Annotated[str | None, typer.Argument(help="A supervisor, or else a queue.", show_default="the whole fleet")]
 SupervisorOption = Annotated[str | None, typer.Option(help="Only this supervisor.", show_default=False)]
@@ -63,8 +64,6 @@ def pause(
     json: JsonOption = False,
 ) -> None:
     """Start no more jobs, on any host, until `continue`. Running jobs finish."""
-    from watchbill.core.waits import read_status
-
     project = connect(alerts=False)
     what = _scope(project, name, supervisor, queue, connection)
     # First, since a reading can take a while.

@@ -1,7 +1,7 @@
 """`plan`: how many processes a load needs."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.table import Table
@@ -12,13 +12,13 @@ from watchbill.cli.options import JsonOption, pick
 from watchbill.cli.output import console, print_json, printable
 from watchbill.cli.project import connect
 from watchbill.cli.quantities import option
+from watchbill.core.diagnosis.saturation import saturated_queues
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, figure, seconds
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity.erlang import DEFAULT_WAIT_S, size
-
-if TYPE_CHECKING:
-    from watchbill.core.scaling.capacity.planning import QueuePlan
+from watchbill.core.scaling.capacity.planning import QueuePlan, as_toml, plan_project
+from watchbill.core.waits import read_status
 
 
 @command()
@@ -49,10 +49,6 @@ def plan(
 
 
 def _from_metrics(project: Project, only: str | None, wait: float | None, span: float, json: bool) -> None:
-    from watchbill.core.diagnosis.saturation import saturated_queues
-    from watchbill.core.scaling.capacity.planning import as_toml, plan_project
-    from watchbill.core.waits import read_status
-
     pick(only, project.config.supervisors, "supervisor")
     status = read_status(project)
     queues, supervisors = plan_project(project, status, saturated_queues(project, status), span, wait, only)
@@ -72,7 +68,7 @@ def _from_metrics(project: Project, only: str | None, wait: float | None, span: 
     return console.print(printable("\n".join(["", *notes, as_toml(supervisors)])), soft_wrap=True, end="")
 
 
-def _table(queues: "list[QueuePlan]") -> Table:
+def _table(queues: list[QueuePlan]) -> Table:
     table = Table("Queue", "Jobs/s", "Peak/s", "Runtime", "Target", "Usual", "Utilised", "At peak", "Now", box=None)
     table.caption = "Usual, At peak and Now are the processes needed."
     for queue in queues:

@@ -4,13 +4,16 @@ from typing import Annotated
 
 import typer
 
+from watchbill.adapters.projects.from_url import project_at
 from watchbill.cli.commands import command
 from watchbill.cli.options import ConnectionOption, JsonOption, YesOption, pick
 from watchbill.cli.output import confirm, console, print_json, printable, warn
 from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
+from watchbill.core.execution.services import Services
 from watchbill.core.figures import count
 from watchbill.core.ledger import Holds
+from watchbill.core.operations import hand_back
 
 
 @command()
@@ -47,14 +50,10 @@ def release(
     json: JsonOption = False,
 ) -> None:
     """Hand every held job back to the framework, with its due time, for stock workers."""
-    from watchbill.adapters.projects.from_url import project_at
-    from watchbill.core.execution.services import Services
-    from watchbill.core.operations.hand_back import Released, release
-
     url = url or address
     project = project_at(url, namespace) if url else connect(alerts=False)
-    each = [release(Services(project, name)) for name in project.connections] if project else []
-    total = Released(*map(sum, zip(Released(0, 0, 0, 0), *each, strict=True)))
+    each = [hand_back.release(Services(project, name)) for name in project.connections] if project else []
+    total = hand_back.Released(*map(sum, zip(hand_back.Released(0, 0, 0, 0), *each, strict=True)))
     if total.live:
         warn(
             f"{count(total.live, 'supervisor')} ran until a moment ago, or still run and will hold jobs again. "

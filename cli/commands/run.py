@@ -1,4 +1,4 @@
-"""`watchbill run` and `watchbill alive`."""
+"""`watchbill run`."""
 
 import contextlib
 import logging
@@ -6,24 +6,24 @@ import threading
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.adapters.loading.importing import prepare_path
+from watchbill.adapters.projects.last_resolved import remember
+from watchbill.adapters.schedules.unserved import looking_after_unserved
+from watchbill.alerts.checker.checker import Checker
 from watchbill.cli.commands import command
-from watchbill.cli.options import Exit, JsonOption
-from watchbill.cli.output import console, print_json, printable
 from watchbill.cli.project import brokers_in_words, config_file, read_config
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Order
 from watchbill.core.process import log_buffer, logs
 from watchbill.core.project import Project
-from watchbill.core.supervisor.master.local_socket import ask_local
-from watchbill.core.supervisor.messages import STALE
-
-if TYPE_CHECKING:
-    from watchbill.core.supervisor.master.master import Master
+from watchbill.core.supervisor.master.master import Master
+from watchbill.core.waits import read_status
+from watchbill.dashboard.api.exporter import serve
 
 
 @command()
@@ -35,13 +35,6 @@ def run(
     json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
 ) -> None:
     """Run the supervisors and the checker, in the foreground."""
-    from watchbill.adapters.loading.importing import prepare_path
-    from watchbill.adapters.projects.last_resolved import remember
-    from watchbill.adapters.schedules.unserved import looking_after_unserved
-    from watchbill.alerts.checker.checker import Checker
-    from watchbill.core.supervisor.master.master import Master
-    from watchbill.core.waits import read_status
-
     if reload and not find_spec("watchfiles"):
         raise WatchbillError("--reload needs watchfiles. Run `pip install watchfiles`.")
 
@@ -65,8 +58,6 @@ def run(
             checker.start()
             stack.callback(checker.stop)
             if metrics_port is not None:
-                from watchbill.dashboard.api.exporter import serve
-
                 stack.callback(serve(project, metrics_host, metrics_port).stop)
             yield
 
@@ -81,7 +72,7 @@ def run(
 
 
 @contextlib.contextmanager
-def _reloading(master: "Master", config: Path) -> Iterator[None]:
+def _reloading(master: Master, config: Path) -> Iterator[None]:
     import watchfiles
 
     stop, watched = threading.Event(), watchfiles.PythonFilter(extra_extensions=[".toml"])
@@ -97,23 +88,3 @@ def _reloading(master: "Master", config: Path) -> Iterator[None]:
     finally:
         stop.set()
         thread.join()
-
-
-@command()
-def alive(json: JsonOption = False) -> None:
-    """Exit 0 if this host's supervisors can run jobs, else 1. Needs neither Redis nor the application."""
-    runs = ask_local(config_file(), None, 5)
-    problems = [] if runs else ["Watchbill is not running on this host with this config."]
-    for run in runs:
-        if run.quiet_s is None or run.quiet_s > STALE:
-            problems.append(f"The supervisors of process {run.pid} have stopped responding.")
-        problems += [f"The supervisor {name} cannot run jobs: {reason}" for name, reason in run.stuck.items()]
-    dropped = sum(run.dropped_log_lines for run in runs)
-    if json:
-        pids = sorted(run.pid for run in runs)
-        print_json({"alive": not problems, "pids": pids, "problems": problems, "dropped_log_lines": dropped})
-    else:
-        console.print(printable("\n".join(problems)) or "Alive.", soft_wrap=True)
-        if dropped:
-            console.print(f"{dropped} log lines were dropped, because the log's reader did not keep up.")
-    raise typer.Exit(Exit.UNHEALTHY if problems else Exit.OK)

@@ -1,19 +1,25 @@
 """`watchbill schedules`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.table import Table
+from rich.text import Text
 
+from watchbill.adapters.schedules.duties import look_once
+from watchbill.adapters.schedules.report import ScheduleStatus, report
+from watchbill.adapters.stock import record_once
+from watchbill.alerts.incidents.routes import DUTY
 from watchbill.cli.commands import command
 from watchbill.cli.options import JsonOption, pick
 from watchbill.cli.output import console, print_json, printable, say, warn
 from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import UnreachableError
 from watchbill.core.figures import seconds
+from watchbill.core.fleet.election import leader
 from watchbill.core.project import Project
-
-if TYPE_CHECKING:
-    from watchbill.adapters.schedules.report import ScheduleStatus
+from watchbill.core.schedules.records import Records
+from watchbill.core.waits import read_status
 
 _STYLES = {"ok": "green", "missed": "bold red", "failing": "bold red", "unknown": "yellow"}
 
@@ -26,13 +32,6 @@ def schedules(
     as_json: JsonOption = False,
 ) -> None:
     """Show each periodic job's state, last success and next due time."""
-    from watchbill.adapters.schedules.duties import look_once
-    from watchbill.adapters.schedules.report import report
-    from watchbill.adapters.stock import record_once
-    from watchbill.alerts.incidents.routes import DUTY
-    from watchbill.core.fleet.election import leader
-    from watchbill.core.waits import read_status
-
     project = connect(alerts=False)
     if forget is not None:
         _forget(project, forget)
@@ -55,8 +54,6 @@ def schedules(
 
 
 def _forget(project: Project, name: str) -> None:
-    from watchbill.core.schedules.records import Records
-
     stored = [(each, each.all()) for each in (Records(project.store, connection) for connection in project.connections)]
     pick(name, {record.name for _, records in stored for record in records.values()}, "periodic job")
     for each, records in stored:
@@ -65,10 +62,7 @@ def _forget(project: Project, name: str) -> None:
     log_activity(project, "forget schedule", name)
 
 
-def _show(rows: list["ScheduleStatus"], now: float) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
+def _show(rows: list[ScheduleStatus], now: float) -> None:
     def relative(at: float | None) -> str:
         return "-" if at is None else f"in {seconds(at - now)}" if at > now else f"{seconds(now - at)} ago"
 

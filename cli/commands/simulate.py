@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
@@ -20,11 +20,10 @@ from watchbill.core.config.problems import choices
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count
+from watchbill.core.metrics import Metrics
 from watchbill.core.project import Project
 from watchbill.core.scaling.capacity import traffic
-
-if TYPE_CHECKING:
-    from watchbill.core.scaling.capacity.comparison import Outcome
+from watchbill.core.scaling.capacity.comparison import Outcome, compare
 
 
 @command()
@@ -45,8 +44,6 @@ def simulate(
     json: JsonOption = False,
 ) -> None:
     """Compare waits and process-seconds under this config, another, and Horizon's rule. Runs no jobs."""
-    from watchbill.core.scaling.capacity.comparison import compare
-
     if sum(source is not None for source in (shape, last, trace)) > 1:
         raise WatchbillError("Give only one of a shape, --last and --trace.")
     jobs = traffic.read_trace(trace) if trace else []
@@ -118,8 +115,6 @@ def _validated(values: dict[str, Any], flag: str) -> SupervisorSettings:
 
 
 def _recorded(project: Project, name: str, span: float, seed: int) -> list[traffic.Arrival]:
-    from watchbill.core.metrics import Metrics
-
     if span > traffic.MAX_DURATION_S:
         raise WatchbillError("--last may be a day at most.")
     metrics, connection = Metrics(project), project.config.connection_of(name)
@@ -136,7 +131,7 @@ def _check_served(jobs: Sequence[traffic.Arrival], configs: dict[str, Supervisor
             raise WatchbillError(f'The traffic has jobs for "{min(unserved)}", which the {rule} supervisor lacks.')
 
 
-def _table(outcomes: "Sequence[Outcome]") -> Table:
+def _table(outcomes: Sequence[Outcome]) -> Table:
     table = Table("Rule", "Wait p50", "p95", "Longest", "Process-seconds", "Most processes", box=None)
     for outcome in outcomes:
         cost = (f"{outcome.process_seconds:,.0f}", str(outcome.peak_processes))

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from watchbill.alerts.overview import overview
 from watchbill.cli.commands import command
 from watchbill.cli.options import Exit, JsonOption
 from watchbill.cli.output import console, print_json
 from watchbill.cli.project import locate, read_config, say_brokers
+from watchbill.cli.status_view import keep_showing, render
 from watchbill.core.errors import UnreachableError
 
 
@@ -18,9 +20,6 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Refresh every second, until Ctrl-C.")] = False,
 ) -> None:
     """Show queues, supervisors and alerts."""
-    from watchbill.alerts.overview import overview
-    from watchbill.cli.status_view import keep_showing, render
-
     project = locate(read_config(senders=False))
     if not (watch and as_json):  # That stream often goes to a log together with standard error.
         say_brokers(project, as_json)

@@ -3,18 +3,21 @@
 import logging
 import signal
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from watchbill.adapters.schedules.duties import watching
+from watchbill.alerts.checker.checker import Checker
+from watchbill.alerts.checker.once import check_once
+from watchbill.alerts.overview import Overview
 from watchbill.cli.commands import command
 from watchbill.cli.options import Exit, JsonOption
 from watchbill.cli.output import print_json, printable, warn
 from watchbill.cli.project import brokers_in_words, connect, locate, read_config
 from watchbill.core.errors import UnreachableError
-
-if TYPE_CHECKING:
-    from watchbill.alerts.overview import Overview
+from watchbill.core.process import log_buffer, logs
+from watchbill.dashboard.api.exporter import serve
 
 
 @command()
@@ -24,10 +27,6 @@ def watch(
     metrics_host: Annotated[str, typer.Option(help="The address for --metrics-port.")] = "127.0.0.1",
 ) -> None:
     """Watch the queues and send alerts, until stopped. Starts no workers."""
-    from watchbill.adapters.schedules.duties import watching
-    from watchbill.alerts.checker.checker import Checker
-    from watchbill.core.process import log_buffer, logs
-
     log_buffer.start(json_logs)
     log = logging.getLogger("watchbill.alerts")
     with ExitStack() as running:
@@ -42,8 +41,6 @@ def watch(
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
             if metrics_port is not None:
-                from watchbill.dashboard.api.exporter import serve
-
                 server = serve(project, metrics_host, metrics_port)
                 running.callback(server.stop)
                 log.info("Serving metrics at %s", server.url)
@@ -63,8 +60,6 @@ def watch(
 @command()
 def check(as_json: JsonOption = False) -> None:
     """Check once and send any alerts. Exits 0 if all is well, 1 if an alert fires, 2 if it could not check."""
-    from watchbill.alerts.checker.once import check_once
-
     project = locate(read_config())
     # An unreachable Redis is something to alert on. State in a later format is not, and stops us here.
     with suppress(UnreachableError):
@@ -85,7 +80,7 @@ def check(as_json: JsonOption = False) -> None:
     raise typer.Exit(Exit.UNUSABLE if {*found.unchecked} - muted else Exit.OK)
 
 
-def _report(found: "Overview") -> None:
+def _report(found: Overview) -> None:
     for alert in found.alerts:
         print(alert.line)
     if found.concern and not found.alerts:

@@ -1,3 +1,5 @@
+import sys
+
 from watchbill.core.process.startup import exit_despite_threads, open_standard_streams, uncollected
 
 
@@ -6,7 +8,7 @@ def main() -> None:
     with uncollected():
         from watchbill.cli.main import build, run
 
-        app = build()
+        app = build(sys.argv[1:])
     with exit_despite_threads():
         run(app)
 

@@ -1,5 +1,7 @@
 import json
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -9,6 +11,7 @@ from support.fake_slack import Reply
 from support.waiting import until
 
 from watchbill.alerts.overview import overview
+from watchbill.cli import main
 from watchbill.cli.commands.watch import check
 from watchbill.cli.options import chosen
 from watchbill.core.status import Status
@@ -102,3 +105,10 @@ def test_check_exits_2_on_a_wait_that_is_unknown(site, monkeypatch):
     with pytest.raises(typer.Exit) as ended:
         check()
     assert ended.value.exit_code == 2
+
+
+@pytest.mark.parametrize("word", [*main._MODULE_OF, "alive", "alerts", "run"])
+def test_a_command_loads_no_others(word):
+    program = f"from watchbill.cli.main import build; build([{word!r}])(['--help'])"
+    shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert (f" {word} " in shown, " simulate " in shown) == (True, False)
