@@ -27,6 +27,13 @@ def say(text: str, style: str | None = None) -> None:
     console.print(printable(text), style=style, soft_wrap=True)
 
 
+def answer(as_json: bool, value: Any, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
+
+
 def warn(text: str) -> None:
     errors.print(printable(text))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 
 from watchbill.adapters.projects.last_resolved import open_or_recall
-from watchbill.cli.options import chosen
+from watchbill.cli.options import chosen, pick
 from watchbill.cli.output import say, warn
 from watchbill.core.config import Config, find_config, load_config
 from watchbill.core.errors import WatchbillError
@@ -30,10 +30,11 @@ def locate(config: Config) -> Project:
     return open_or_recall(config, warn)
 
 
-def connect(*, alerts: bool = True, senders: bool = True) -> Project:
-    """The project, with its Redis servers answering."""
+def connect(connection: str | None = None, *, alerts: bool = True, senders: bool = True) -> Project:
+    """The project, with its Redis servers answering. Refuses a `connection` that it does not have."""
     project = locate(read_config(alerts=alerts, senders=senders))
     project.check()
+    pick(connection, project.config.connections, "connection")
     return project
 
 

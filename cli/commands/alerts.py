@@ -11,7 +11,7 @@ from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.overview import overview
 from watchbill.cli.commands import app, command
 from watchbill.cli.options import ConnectionOption, Exit, JsonOption, pick
-from watchbill.cli.output import print_json, printable, warn
+from watchbill.cli.output import answer, print_json, printable, warn
 from watchbill.cli.project import connect, locate, log_activity, read_config
 from watchbill.core.config.alerts import Kind
 from watchbill.core.config.globs import matches
@@ -70,11 +70,10 @@ def mute(
         raise WatchbillError("--rule cannot go with --supervisor, --host or another --kind: no alert is both.")
     if queue is not None and (supervisor or host):
         raise WatchbillError("An alert about a supervisor names no queue. Leave the queue out.")
-    project = connect(alerts=rule is not None, senders=False)
+    project = connect(connection, alerts=rule is not None, senders=False)
     status = read_status(project)
     pick(rule, {each.name for each in project.config.alerts.rules}, "rule")
     pick(supervisor, {*project.config.supervisors, *(state.name for state in status.supervisors)}, "supervisor")
-    pick(connection, project.config.connections, "connection")
     names = {row.queue for row in status.queues}
     # A queue's own name is no glob, even with brackets in it.
     pattern = glob.escape(queue) if queue and queue in names else queue
@@ -87,10 +86,7 @@ def mute(
         warn(f"No queue matches {queue!r} so far. `watchbill status` lists them.")
     if host is not None and all(state.host != host for state in status.supervisors):
         warn(f"No supervisor has reported from {host!r} so far. `watchbill status` lists them.")
-    if as_json:
-        print_json(made.model_dump())
-    else:
-        print(f"Muted {_describe(made)}")
+    answer(as_json, made.model_dump(), f"Muted {_describe(made)}")
 
 
 @command(group=group)
@@ -124,10 +120,8 @@ def unmute(
     for other in mutes.list():
         if any(other.covers(found) for found in ended):
             warn(f"Still muted: {_describe(other)}")
-    if as_json:
-        print_json([found.model_dump() for found in ended])
-    else:
-        print("\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing was muted.")
+    text = "\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing was muted."
+    answer(as_json, [found.model_dump() for found in ended], text)
 
 
 @command("list", group=group)

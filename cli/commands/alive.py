@@ -4,7 +4,7 @@ import typer
 
 from watchbill.cli.commands import command
 from watchbill.cli.options import Exit, JsonOption
-from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.output import answer
 from watchbill.cli.project import config_file
 from watchbill.core.supervisor.master.local_socket import ask_local
 from watchbill.core.supervisor.messages import STALE
@@ -20,11 +20,8 @@ def alive(json: JsonOption = False) -> None:
             problems.append(f"The supervisors of process {run.pid} have stopped responding.")
         problems += [f"The supervisor {name} cannot run jobs: {reason}" for name, reason in run.stuck.items()]
     dropped = sum(run.dropped_log_lines for run in runs)
-    if json:
-        pids = sorted(run.pid for run in runs)
-        print_json({"alive": not problems, "pids": pids, "problems": problems, "dropped_log_lines": dropped})
-    else:
-        console.print(printable("\n".join(problems)) or "Alive.", soft_wrap=True)
-        if dropped:
-            console.print(f"{dropped} log lines were dropped, because the log's reader did not keep up.")
+    pids, text = sorted(run.pid for run in runs), "\n".join(problems) or "Alive."
+    if dropped:
+        text += f"\n{dropped} log lines were dropped, because the log's reader did not keep up."
+    answer(json, {"alive": not problems, "pids": pids, "problems": problems, "dropped_log_lines": dropped}, text)
     raise typer.Exit(Exit.UNHEALTHY if problems else Exit.OK)

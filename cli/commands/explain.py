@@ -8,7 +8,7 @@ import typer
 from watchbill.adapters.loading.signatures import masker_for
 from watchbill.cli import quantities
 from watchbill.cli.commands import command
-from watchbill.cli.options import JsonOption, pick
+from watchbill.cli.options import JsonOption
 from watchbill.cli.output import console, print_json, say
 from watchbill.cli.plots import plots
 from watchbill.cli.project import connect
@@ -31,8 +31,7 @@ def explain(
     json: JsonOption = False,
 ) -> None:
     """Say why a queue's jobs wait and what to change, and plot its rates, runtime and wait."""
-    project = connect(alerts=False)
-    pick(connection, project.config.connections, "connection")
+    project = connect(connection, alerts=False)
     status = read_status(project)
     found = _find(status, queue, connection)
     diagnosis = diagnose_queue(project, found, status, masker_for(project.config))

@@ -10,7 +10,7 @@ import typer
 from watchbill.adapters.loading.signatures import masker_for
 from watchbill.cli.commands import app, command
 from watchbill.cli.options import ConnectionOption, JsonOption, pick
-from watchbill.cli.output import console, errors, print_json, printable, say, warn
+from watchbill.cli.output import answer, console, errors, print_json, printable, say, warn
 from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
 from watchbill.core.figures import count, stamp
@@ -36,9 +36,7 @@ app.add_typer(group, name="failed")
 
 def _open(connection: str | None, reason: str | None = None) -> Project:
     pick(reason, get_args(FailReason), "reason")
-    project = connect(alerts=False)
-    pick(connection, project.config.connections, "connection")
-    return project
+    return connect(connection, alerts=False)
 
 
 @command("list", group=group)
@@ -148,11 +146,9 @@ def _add_decision(action: str, done: str, summary: str) -> None:
             warn(f"Left {count(len(doubted), 'job')} in doubt: name them, or add --reason in_doubt.")
         if changed < len(selected):
             warn(f"{count(len(selected) - changed, 'job')} had already left the failed list.")
-        if json:
-            print_json({done: changed, "duplicates": duplicates, "left_in_doubt": len(doubted)})
-        else:
-            also = f", and {count(duplicates, 'duplicate')}" if duplicates else ""
-            console.print(f"{done.capitalize()}: {count(changed, 'job')}{also}.")
+        also = f", and {count(duplicates, 'duplicate')}" if duplicates else ""
+        counts = {done: changed, "duplicates": duplicates, "left_in_doubt": len(doubted)}
+        answer(json, counts, f"{done.capitalize()}: {count(changed, 'job')}{also}.")
 
     decide.__doc__ = summary
     command(action, group)(decide)

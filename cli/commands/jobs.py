@@ -9,7 +9,7 @@ from watchbill.adapters.loading.signatures import masker_for
 from watchbill.adapters.search.finding import Results, Search
 from watchbill.adapters.search.shown import ShownJob
 from watchbill.cli.commands import app, command
-from watchbill.cli.options import ConnectionOption, JsonOption, pick
+from watchbill.cli.options import ConnectionOption, JsonOption
 from watchbill.cli.output import console, print_json, printable, say, warn
 from watchbill.cli.project import connect
 from watchbill.core.errors import WatchbillError
@@ -26,8 +26,7 @@ app.add_typer(group, name="jobs")
 
 
 def _search(everything: bool, connection: str | None = None) -> Search:
-    project = connect(alerts=False)
-    pick(connection, project.config.connections, "connection")
+    project = connect(connection, alerts=False)
     queues = read_status(project).queues
     return Search(project, masker_for(project.config), queues, math.inf if everything else SECONDS)
 

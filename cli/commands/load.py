@@ -12,8 +12,8 @@ from watchbill.adapters import registry
 from watchbill.adapters.load.play import play
 from watchbill.cli import quantities
 from watchbill.cli.commands import command
-from watchbill.cli.options import JsonOption, pick
-from watchbill.cli.output import console, errors, print_json, warn
+from watchbill.cli.options import JsonOption
+from watchbill.cli.output import answer, errors, warn
 from watchbill.cli.project import connect
 from watchbill.core.config import Config
 from watchbill.core.errors import WatchbillError
@@ -42,7 +42,7 @@ def load(
     if not all(0 < len(name) <= 256 for name in queues):
         raise WatchbillError("A queue's name is 1 to 256 characters.")
     traffic = synthetic(Recipe(shape, rate, runtime, duration, factor, cv2, seed), queues)
-    project = connect(alerts=False)
+    project = connect(connection, alerts=False)
     connection = _connection(project.config, queues, connection)
     for name in queues:
         if not project.config.supervisors_of(connection, name):
@@ -50,18 +50,15 @@ def load(
     began = time.monotonic()
     sent, late_s = _send(project, connection, queues, traffic)
     took = time.monotonic() - began
-    if json:
-        about = {"shape": shape, "connection": connection, "queues": queues, "planned": len(traffic), "sent": sent}
-        print_json(about | {"seconds": round(took, 3), "late_s": round(late_s, 3)})
-    else:
-        behind = f" Sending fell up to {seconds(late_s)} behind the shape." if late_s > LATE_S else ""
-        console.print(f"Sent {sent:,} of {count(len(traffic), 'job')} in {seconds(took)}.{behind}")
+    about = {"shape": shape, "connection": connection, "queues": queues, "planned": len(traffic), "sent": sent}
+    about |= {"seconds": round(took, 3), "late_s": round(late_s, 3)}
+    behind = f" Sending fell up to {seconds(late_s)} behind the shape." if late_s > LATE_S else ""
+    answer(json, about, f"Sent {sent:,} of {count(len(traffic), 'job')} in {seconds(took)}.{behind}")
     if sent < len(traffic):
         raise KeyboardInterrupt
 
 
 def _connection(config: Config, queues: Sequence[str], named: str | None) -> str:
-    pick(named, config.connections, "connection")
     serving = [name for name in config.connections if any(config.supervisors_of(name, queue) for queue in queues)]
     candidates = [named] if named else serving or list(config.connections)
     if len(candidates) > 1:

@@ -6,7 +6,7 @@ import typer
 
 from watchbill.cli.commands import command
 from watchbill.cli.options import ConnectionOption, JsonOption, pick
-from watchbill.cli.output import print_json, say, warn
+from watchbill.cli.output import answer, warn
 from watchbill.cli.project import connect, who
 from watchbill.core.errors import WatchbillError
 from watchbill.core.fleet.controls import Controls, Pause
@@ -47,12 +47,9 @@ def _report(project: Project, done: str, json: bool, named: list[Pause], **more:
     agreed, pauses = ordering.wait_for_pauses(project), Controls(project.store).pauses()
     if not agreed:
         warn("Some supervisors have not acknowledged this yet.")
-    if json:
-        print_json({"paused": [pause._asdict() for pause in pauses], **more})
-        return
     others = [pause for pause in pauses if pause not in named]
     rest = f"Still paused: {pausing.in_words(others)}." if others else "Nothing else is paused."
-    say(f"{done} {rest}")
+    answer(json, {"paused": [pause._asdict() for pause in pauses], **more}, f"{done} {rest}")
 
 
 @command()

@@ -9,7 +9,7 @@ from rich.table import Table
 from watchbill.cli import quantities
 from watchbill.cli.commands import command
 from watchbill.cli.options import JsonOption, pick
-from watchbill.cli.output import console, print_json, printable
+from watchbill.cli.output import answer, console, print_json, printable
 from watchbill.cli.project import connect
 from watchbill.cli.quantities import option
 from watchbill.core.diagnosis.saturation import saturated_queues
@@ -38,14 +38,12 @@ def plan(
         raise WatchbillError("Give both --rate and --runtime, or neither to plan from live metrics.")
     wait = DEFAULT_WAIT_S if wait is None else wait
     sizing = size(rate, runtime, wait, cv2)
-    if json:
-        return print_json({name: round(value, 6) for name, value in asdict(sizing).items()})
-    return console.print(
+    text = (
         f"{count(sizing.processes, 'process')}, {sizing.utilisation:.0%} utilised. "
         f"{sizing.started_in_time:.1%} of jobs start within {seconds(wait)}; "
-        f"the mean wait is {seconds(sizing.mean_wait_s)}.",
-        soft_wrap=True,
+        f"the mean wait is {seconds(sizing.mean_wait_s)}."
     )
+    return answer(json, {name: round(value, 6) for name, value in asdict(sizing).items()}, text)
 
 
 def _from_metrics(project: Project, only: str | None, wait: float | None, span: float, json: bool) -> None:

@@ -6,8 +6,8 @@ import typer
 
 from watchbill.adapters.projects.from_url import project_at
 from watchbill.cli.commands import command
-from watchbill.cli.options import ConnectionOption, JsonOption, YesOption, pick
-from watchbill.cli.output import confirm, console, print_json, printable, warn
+from watchbill.cli.options import ConnectionOption, JsonOption, YesOption
+from watchbill.cli.output import answer, confirm, warn
 from watchbill.cli.project import connect, log_activity
 from watchbill.core.errors import WatchbillError
 from watchbill.core.execution.services import Services
@@ -19,8 +19,7 @@ from watchbill.core.operations import hand_back
 @command()
 def clear(queue: str, yes: YesOption = False, connection: ConnectionOption = None, json: JsonOption = False) -> None:
     """Delete a queue's waiting and held jobs, after asking. Running and failed ones stay."""
-    project = connect(alerts=False)
-    pick(connection, project.config.connections, "connection")
+    project = connect(connection, alerts=False)
     sizes = {
         name: Holds(project.ledger(name)).size(queue) for name in ([connection] if connection else project.connections)
     }
@@ -34,10 +33,7 @@ def clear(queue: str, yes: YesOption = False, connection: ConnectionOption = Non
         confirm(f"Delete {count(sizes[name], 'job')} from {queue} on {name}?", yes)
         cleared = Holds(project.ledger(name)).clear(queue)
         log_activity(project, "clear", f"{count(cleared, 'job')} from {queue} on {name}")
-    if json:
-        print_json({"cleared": cleared})
-    else:
-        console.print(printable(f"Deleted {count(cleared, 'job')} from {queue}."))
+    answer(json, {"cleared": cleared}, f"Deleted {count(cleared, 'job')} from {queue}.")
 
 
 @command()
@@ -59,9 +55,7 @@ def release(
             f"{count(total.live, 'supervisor')} ran until a moment ago, or still run and will hold jobs again. "
             "Stop them, wait for one lease, and release once more."
         )
-    if json:
-        print_json(total._asdict())
-        return
-    console.print(f"Released {count(total.held + total.recovered, 'job')}.")
+    text = f"Released {count(total.held + total.recovered, 'job')}."
     if total.failed:
-        console.print(f"{count(total.failed, 'job')} had been cut off: see `watchbill failed list --reason crashed`.")
+        text += f"\n{count(total.failed, 'job')} had been cut off: see `watchbill failed list --reason crashed`."
+    answer(json, total._asdict(), text)
