@@ -89,45 +89,8 @@ def due_time(eta: Any) -> float | None:
     return None
 
 
-def payload(item: bytes) -> dict[str, Any]:
-    """Of a message whose body is empty, or has "..." in place of its middle, it shows what the headers say."""
-    try:
-        envelope = _without_body(item)
-        headers = envelope.get("headers") or {}
-        body = _json_body(item, envelope, _object_as_text)
-        if body is None:
-            shown = {name: headers.get(f"{name}repr") for name in ("args", "kwargs")}
-            cut = {"truncated": True} if _is_json(envelope) else {}
-            return {**shown, "encoding": envelope["content-type"], **cut}
-        if isinstance(body, dict):
-            headers, body = {**body, **headers}, (body.get("args", []), body.get("kwargs", {}))
-        return as_shown(body[0], body[1], headers.get("argsrepr"), headers.get("kwargsrepr"))
-    except _MALFORMED:
-        return {"raw": item[:_LONGEST_RAW].decode(errors="backslashreplace")}
-
-
 def as_shown(args: Any, kwargs: Any, argsrepr: object, kwargsrepr: object) -> dict[str, Any]:
     return {"args": _shown(args, argsrepr), "kwargs": _shown(kwargs, kwargsrepr)}
-
-
-def reset_attempts(item: bytes) -> bytes:
-    try:
-        envelope = json.loads(item)
-        headers = envelope["headers"] = {
-            **(envelope.get("headers") or {}),
-            ENQUEUED_AT: time.time(),
-            RETRIED_BY_HAND: True,
-        }
-        (envelope.get("properties") or {}).pop("expiration", None)
-        reset = {"retries": 0, "eta": None, "expires": None}
-        if "task" not in headers and (fields := _protocol_1(item, envelope)):
-            body = json.dumps(fields | reset)
-            envelope["body"] = base64.b64encode(body.encode()).decode() if _is_base64(envelope) else body
-        else:
-            headers.update(reset)  # for Celery these also beat a body of protocol 1, which we may be unable to read
-    except _MALFORMED:
-        return item
-    return json.dumps(envelope).encode()
 
 
 @dataclass(frozen=True)
@@ -140,10 +103,39 @@ class CeleryMessages:
         return describe(item)
 
     def payload(self, item: bytes, data: dict[bytes, bytes]) -> dict[str, Any]:
-        return payload(item)
+        """Of a message whose body is empty, or has "..." in place of its middle, it shows what the headers say."""
+        try:
+            envelope = _without_body(item)
+            headers = envelope.get("headers") or {}
+            body = _json_body(item, envelope, _object_as_text)
+            if body is None:
+                shown = {name: headers.get(f"{name}repr") for name in ("args", "kwargs")}
+                cut = {"truncated": True} if _is_json(envelope) else {}
+                return {**shown, "encoding": envelope["content-type"], **cut}
+            if isinstance(body, dict):
+                headers, body = {**body, **headers}, (body.get("args", []), body.get("kwargs", {}))
+            return as_shown(body[0], body[1], headers.get("argsrepr"), headers.get("kwargsrepr"))
+        except _MALFORMED:
+            return {"raw": item[:_LONGEST_RAW].decode(errors="backslashreplace")}
 
     def reset_attempts(self, item: bytes) -> bytes:
-        return reset_attempts(item)
+        try:
+            envelope = json.loads(item)
+            headers = envelope["headers"] = {
+                **(envelope.get("headers") or {}),
+                ENQUEUED_AT: time.time(),
+                RETRIED_BY_HAND: True,
+            }
+            (envelope.get("properties") or {}).pop("expiration", None)
+            reset = {"retries": 0, "eta": None, "expires": None}
+            if "task" not in headers and (fields := _protocol_1(item, envelope)):
+                body = json.dumps(fields | reset)
+                envelope["body"] = base64.b64encode(body.encode()).decode() if _is_base64(envelope) else body
+            else:
+                headers.update(reset)  # for Celery these also beat a body of protocol 1, which we may be unable to read
+        except _MALFORMED:
+            return item
+        return json.dumps(envelope).encode()
 
 
 def _without_body(item: bytes) -> Any:

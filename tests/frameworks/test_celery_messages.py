@@ -17,6 +17,7 @@ from watchbill.core.ledger import Holds
 
 pytestmark = only_celery
 
+FORMAT = messages.CeleryMessages()
 NAIVE = datetime(2040, 7, 1, 12)
 
 
@@ -32,8 +33,8 @@ def test_a_naive_eta_is_utc_in_both_protocols_and_a_retry_by_hand_clears_it(site
     for protocol in (1, 2):
         item = sent(site, 7, protocol=protocol, eta=NAIVE, retries=2)
         assert messages.describe(item)[:5] == ("one", "shop.job", None, NAIVE.replace(tzinfo=UTC).timestamp(), 2)
-        again = messages.reset_attempts(item)
-        assert (messages.describe(again)[3:5], messages.payload(again)["args"]) == ((None, 0), [7])
+        again = FORMAT.reset_attempts(item)
+        assert (messages.describe(again)[3:5], FORMAT.payload(again, {})["args"]) == ((None, 0), [7])
 
 
 def test_an_eta_that_we_cannot_read_leaves_the_id_and_the_name(site):
@@ -44,17 +45,17 @@ def test_a_large_message_is_described_from_its_start_and_its_end(site):
     item = sent(site, 42, "x" * 2**20, eta=NAIVE)
     cut = item[:101] + b"..." + item[-4096:]
     assert messages.describe(cut) == messages.describe(item) != messages.describe(item[:101])
-    assert messages.payload(item)["args"] == [42, "x" * 2**20]
-    shown = messages.payload(cut)
+    assert FORMAT.payload(item, {})["args"] == [42, "x" * 2**20]
+    shown = FORMAT.payload(cut, {})
     assert shown["truncated"] and shown["args"].startswith("(42, 'xxx")
 
 
 @pytest.mark.parametrize("text", ["<hidden>", "('ann', '***')", "(...)", "", "('ann',)", "x" * 2000 + "..."])
 def test_the_callers_argsrepr_is_shown_in_place_of_the_arguments(site, text):
     item = sent(site, "ann", "hunter2", argsrepr=text, kwargs={"to": 1})
-    assert messages.payload(item) == {"args": text, "kwargs": {"to": 1}}
+    assert FORMAT.payload(item, {}) == {"args": text, "kwargs": {"to": 1}}
     item = sent(site, "ann", kwargs={"pin": "1234"}, kwargsrepr=text)
-    assert messages.payload(item) == {"args": ["ann"], "kwargs": text}
+    assert FORMAT.payload(item, {}) == {"args": ["ann"], "kwargs": text}
 
 
 VALUES = st.recursive(
@@ -67,7 +68,7 @@ VALUES = st.recursive(
 def test_celerys_own_argsrepr_hides_nothing(framework, args):
     headers = {"task": "shop.job", "id": "one", "argsrepr": saferepr(tuple(args), 1024)}
     envelope = {"body": json.dumps([args, {}, {}]), "content-type": "application/json", "properties": {}}
-    assert messages.payload(json.dumps(envelope | {"headers": headers}).encode())["args"] == args
+    assert FORMAT.payload(json.dumps(envelope | {"headers": headers}).encode(), {})["args"] == args
 
 
 @pytest.mark.parametrize("kind", ["run", "own"])

@@ -12,8 +12,7 @@ import pytest
 from celery.utils.saferepr import saferepr
 from kombu.utils.json import dumps
 
-from watchbill.adapters.celery.messages import as_shown
-from watchbill.adapters.celery.messages import payload as payload_of
+from watchbill.adapters.celery.messages import CeleryMessages, as_shown
 from watchbill.adapters.rq.queues.pickled import plain_values
 from watchbill.adapters.search.query import Query
 from watchbill.adapters.search.shown import ShownJob
@@ -173,7 +172,7 @@ def test_celerys_own_text_of_an_object_is_not_taken_for_the_senders(value):
         """As it waits, and in a worker."""
         headers = {"argsrepr": text or saferepr((order,), 1024), "kwargsrepr": "{}"}
         message = {"body": dumps([[order], {}]), "headers": headers, "content-type": "application/json"}
-        waiting = payload_of(json.dumps({**message, "properties": {}}).encode())
+        waiting = CeleryMessages().payload(json.dumps({**message, "properties": {}}).encode(), {})
         return [summary(Masker(), "a", each) for each in (waiting, as_shown((order,), {}, *headers.values()))]
 
     orders = [{"v": value, "html": "ab " * 500, "id": 7200}, {"v": value, "lines": [{"order": {"id": 7200}}]}]
