@@ -21,6 +21,11 @@ def count(number: float, noun: str) -> str:
     return f"{whole:,} {noun if whole == 1 else plural}"
 
 
+def some(names: list[str], most: int = 5) -> str:
+    """A few names for a sentence, however many there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 

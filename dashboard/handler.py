@@ -44,7 +44,8 @@ class Dashboard:
         return replace(request, prefix=public, path=(rest or "/") if under else request.path)
 
     def _serves(self, path: str) -> bool:
-        return path in self.endpoints.routes or path in actions.ROUTES or path.startswith("/static/") or pages.has(path)
+        is_route = path in self.endpoints.routes or path in actions.ROUTES
+        return is_route or path.startswith("/static/") or pages.find(path) is not None
 
     def handle(self, request: Request, access: Access) -> Response:
         """Answer a user who has been authorized."""
@@ -79,7 +80,8 @@ class Dashboard:
             raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Pages are read with GET.", {"Allow": "GET, HEAD"})
         if request.path.startswith("/static/"):
             return static(request.path.removeprefix("/static/"))
-        view = pages.find(request.path)
+        if not (view := pages.find(request.path)):
+            raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
         context.fields.update(Fields.parse(request.query))
         # First, so that a Redis that hangs costs one timeout.
         now = self.project.store.now()

@@ -22,7 +22,7 @@ log = logging.getLogger("watchbill.dashboard")
 def page_of(request: Request) -> str | None:
     """Where a person should come back to after signing in. None for what only programs ask for."""
     link = Links(request.prefix)
-    if pages.has(request.path):
+    if pages.find(request.path):
         return link(request.path) + (f"?{request.query}" if request.query else "")
     return link("/") if request.path in actions.ROUTES else None
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Severity = Literal["error", "warning", "info"]
+from watchbill.core.figures import some
 
-_NAMED = 4
+Severity = Literal["error", "warning", "info"]
 
 
 class Finding(BaseModel, frozen=True):
@@ -18,7 +18,4 @@ class Finding(BaseModel, frozen=True):
 
 
 def listing(names: Iterable[str]) -> str:
-    """A few names for a sentence, however many there are."""
-    names = sorted(set(names))
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+    return some(sorted(set(names)), 4)

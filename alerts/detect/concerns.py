@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from watchbill.alerts.detect.findings import Findings
-from watchbill.core.figures import count
-from watchbill.core.operations.pausing import Disobeyed, some
+from watchbill.core.figures import count, some
+from watchbill.core.operations.pausing import Disobeyed
 
 
 class Concern(NamedTuple):

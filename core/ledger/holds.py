@@ -202,12 +202,10 @@ class Holds:
     def _lanes(self, queue: str) -> list[str]:
         return [f"lane:{key}" for key in self.ledger.transport.lists(queue)]
 
-    def _rate_limited(self, queue: str) -> list[str]:
-        return [f"gate:{line.gate}" for line in self.rate_limit_lines() if line.queue == queue]
-
     def _pool_lines(self, queue: str) -> list[str]:
         turns = [f"turns:{key}" for key in self.ledger.transport.lists(queue)]
-        return [*turns, *self._lanes(queue), *self._rate_limited(queue)]
+        rate_limited = [f"gate:{line.gate}" for line in self.rate_limit_lines() if line.queue == queue]
+        return [*turns, *self._lanes(queue), *rate_limited]
 
     def _lines(self, queue: str) -> list[str]:
         return [*self._pool_lines(queue), f"blocked:{queue}", f"due:{queue}"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from watchbill.core.figures import some
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.project import Project
@@ -58,10 +59,6 @@ def resume(project: Project, what: Pause, who: str, *, narrower: bool = False) -
         target = in_words(lifted) if lifted else what.scope
         ActivityLog(project.store).record(who, "continue" if lifted else "continue_refused", target + note)
     return found
-
-
-def some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def in_words(pauses: list[Pause]) -> str:

@@ -1,9 +1,7 @@
 """The pages. Each is a function from a request's context to a template and its values."""
 
 from collections.abc import Callable
-from http import HTTPStatus
 
-from watchbill.dashboard.http.messages import Refusal
 from watchbill.dashboard.pages import (
     activity,
     doctor,
@@ -42,13 +40,5 @@ _ROUTES: dict[str, View] = {
 }
 
 
-def has(path: str) -> bool:
-    return path in _ROUTES or path.startswith("/queues/")
-
-
-def find(path: str) -> View:
-    if path.startswith("/queues/"):
-        return queue.queue
-    if path not in _ROUTES:
-        raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
-    return _ROUTES[path]
+def find(path: str) -> View | None:
+    return queue.queue if path.startswith("/queues/") else _ROUTES.get(path)

@@ -68,7 +68,7 @@ class PageContext:
             self.here(offset=start + PAGE_SIZE) if len(items) > PAGE_SIZE else None,
         )
 
-    def arguments(self, job: str, payload: dict[str, Any], indent: int | None = None) -> str | None:
+    def arguments(self, job: str, payload: dict[str, Any]) -> str | None:
         """A job's arguments with their secrets masked, or None if the config hides them all."""
         if self.project.config.dashboard.hide_arguments:
             return None
@@ -81,4 +81,4 @@ class PageContext:
         masked = self.masker.payload(job, shown)
         if list(masked) == ["description"]:
             return str(masked["description"])
-        return json.dumps(masked, indent=indent, ensure_ascii=False, default=str) if masked else ""
+        return json.dumps(masked, indent=2, ensure_ascii=False, default=str) if masked else ""
