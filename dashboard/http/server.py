@@ -59,9 +59,16 @@ class Server:
         self._thread.start()
 
     def stop(self) -> None:
-        # The loop's own thread closes the sockets; it ends when none is left.
+        pulled = threading.Event()
+
+        def close() -> None:
+            """In the loop's own thread, which ends when no socket is left."""
+            pulled.wait(1)  # a request may have woken it first, and the trigger must stay open until it is pulled
+            wasyncore.close_all(self._channels)
+
         self._server.task_dispatcher.shutdown(timeout=1)
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+        self._server.trigger.pull_trigger(close)
+        pulled.set()
         self._thread.join(1)
 
     def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -11,6 +11,8 @@ from watchbill.core.errors import WatchbillError
 from watchbill.core.scaling.capacity.host_demand import Demand, demand
 from watchbill.core.status import QueueStatus, Status
 from watchbill.dashboard.api import exporter, prometheus
+from watchbill.dashboard.http.messages import Response
+from watchbill.dashboard.http.server import Server
 
 only_rq = pytest.mark.parametrize("framework", ["rq"])
 
@@ -100,3 +102,18 @@ def test_hosts_follow_the_work_that_could_run(figures, settings, expected):
     config = Config(connections={"main": {"adapter": "rq", "url": "redis://unused"}}, supervisors=supervisors)
     status = Status(at=0, queues=[QueueStatus(connection="main", queue="q", **{"depth": 0} | figures)])
     assert demand(config, "pool", status) == expected
+
+
+def test_the_server_stops_cleanly_if_something_else_wakes_it_just_then(monkeypatch):
+    server = Server(lambda request: Response.json({}), "127.0.0.1", 0)
+    server.start()
+    wake = server._server.trigger._physical_pull
+
+    def after_a_request_has_woken_it():
+        wake()
+        server._thread.join(0.3)
+        wake()
+
+    monkeypatch.setattr(server._server.trigger, "_physical_pull", after_a_request_has_woken_it)
+    server.stop()
+    assert not server._thread.is_alive()
