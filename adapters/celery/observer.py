@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("watchbill.events")
 
-_LISTEN = 0.5  # seconds of one look
+_LISTEN = 1  # seconds of one look
 _ENABLE_EVERY = 5  # a worker that starts without heartbeats is not heard of
 _ASK_EVERY, _QUEUES_LAST = 10, 300
 _CONFIRM_EVERY = 3

@@ -38,6 +38,7 @@ log = logging.getLogger("watchbill.alerts")
 
 TICK = 1.0
 MAX_REST = 5
+IDLE_REST, IDLE_ARRIVALS = 3, 5  # seconds between samples of a fleet with at most this many jobs a minute
 OUTBOX_POLL = 5  # for notifications that another process queued and left
 STUCK_AFTER = 120  # a leader that has finished no sample for this long resigns
 
@@ -162,7 +163,7 @@ class Checker:
         self._leadership.check_error = status.unreachable.get(STORE)
         # Samples that are slow time after time get a fifth of the time. One slow sample is only a busy moment.
         slowed = 0 if status.unreachable else min(4 * min(self._sample_times), MAX_REST, headroom(status))
-        self._sample_at = max(self._sample_at, time.monotonic() + slowed)
+        self._sample_at = max(self._sample_at, time.monotonic() + slowed, began + _idle_rest(status))
 
     def _publish(self, status: Status) -> None:
         for warning in set(status.warnings) - set(self.status.warnings if self.status else ()):
@@ -220,6 +221,13 @@ class Checker:
     def _wake_dispatchers(self) -> None:
         for dispatcher in self._dispatchers:
             dispatcher.wake()
+
+
+def _idle_rest(status: Status) -> float:
+    """A job that carries no time is dated by the sample that first sees it, so this can make its alert 5% late."""
+    waiting = any(queue.depth != 0 or queue.wait_s or queue.running for queue in status.queues)
+    traffic = sum(queue.arrivals or 0 for queue in status.queues) > IDLE_ARRIVALS
+    return 0 if waiting or traffic or _problems(status) else min(IDLE_REST, headroom(status) / 20)
 
 
 def _problems(status: Status) -> set[object]:

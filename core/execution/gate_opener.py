@@ -10,7 +10,7 @@ from redis.exceptions import NoPermissionError
 from watchbill.core.fleet.election import Election, Role
 from watchbill.core.ledger import Holds
 from watchbill.core.policies.guards import Guards
-from watchbill.core.process.loop import Loop
+from watchbill.core.process.loop import Loop, next_second
 from watchbill.core.redis.store import Store
 
 BEAT = 1.0
@@ -67,11 +67,11 @@ class GateOpener:
                         return
                     if any_held:
                         self._guards.reap()
-                    beat_at = time.monotonic() + BEAT
+                    beat_at = next_second(time.monotonic())
                 if time.monotonic() >= sweep_at:
                     due_in = self._sweep()
                     any_held, pause = due_in is not None, min(pause * 2, BEAT)
-                    sweep_at = time.monotonic() + (pause if due_in is None else min(pause, due_in))
+                    sweep_at = min(beat_at, time.monotonic() + (pause if due_in is None else min(pause, due_in)))
                 if gates := self._listen(pubsub, min(beat_at, sweep_at) - time.monotonic()):
                     for gate in filter(None, gates):
                         if self._holds.waiting_at(gate)[0]:

@@ -13,13 +13,14 @@ from typing import Any
 from redis import RedisError, ResponseError
 
 from watchbill.core.ledger.ledger import Ledger
+from watchbill.core.process.loop import next_second
 from watchbill.core.redis.outage import will_pass
 
 log = logging.getLogger("watchbill.pool")
 
 _GROUP = 32  # queues that one command checks
 _REREAD = 20  # queues with jobs or holds that one check reads again
-_CHECK_EVERY, _CHECK_EVERY_UNTRACKED = 1.0, 0.05
+_CHECK_EVERY_UNTRACKED = 0.05
 
 
 class QueueWatcher:
@@ -88,7 +89,7 @@ class QueueWatcher:
         self._unread.update([queue for queue in self._ready_at if queue not in self._unread][:_REREAD])
         if not self._tracking and len(self._keys) <= _GROUP:
             self._changed.update(self._keys)  # other hosts may have taken jobs between two checks
-        self.check_at = now + (_CHECK_EVERY if self._tracking else _CHECK_EVERY_UNTRACKED * max(1, len(groups)))
+        self.check_at = next_second(now) if self._tracking else now + _CHECK_EVERY_UNTRACKED * max(1, len(groups))
 
     def hear(self) -> None:
         """Call it when `fileno` can be read."""

@@ -12,6 +12,11 @@ from watchbill.core.redis.outage import cause
 log = logging.getLogger("watchbill.loop")
 
 
+def next_second(now: float) -> float:
+    """When to do a chore that comes every second. Chores that share one wake-up cost an idle host far less CPU."""
+    return now // 1 + 1
+
+
 class Loop:
     """Each step returns the seconds until it is next due. `name` says in the log what is being done.
 

@@ -8,6 +8,7 @@ from watchbill.core.job import HoldReason, JobInfo
 from watchbill.core.ledger import Claim, Holds, Offer, Terms
 from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.ledger.unsorted import Unsorted
+from watchbill.core.process.loop import next_second
 from watchbill.core.supervisor.pool.offers import Occupancy
 from watchbill.core.supervisor.pool.rate_limits import RateLimits
 from watchbill.core.supervisor.pool.scaling import Scaling
@@ -61,7 +62,7 @@ class Intake:
             self.claim_soon()
         if now >= self._find_held_at:
             self._rate_limits.find_held()
-            self._find_held_at = now + 1
+            self._find_held_at = next_second(now)
         if now >= self._rate_limits.due_at(self._scaling.paused):
             self._watcher.expect(self._rate_limits.give_turns(now, self._scaling.paused))
             self.claim_soon()

@@ -9,6 +9,7 @@ from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.process import forking
 from watchbill.core.process.channel import Channel
 from watchbill.core.process.descendants import Adopted
+from watchbill.core.process.loop import next_second
 from watchbill.core.process.signal_wait import SignalWait
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.messages import STALE, Ended, Lost, Note, Roster, Scale, Stop, Stuck, Trouble
@@ -118,7 +119,7 @@ class Pool:
             self._intake.claim_soon()
 
     def _tick(self, now: float) -> None:
-        self._tick_at = now + 0.5
+        self._tick_at = next_second(now)
         self._master.send("beat")
         if (stuck := self._why_stuck(now)) != self._stuck:
             self._stuck = stuck

@@ -13,6 +13,7 @@ from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import JobRun, SlowCalls
 from watchbill.core.ledger import Claim, Failure, Lease
 from watchbill.core.ledger.lease import Cause, OrphanedClaim, Renewal
+from watchbill.core.process.loop import next_second
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.pool.workers import Workers
 from watchbill.core.supervisor.worker.next_claim import is_unannounced
@@ -158,7 +159,7 @@ class Recovery:
                 self._lease.finish(token)
             else:
                 self._lost[token] = HOST_LOST
-        self._renew_at = now + self._adopt(renewal.lapsed)
+        self._renew_at = min(now + self._adopt(renewal.lapsed), next_second(now))
 
     def _restore(self) -> None:
         """Redis may have lost its data. One of these jobs may have ended meanwhile, so its claim is ours to end."""
@@ -177,8 +178,8 @@ class Recovery:
         return any(0 < at < looked_at for other, at in renewal.deadlines.items() if other not in self._lapsed)
 
     def _adopt(self, lapsed: dict[str, float]) -> float:
-        """Returns the seconds until the next renewal."""
-        pause = min(1, self._lease.seconds / 4)
+        """Returns the most seconds until the next renewal."""
+        pause = self._lease.seconds / 4
         for other, patience in lapsed.items():
             if (left := patience - self._contact.unbroken()) > 0:
                 pause = min(pause, left)

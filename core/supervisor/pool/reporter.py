@@ -7,6 +7,7 @@ from collections import Counter
 from watchbill.core.fleet.controls import Controls
 from watchbill.core.fleet.roster import Decision, Fleet, QueueShare, SupervisorState, this_host
 from watchbill.core.metrics import Metrics
+from watchbill.core.process.loop import next_second
 from watchbill.core.redis.outage import Contact, Failover
 from watchbill.core.supervisor.messages import Ended
 from watchbill.core.supervisor.pool.fast_lane import RECENT
@@ -24,7 +25,7 @@ class Reporter:
         self._contact = Contact(f"the store at {store.endpoint}", pause=1)
         self._started_at = time.time()
         self._reported_at = self._recalled_at = float("-inf")
-        self._every = min(1, context.lease.seconds / 4)
+        self._every = context.lease.seconds / 4
         self.due_at = 0.0
 
     def add(self, ended: Ended) -> None:
@@ -57,7 +58,7 @@ class Reporter:
             scaling.report_changes(self._record_decisions)
             if self._settings.fast_lane and now - self._recalled_at > 60:
                 self._recall(now)
-        self._reported_at, self.due_at = now, max(now + self._every, self._contact.retry_at)
+        self._reported_at, self.due_at = now, max(min(now + self._every, next_second(now)), self._contact.retry_at)
 
     def leave(self) -> None:
         with self._contact.attempt():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.job import JobRun
 from watchbill.core.ledger.queue_watcher import QueueWatcher
+from watchbill.core.process.loop import next_second
 from watchbill.core.scaling.balancer import Host, Memory, Meter, Plan, Reading, balance
 from watchbill.core.scaling.balancer.decide import ceiling_of
 from watchbill.core.supervisor.pool.fast_lane import FastLane
@@ -145,7 +146,7 @@ class Scaling:
                 reason = self._plan.reasons[queue] if share == self._plan.shares[queue] else self.reasons[queue]
                 log.info("%s: %s goes from %d to %d: %s", self._context.supervisor, queue, before[queue], share, reason)
                 self._changes = [*self._changes[-200:], (queue, before[queue], share, reason)]
-        self._looked_at, self.due_at = now, now + IDLE
+        self._looked_at, self.due_at = now, next_second(now + IDLE - 1)
         if self._waiting or any(reading.running for reading in readings.values()):
             self.look_soon(self._waiting)
 
