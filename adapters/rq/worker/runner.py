@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import itertools
 import logging
 import os
+import pickle
 import signal
 import socket
 import zlib
@@ -14,7 +16,7 @@ import rq
 from redis import RedisError
 from rq.exceptions import NoSuchJobError
 from rq.timeouts import UnixSignalDeathPenalty
-from rq.utils import now, utcformat, utcparse
+from rq.utils import now, parse_timeout, utcformat, utcparse
 
 from watchbill.adapters.rq.application import Application
 from watchbill.adapters.rq.attempt.job_attempt import JobAttempt, time_to_load
@@ -36,7 +38,7 @@ from watchbill.core.execution.attempt import failure_of
 from watchbill.core.execution.retry import crash_rule
 from watchbill.core.execution.services import Services
 from watchbill.core.execution.soft_timeout import signal_alarm
-from watchbill.core.job import JobInfo
+from watchbill.core.job import JobInfo, JobRun
 from watchbill.core.ledger import Failure
 from watchbill.core.process import logs
 from watchbill.core.redis.full_redis import ForcingRedis
@@ -113,6 +115,10 @@ class RQRunner:
         """Do once what each forked job would otherwise do for itself: late imports, and caches that start empty."""
         importlib.import_module("rq.results")
         utcparse(utcformat(now()))
+        parse_timeout("1")
+        pickle.dumps(JobRun("", "", "", "", "done", 1, 0))
+        for name, level in itertools.product(("rq.worker", "rq.job", "rq.queue"), (logging.DEBUG, logging.INFO)):
+            logging.getLogger(name).isEnabledFor(level)
         check_serializers_once(queue.serializer for queue in self._queues.values())
         logs.formatter(json=False).format(logging.makeLogRecord({}))
         with signal_alarm(CONNECTION_TIMEOUT, TimeoutError):

@@ -28,7 +28,7 @@ from watchbill.core.transfer.receiving import QUICK
 
 log = logging.getLogger("watchbill.pool")
 
-BATCH = 0.005
+BATCH = 0.02
 
 
 class Pool:

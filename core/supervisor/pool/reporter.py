@@ -34,7 +34,7 @@ class Reporter:
         self.soon()
 
     def soon(self) -> None:
-        self.due_at = min(self.due_at, max(self._reported_at + 0.25, self._contact.retry_at))
+        self.due_at = min(self.due_at, max(self._reported_at + 0.5, self._contact.retry_at))
 
     def at_once(self) -> None:
         self.due_at = 0

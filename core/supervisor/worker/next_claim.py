@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from functools import cache
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.ledger import Claim, Lease
@@ -36,7 +37,7 @@ class NextClaim:
         self._max_jobs = settings.max_jobs or runner.max_jobs or float("inf")
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
         self._transport, self._settings = lease.ledger.transport, settings
-        self._where: dict[str, str | None] = {}
+        self.queues_to_try = cache(self._queues_to_try)
         self._start: StartAhead | None = None
         self._start_json = ""
         self.finished = 0
@@ -46,12 +47,10 @@ class NextClaim:
         used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
         if not self._permit.valid or used_up:
             return None
-        if queue not in self._where:
-            self._where[queue] = self._queues_to_try(queue)
         if like != self._start:
             allowed = like and self._runner.can_start_ahead and not self._runner.rate_limit(like.name)
             self._start, self._start_json = like, json.dumps(like) if allowed else ""
-        where = self._where[queue]
+        where = self.queues_to_try(queue)
         return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, self._start_json) if where else None
 
     def _queues_to_try(self, queue: str) -> str | None:

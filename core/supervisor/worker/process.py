@@ -110,16 +110,14 @@ class WorkerProcess:
         context = self._context
         return SupervisedJob(claim, context.lease, context.services, self._shared_state, self._name, context.master_pid)
 
-    def _run(self, claim: Claim, last: SupervisedJob | None = None) -> SupervisedJob:
-        handle = self._handle(claim)
+    def _run(self, handle: SupervisedJob, last: SupervisedJob | None = None) -> None:
         handle.plan_next = lambda queue, like: None if self._leaving else self._next_claim.plan_next(queue, like)
         if last:
             handle.follows(last)
         self._context.runner.run(handle)
         self._shared_state.deadline.lift()
-        self._shared_state.waits.end(claim.token)  # a timeout can strike between the start of a wait and its end
+        self._shared_state.waits.end(handle.token)  # a timeout can strike between the start of a wait and its end
         self._report(handle)
-        return handle
 
     def _report(self, handle: SupervisedJob) -> None:
         with self._sending:
@@ -131,8 +129,12 @@ class WorkerProcess:
         while claim:
             if not last or (claim.info.name, claim.queue) != (last.info.name, last.queue):
                 self._context.title(f"running {claim.info.name} from {claim.queue}")
-            last = self._run_in_fork(claim) if self._context.runner.fork_per_job else self._run(claim, last)
-            claim = last.next
+            handle = self._handle(claim)
+            if self._context.runner.fork_per_job:
+                self._run_in_fork(handle)
+            else:
+                self._run(handle, last)
+            last, claim = handle, handle.next
             if claim and (self._leaving or not self._next_claim.may_start(claim)):
                 self._put_back(claim)
                 return
@@ -155,34 +157,34 @@ class WorkerProcess:
 
     def _run_beside_others(self, claim: Claim) -> None:
         try:
-            self._run(claim)
+            self._run(self._handle(claim))
         except BaseException as error:
             if isinstance(error, Exception):
                 log.exception("%s %s ended its thread", claim.info.name, claim.info.id)
             with self._sending:
                 self._channel.send(Lost(claim.token, type(error).__name__))
 
-    def _run_in_fork(self, claim: Claim) -> SupervisedJob:
-        handle = self._handle(claim)
-        if self._context.runner.around_fork(handle, partial(self._fork, claim)):
+    def _run_in_fork(self, handle: SupervisedJob) -> None:
+        self._next_claim.queues_to_try(handle.queue)  # here it is worked out once, and not in every fork
+        if self._context.runner.around_fork(handle, partial(self._fork, handle)):
             self._next_claim.finished, handle.next = self._fork_result.take(self._next_claim.finished)
         else:
             self._report(handle)
-        return handle
 
-    def _run_and_pass_on(self, claim: Claim) -> None:
-        following = self._run(claim).next
-        if not self._fork_result.put(self._next_claim.finished, following) and following:
-            self._put_back(following)
+    def _run_and_pass_on(self, handle: SupervisedJob) -> None:
+        self._run(handle)
+        if not self._fork_result.put(self._next_claim.finished, handle.next) and handle.next:
+            self._put_back(handle.next)
             self._fork_result.put(self._next_claim.finished, None)
 
-    def _fork(self, claim: Claim) -> None:
+    def _fork(self, handle: SupervisedJob) -> None:
         self._context.lease.ledger.direct.prepare_to_lend()
         child = os.fork()
         if child == 0:
             self._context.lease.ledger.direct.borrow()
-            self._ours.add(os.getpid())
-            run_and_leave(partial(self._run_and_pass_on, claim), _RECORDED)
+            handle.pid = os.getpid()
+            self._ours.add(handle.pid)
+            run_and_leave(partial(self._run_and_pass_on, handle), _RECORDED)
         # End as the job's process did, so that the pool has one way to notice a crash.
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status == _RECORDED:

@@ -54,7 +54,7 @@ class SupervisedJob:
         self._lease, self._services = lease, services
         self._sure_until = self._started_at = 0.0
         self._plain_start: StartAhead | None = None  # how it was started, if it has no guard and no tag
-        self._pid, self._master_pid = os.getpid(), master_pid
+        self.pid, self._master_pid = os.getpid(), master_pid
         self._give_up_at = float("inf")
 
     @property
@@ -92,7 +92,7 @@ class SupervisedJob:
         plain = (
             None
             if guarded or tags
-            else StartAhead(self.info.name, *crashes, self._pid, self.worker, self._lease.seconds)
+            else StartAhead(self.info.name, *crashes, self.pid, self.worker, self._lease.seconds)
         )
         ahead, self._plain_start = self._plain_start, plain
         if plain and plain == ahead and self.claim.started_as == self.info.id and asked_at < self._sure_until:
@@ -100,12 +100,12 @@ class SupervisedJob:
 
         def ask() -> Ownership:
             return self._lease.start(
-                self.claim, crashes=crashes, guarded=guarded, pid=self._pid, worker=self.worker, tags=tags
+                self.claim, crashes=crashes, guarded=guarded, pid=self.pid, worker=self.worker, tags=tags
             )
 
         ownership = self.until_answered(ask)
         if ownership == "missing" and self._lease.ledger.broker:
-            self.until_answered(lambda: self._lease.restore(self.claim, self._pid, known_lost=False))
+            self.until_answered(lambda: self._lease.restore(self.claim, self.pid, known_lost=False))
             ownership = self.until_answered(ask)
         self._sure_until = asked_at + self._lease.seconds / 2
         self.closed = ownership in ("taken", "missing")
@@ -161,7 +161,7 @@ class SupervisedJob:
 
     def _leave_if_forked(self) -> None:
         """A process that the job forked gets here by returning or by `sys.exit`. Its end is not the job's."""
-        if os.getpid() != self._pid:
+        if os.getpid() != self.pid:
             error = sys.exception()
             code = error.code if isinstance(error, SystemExit) else error
             leave(code if isinstance(code, int) else int(code is not None))
