@@ -8,7 +8,7 @@ from benchmarks.score import real, simulated
 from benchmarks.score.verdicts import report
 
 # Rules are tuned on seeds below this one. Those from it on are for reporting, and are not looked into.
-REPORTING = 400_000
+REPORTING = 500_000
 LEAST_SIMULATED, LEAST_REAL = 200, 40  # incidents: runs in which a job was late
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -132,15 +132,17 @@ class World:
 
     def _row(self):
         oldest = min((line[0][0] for line in (self.waiting, self.held) if line), default=self.now)
+        # As in the ledger, held jobs for which the limit has room wait for a process.
+        let_through = min(len(self.held), max(0, (self.limit or 0) - len(self.running)))
         return QueueStatus(
             connection="main",
             queue="q",
-            depth=len(self.waiting),
+            depth=len(self.waiting) + let_through,
             wait_s=self.now - oldest,
             threshold_s=self.incident.threshold_s,
             running=len(self.running),
             longest_running_s=self._longest_s() if self.running else None,
-            held=len(self.held),
+            held=len(self.held) - let_through,
             held_by={"downstream": len(self.held)} if self.held else {},
             processes=max(0 if self.stopped else self.size, len(self.running)),
             paused=self._obeys_pause(),

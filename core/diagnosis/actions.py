@@ -82,7 +82,7 @@ _WORDS = {
     Do.CHECK_KEY_HOLDER: "Look at why that job is taking so long.",
     Do.RELIEVE_BOTTLENECK: "Find what the jobs share, such as a database, an API or the host's CPU, "
     "and give it more capacity. Name its limit in [downstreams].",
-    Do.SUSPECT_BOTTLENECK: "They also slowed as the pool grew, which suggests a bottleneck but does not prove one. "
+    Do.SUSPECT_BOTTLENECK: "The jobs slowed as the pool grew, which suggests a bottleneck but does not prove one. "
     "First see whether a database or an API that they share is at its limit, and if so give it more capacity.",
     Do.CHECK_REDIS: "Redis's log and SLOWLOG may say what stopped it.",
     Do.MAKE_ROOM: "First make room in Redis: while it is full no rates are recorded, so a bottleneck would not show.",

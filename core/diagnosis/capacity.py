@@ -5,10 +5,11 @@ from dataclasses import replace
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
 from watchbill.core.diagnosis.growth import fruitless_growth
-from watchbill.core.diagnosis.more_workers import add_processes
+from watchbill.core.diagnosis.more_workers import add_processes, add_with_care
 from watchbill.core.diagnosis.workers import stuck_workers
 from watchbill.core.figures import count
 from watchbill.core.metrics.point import busy, ended
+from watchbill.core.scaling.balancer.plateau import DATED
 from watchbill.core.scaling.capacity.need import limit_binds, plateau
 
 _LIMITS = {
@@ -52,7 +53,8 @@ def saturated(case: Case) -> Diagnosis | None:
             f"and throughput changed by {gain - 1:+.0%}: each job just takes longer."
         )
         figures |= {"running_before": fewer.running, "running": queue.running, "throughput_before": fewer.throughput}
-    actions = [Action(do=Do.ADD_NO_WORKERS), Action(do=Do.RELIEVE_BOTTLENECK)]
+    actions = [] if evidence.endswith(DATED) else [Action(do=Do.ADD_NO_WORKERS)]
+    actions.append(Action(do=Do.RELIEVE_BOTTLENECK))
     return Diagnosis(cause="downstream_saturated", evidence=evidence, actions=actions, figures=figures)
 
 
@@ -94,7 +96,7 @@ def under_provisioned(case: Case) -> Diagnosis | None:
     evidence = f"{count(queue.depth, 'job')} waiting for {pool}."
     if queue.arrivals is not None and queue.throughput is not None:
         evidence += f" In the last minute {queue.arrivals:,.0f} arrived and {queue.throughput:,.0f} ended."
-    actions = [add_processes(case)]
+    actions = add_with_care(case)
     if queue.runtime_ms is None and not case.live:
         actions.append(Action(do=Do.RECORD_RUNTIMES))
     figures: Figures = {"arrivals": queue.arrivals, "throughput": queue.throughput, "processes": queue.processes}

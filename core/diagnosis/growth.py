@@ -12,6 +12,7 @@ from watchbill.core.metrics.point import busy, ended, merge
 
 MORE = 1.5  # times the processes, for a comparison to mean anything
 FLAT = 1.2  # times the throughput; less is no growth
+LEVEL = 1.1  # times the throughput, either way, for it to count as unchanged
 MOVED = 1.35  # times the throughput, between two short periods; less may be chance
 SAME_MIX = 0.25  # the share of process time that may go to other classes
 ERRORS = 3  # standard errors, by which throughput must fall short of growing with the pool
@@ -46,7 +47,7 @@ def fruitless_growth(case: Case) -> Growth | None:
     # A bottleneck holds throughput level. If it moves on a pool of one size, the jobs or their service have changed.
     first, last = merge(large[-2:]), merge(large[:2])
     low, high = sorted([first.throughput or 0, last.throughput or 0])
-    if high > MOVED * min(low, fewer.throughput or 0):
+    if high > min(MOVED, _beyond_chance(first, last)) * low or high > MOVED * (fewer.throughput or 0):
         return None
     # Jobs tell of the time at which they began, so long ones need longer.
     if sum(point.seconds for point in large) < 2 * (last.runtime_ms or 0) / 1000:
@@ -54,9 +55,15 @@ def fruitless_growth(case: Case) -> Growth | None:
     # Crowding slows each job. If those that end now are no slower, it is over, or the added processes hang.
     if fewer.runtime_ms and last.runtime_ms and last.runtime_ms < FLAT * fewer.runtime_ms:
         return None
-    if all(_no_gain(case, small, _enough(more, LONG_S)) for more in (large, large[::-1])):
-        return Growth(fewer, merge(_enough(large, LONG_S)))
-    return None
+    if not all(_no_gain(case, small, _enough(more, LONG_S)) for more in (large, large[::-1])):
+        return None
+    # Jobs that slow by themselves just as the pool grows can bring any throughput, but seldom the very same.
+    # A fall counts only if they had slowed on the smaller pool too, and if it is not too steep for crowding.
+    more, usual_ms = merge(_enough(large, LONG_S)), case.whole.before.runtime_ms
+    gain = (more.throughput or 0) / (fewer.throughput or 1)
+    crowded_before = not usual_ms or (fewer.runtime_ms or 0) >= FLAT * usual_ms
+    lowest = math.sqrt((fewer.running or 0) / (more.running or 1)) if crowded_before else 1 / LEVEL
+    return Growth(fewer, more) if lowest < gain < LEVEL else None
 
 
 def _still_slowing(latest_first: Sequence[Point]) -> bool:
@@ -64,9 +71,16 @@ def _still_slowing(latest_first: Sequence[Point]) -> bool:
     return any(
         min(ended(earlier), ended(later)) >= ENOUGH_JOBS / 2
         and (later.running or 0) < FLAT * (earlier.running or 0)
-        and (later.runtime_ms or 0) > MORE * (earlier.runtime_ms or math.inf)
+        and (later.runtime_ms or 0) > min(MORE, _beyond_chance(earlier, later)) * (earlier.runtime_ms or math.inf)
         for later, earlier in pairwise(latest_first)
     )
+
+
+def _beyond_chance(*periods: Point) -> float:
+    """How many times two periods' runtimes or throughputs must differ, for it to be more than luck."""
+    # Which jobs came, and whether a wave of ends fell inside the period.
+    variance = sum((each.runtime_cv2 or 0) / (ended(each) or 1) for each in periods)
+    return LEVEL + 2 * math.sqrt(variance) + max((each.running or 0) / (ended(each) or 1) for each in periods) / 2
 
 
 def _enough(points: Sequence[Point], least_s: float) -> list[Point]:
@@ -104,12 +118,14 @@ def _mix_moved(case: Case, fewer: Sequence[Point], more: Sequence[Point]) -> flo
 
 def slowed_as_it_grew(case: Case) -> bool:
     """A sign of a bottleneck that falls short of proof: too few jobs may have ended, or they may have changed."""
-    now = case.whole.now
-    return any(
-        point.running
-        and point.runtime_ms
-        and (point.wait_s or 0) > case.queue.threshold_s / 2
-        and (case.queue.running or 0) >= MORE * point.running
-        and (now.runtime_ms or 0) >= MORE * point.runtime_ms
-        for point in case.points[onset(case.points) + 1 :]
-    )
+    smaller, late = (case.queue.running or 0) / MORE, case.queue.threshold_s / 2
+    backlog = case.points[onset(case.points) :]
+    small = {point.at for point in backlog if 0 < (point.running or 0) <= smaller and (point.wait_s or 0) > late}
+    grown, took, would_take = max(small, default=math.inf), 0.0, 0.0
+    # Class by class, or heavier jobs that came later would count as slowing.
+    for points in case.jobs.values() or [case.points]:
+        before = merge([point for point in points if point.at in small])
+        now = merge([point for point in points if point.at > grown and point.at >= case.whole.now.at])
+        if before.runtime_ms and now.runtime_ms:
+            took, would_take = took + ended(now) * now.runtime_ms, would_take + ended(now) * before.runtime_ms
+    return took >= MORE * would_take > 0

@@ -6,9 +6,15 @@ import shlex
 from watchbill.core.config.supervisors import MAX_PROCESSES
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.case import Case
+from watchbill.core.diagnosis.growth import slowed_as_it_grew
 from watchbill.core.scaling.balancer.decide import BY_FLEET, BY_MEMORY, BY_SCALE, EVEN_SPLIT
 from watchbill.core.scaling.balancer.plateau import TRYING
 from watchbill.core.scaling.capacity.need import CLEAR_IN_S, UTILISATION, largest_step, processes_needed
+
+
+def add_with_care(case: Case) -> list[Action]:
+    """More processes, after a look for a bottleneck if the last ones that were added slowed the jobs."""
+    return [*([Action(do=Do.SUSPECT_BOTTLENECK)] if slowed_as_it_grew(case) else []), add_processes(case)]
 
 
 def add_processes(case: Case) -> Action:

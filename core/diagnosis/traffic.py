@@ -5,8 +5,7 @@ import shlex
 from watchbill.core.diagnosis.actions import Action, Do
 from watchbill.core.diagnosis.baseline import BASELINE_JOBS, Split
 from watchbill.core.diagnosis.case import Case, Diagnosis, Figures
-from watchbill.core.diagnosis.growth import slowed_as_it_grew
-from watchbill.core.diagnosis.more_workers import add_processes
+from watchbill.core.diagnosis.more_workers import add_with_care
 from watchbill.core.figures import count, per_minute, seconds
 from watchbill.core.metrics.point import busy, ended, merge
 
@@ -80,7 +79,7 @@ def head_of_line(case: Case) -> Diagnosis | None:
             evidence=f"{fast} ({seconds(fast_ms / 1000)} each) is down from {per_minute(usual)} to {per_minute(done)}, "
             f"behind {slow} ({seconds(slow_ms / 1000)} each), which takes {share:.0%} of process time.",
             # Moving the class does nothing for the jobs that are already in the queue.
-            actions=[Action(do=Do.MOVE_JOB, name=slow), add_processes(case)],
+            actions=[Action(do=Do.MOVE_JOB, name=slow), *add_with_care(case)],
             figures={
                 "fast_job": fast,
                 "slow_job": slow,
@@ -115,9 +114,9 @@ def slower_jobs(case: Case) -> Diagnosis | None:
 
 
 def _while_slow(case: Case, look: Action) -> list[Action]:
-    more = add_processes(case)
-    if slowed_as_it_grew(case):
-        return [Action(do=Do.SUSPECT_BOTTLENECK), more, look]
+    *suspicion, more = add_with_care(case)
+    if suspicion:
+        return [*suspicion, more, look]
     if more.do in (Do.WAIT, Do.AWAIT_TRIAL):
         return [look, more]
     return [more, look, Action(do=Do.COMPARE_THROUGHPUT, name=shlex.quote(case.queue.queue))]

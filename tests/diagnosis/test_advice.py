@@ -14,6 +14,7 @@ from watchbill.core.fleet.roster import QueueShare, SupervisorState
 from watchbill.core.job import JobRun
 from watchbill.core.metrics import Point, Recorder
 from watchbill.core.scaling.balancer import Host, Memory, Reading, balance
+from watchbill.core.scaling.balancer.plateau import Plateau, describe
 from watchbill.core.scaling.capacity.host_demand import Demand, demand
 from watchbill.core.scaling.capacity.need import processes_needed
 from watchbill.core.scaling.capacity.planning import Measured, plan_queue
@@ -98,6 +99,16 @@ def test_two_sizes_are_not_compared_across_a_change_of_jobs_or_once_throughput_h
 def test_jobs_that_go_on_slowing_on_the_larger_pool_prove_nothing():
     steps = [*FLAT[:-2], (8, 8, 40), (8, 6, 50), (8, 4, 60), (8, 3, 70), (8, 2, 80)]
     assert "Do not add" not in diagnose(late(series(*steps))).fix
+
+
+@pytest.mark.parametrize(
+    ("usual", "rate", "proven"),
+    [(0.4, 5, True), (0.4, 3.5, False), (0.1, 3.5, True), (0.1, 2, False), (0.1, 5.8, False)],
+    ids=["level", "fell, and jobs were well before", "fell, and they were slow before", "fell too far", "rose a bit"],
+)
+def test_throughput_that_a_slowdown_at_the_same_moment_would_explain_only_raises_the_question(usual, rate, proven):
+    fix = diagnose(late(series(*[(usual, 1, 0)] * 3, *FLAT[3:6], (5, rate, 35), *[(8, rate, 50)] * 3))).fix
+    assert ("Do not add" in fix, "does not prove" in fix) == (proven, not proven)
 
 
 def test_too_few_jobs_to_prove_a_bottleneck_only_raise_the_question():
@@ -226,6 +237,15 @@ def test_the_processes_needed_are_sane_at_the_edges(figures, needed):
 def test_a_plateau_that_the_balancer_found_asks_for_no_more_hosts():
     case = late(series(*CALM, (4, 4, 9), (4, 4, 18)), reason="Held at 4: no more.")
     assert (diagnose(case).cause, processes_needed(case.queue, case.supervisors)) == ("downstream_saturated", 4)
+
+
+@pytest.mark.parametrize(("age", "said"), [(10, True), (40, False)])
+def test_only_a_fresh_trial_is_a_reason_to_add_no_workers(age, said):
+    reason = describe(Plateau("holding", cap=4, proven=4, confirmed=True, probed_at=100), 100 + age)
+    case = late(series(*CALM, (4, 4, 9), (4, 4, 18)), reason=reason)
+    found = diagnose(case)
+    assert (found.cause, "Do not add" in found.fix) == ("downstream_saturated", said)
+    assert processes_needed(case.queue, case.supervisors) == 4
 
 
 def test_a_jobs_cost_is_the_recent_one_and_covers_what_the_framework_adds():

@@ -28,7 +28,7 @@ def balance(
         queue: _remember(memory.queues.get(queue) or QueueMemory(), reading, now, settings.min_processes, elastic)
         for queue, reading in readings.items()
     }
-    demands = {queue: _demand(settings, reading, queues[queue], host) for queue, reading in readings.items()}
+    demands = {queue: _demand(settings, reading, queues[queue], host, now) for queue, reading in readings.items()}
     pace = _size(settings, readings, demands, memory.pace, now, ceiling) if elastic else Pace(ceiling, now)
     processes = pace.processes or 0
     if settings.balance is False:
@@ -74,10 +74,10 @@ def _remember(kept: QueueMemory, reading: Reading, now: float, floor: int, elast
     )
 
 
-def _demand(settings: SupervisorSettings, reading: Reading, kept: QueueMemory, host: Host) -> Demand:
+def _demand(settings: SupervisorSettings, reading: Reading, kept: QueueMemory, host: Host, now: float) -> Demand:
     found, cap = demand(settings, reading, host.count), kept.plateau.cap
     if cap is not None and found.processes >= cap and not reading.paused:
-        return Demand(cap, found.weight, plateau.describe(kept.plateau), capped=True)
+        return Demand(cap, found.weight, plateau.describe(kept.plateau, now), capped=True)
     return found
 
 

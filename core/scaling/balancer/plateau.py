@@ -18,9 +18,11 @@ PROOF_JOBS = 60  # before more processes are said to have gained nothing, since 
 WORTH_S = 10.0  # a backlog that clears sooner than this is not worth a trial
 WORTH_WINDOWS = 5  # nor is one that a few measurements would use up
 PATIENCE_S = 15.0  # nor one younger than this: a trial must not slow the answer to a burst
-PROBE_S = 15.0  # between attempts to grow again; "do not add workers" rests on the last of them
+PROBE_S = 15.0  # between attempts to grow again
+FRESH_S = 30.0  # "do not add workers" needs one that began this lately, since the service may have been enlarged
 FORGET_S = 30.0  # a cap outlasts its backlog by this long
 HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
+DATED = "That may have changed since, so it is being tried again."  # how the first ends, if it is not fresh
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,7 @@ class Plateau:
     rate: float = 0
     runtime: float = 0  # on that many
     confirmed: bool = False  # more processes have been tried again since, to no gain
+    probed_at: float = 0  # when the last such try began
     usual_runtime: float | None = None
     phase_at: float = 0
     backlog_at: float = 0
@@ -94,11 +97,13 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
         return Plateau(usual_runtime=state.usual_runtime)
     # A level throughput may be chance. It is proof once each job has also taken longer.
     confirmed = state.phase == "doubling" and (state.confirmed or (reading.runtime_s or 0) >= QUEUEING * state.runtime)
-    return replace(state, phase="holding", cap=state.proven, phase_at=now, confirmed=confirmed)
+    return replace(
+        state, phase="holding", cap=state.proven, phase_at=now, confirmed=confirmed, probed_at=state.phase_at
+    )
 
 
-def describe(state: Plateau) -> str:
+def describe(state: Plateau, now: float) -> str:
     if state.confirmed:
-        probe = f" Trying {state.cap} again." if state.phase == "doubling" else ""
-        return f"{HELD} {state.proven}: twice as many processes finished no more jobs.{probe}"
+        dated = f" {DATED}" if now - state.probed_at >= FRESH_S else ""
+        return f"{HELD} {state.proven}: twice as many processes finished no more jobs.{dated}"
     return f"{TRYING} {state.cap}, to see whether throughput moves with the processes."
