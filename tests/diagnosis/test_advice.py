@@ -107,7 +107,7 @@ def test_jobs_that_go_on_slowing_on_the_larger_pool_prove_nothing():
     ids=["level", "fell, and jobs were well before", "fell, and they were slow before", "fell too far", "rose a bit"],
 )
 def test_throughput_that_a_slowdown_at_the_same_moment_would_explain_only_raises_the_question(usual, rate, proven):
-    fix = diagnose(late(series(*[(usual, 1, 0)] * 3, *FLAT[3:6], (5, rate, 35), *[(8, rate, 50)] * 3))).fix
+    fix = diagnose(late(series(*[(usual, 1, 0)] * 3, *FLAT[3:6], (6, rate, 35), *[(8, rate, 50)] * 3))).fix
     assert ("Do not add" in fix, "does not prove" in fix) == (proven, not proven)
 
 
