@@ -1,4 +1,4 @@
-"""What every way of sending has in common."""
+"""The interface and errors of a sender. dispatcher.py sends alerts, through slack.py or other_services.py."""
 
 from typing import Protocol
 
