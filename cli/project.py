@@ -8,10 +8,11 @@ from watchbill.adapters.projects.last_resolved import open_or_recall
 from watchbill.cli.options import chosen, pick
 from watchbill.cli.output import say, warn
 from watchbill.core.config import Config, find_config, load_config
-from watchbill.core.errors import WatchbillError
+from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.roster import this_host
 from watchbill.core.project import Project
+from watchbill.core.redis.store import check_format
 
 
 def read_config(path: Path | None = None, *, alerts: bool = True, senders: bool = True) -> Config:
@@ -30,10 +31,18 @@ def locate(config: Config) -> Project:
     return open_or_recall(config, warn)
 
 
-def connect(connection: str | None = None, *, alerts: bool = True, senders: bool = True) -> Project:
-    """The project, with its Redis servers answering. Refuses a `connection` that it does not have."""
+def connect(
+    connection: str | None = None, *, alerts: bool = True, senders: bool = True, store_only: bool = False
+) -> Project:
+    """The project, with its Redis servers answering, or just its store. Refuses a `connection` that it lacks."""
     project = locate(read_config(alerts=alerts, senders=senders))
-    project.check()
+    try:
+        project.check()
+    except UnreachableError:
+        if not store_only:
+            raise
+        project.store.endpoint.check()
+        check_format(project.store.redis, project.store.namespace)
     pick(connection, project.config.connections, "connection")
     return project
 

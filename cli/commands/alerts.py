@@ -26,6 +26,13 @@ RuleOption = Annotated[str | None, typer.Option("--rule", help="Only the alerts 
 SupervisorOption = Annotated[str | None, typer.Option("--supervisor", help="Only the alerts about this supervisor.")]
 HostOption = Annotated[str | None, typer.Option("--host", help="Only the alerts about supervisors on this host.")]
 
+_OF_SUPERVISORS = ("supervisor_silent", "supervisor_failing")
+_OF_NO_QUEUE = {
+    *_OF_SUPERVISORS,
+    *("missed_run", "failed_list_full", "data_lost", "too_many_alerts"),
+    *("redis_unreachable", "broker_unreachable", "broker_alarm"),
+}
+
 group = typer.Typer(no_args_is_help=True, help="Test, mute and list alerts.")
 app.add_typer(group, name="alerts")
 
@@ -68,9 +75,11 @@ def mute(
         raise WatchbillError(f"No kind of alert is named {kind!r}. The kinds are {', '.join(get_args(Kind))}.")
     if rule and (supervisor or host or kind not in (None, "rule")):
         raise WatchbillError("--rule cannot go with --supervisor, --host or another --kind: no alert is both.")
-    if queue is not None and (supervisor or host):
-        raise WatchbillError("An alert about a supervisor names no queue. Leave the queue out.")
-    project = connect(connection, alerts=rule is not None, senders=False)
+    if (supervisor or host) and kind not in (None, *_OF_SUPERVISORS):
+        raise WatchbillError(f"A {kind} alert names no supervisor or host. Leave that option out.")
+    if queue is not None and (supervisor or host or kind in _OF_NO_QUEUE):
+        raise WatchbillError(f"An alert about {kind or 'a supervisor'} names no queue. Leave the queue out.")
+    project = connect(connection, alerts=rule is not None, senders=False, store_only=True)
     status = read_status(project)
     pick(rule, {each.name for each in project.config.alerts.rules}, "rule")
     pick(supervisor, {*project.config.supervisors, *(state.name for state in status.supervisors)}, "supervisor")
@@ -100,7 +109,7 @@ def unmute(
     as_json: JsonOption = False,
 ) -> None:
     """End mutes early. What still fires is announced at once, or by the next `check`."""
-    project = connect(alerts=False)
+    project = connect(alerts=False, store_only=True)
     mutes = Mutes(project.store)
     ended = [
         found
@@ -118,16 +127,15 @@ def unmute(
         mutes.remove(found.id)
         log_activity(project, "unmute", found.scope)
     for other in mutes.list():
-        if any(other.covers(found) for found in ended):
-            warn(f"Still muted: {_describe(other)}")
-    text = "\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing was muted."
+        warn(f"Still muted: {_describe(other)}")
+    text = "\n".join(f"Unmuted {found.scope}." for found in ended) or "Nothing changed: there is no such mute."
     answer(as_json, [found.model_dump() for found in ended], text)
 
 
 @command("list", group=group)
 def list_(as_json: JsonOption = False) -> None:
     """Show the alerts that fire and the mutes in force."""
-    project = connect(senders=False)
+    project = connect(senders=False, store_only=True)
     found = overview(project)
     alerts, mutes = found.alerts, Mutes(project.store).list()
     if as_json:

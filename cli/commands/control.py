@@ -31,7 +31,7 @@ def _give(order: Order, everywhere: bool, wait: bool = False) -> Answers:
         answers = [(this_host(), reply.error) for reply in ask_local(file, order, timeout)]
     else:
         # Also for a run on this host under another user, or with its own temporary folder.
-        project = connect(alerts=False)
+        project = connect(alerts=False, store_only=True)
         running = (state.name for state in ordering.live(project))
         pick(order.supervisor, {*project.config.supervisors, *running}, "supervisor")
         runs = ordering.masters(project, everywhere, order.supervisor)
@@ -79,7 +79,7 @@ def scale(
     # The order itself may have needed neither Redis nor the application.
     with suppress(WatchbillError, RedisError):
         if answers:
-            project = connect(alerts=False)
+            project = connect(alerts=False, store_only=True)
             scaled = ordering.wait_for_scale(project, order, {host for host, error in answers if not error})
             log_activity(project, "scale", ordering.scale_entry(order, answers, scaled))
     done = {host: f"{supervisor} scaled {found.words}" for host, found in scaled.items()}

@@ -39,7 +39,13 @@ def _scope(
     pick(supervisor, supervisors, "supervisor")
     pick(queue, queues, "supervised queue")
     pick(connection, {*config.connections, *(each.connection for each in pauses if each.connection)}, "connection")
-    return Pause(supervisor, connection, queue)
+    what = Pause(supervisor, connection, queue)
+    served = [(state.name, state.connection, each) for state in running for each in state.queues]
+    for each, settings in config.supervisors.items():
+        served += [(each, config.connection_of(each), one) for one in settings.queues]
+    if sum(map(bool, what)) > 1 and not any(what.covers(*place) for place in [*served, *pauses]):
+        raise WatchbillError(f"No supervisor serves {what.scope}. `watchbill status` shows what each one does.")
+    return what
 
 
 def _report(project: Project, done: str, json: bool, named: list[Pause], **more: object) -> None:
@@ -61,7 +67,7 @@ def pause(
     json: JsonOption = False,
 ) -> None:
     """Start no more jobs, on any host, until `continue`. Running jobs finish."""
-    project = connect(alerts=False)
+    project = connect(alerts=False, store_only=True)
     what = _scope(project, name, supervisor, queue, connection)
     # First, since a reading can take a while.
     Controls(project.store).pause(what)
@@ -84,7 +90,7 @@ def resume(
     json: JsonOption = False,
 ) -> None:
     """Lift a pause. A queue's own pause stays when the fleet's is lifted; if the fleet has none, the queue's goes."""
-    project = connect(alerts=False)
+    project = connect(alerts=False, store_only=True)
     what = _scope(project, name, supervisor, queue, connection)
     found = pausing.resume(project, what, who(), narrower=narrower)
     if found.narrower:

@@ -16,7 +16,6 @@ APP = """
 
 
 @pytest.mark.parametrize("framework", ["celery"])
-@pytest.mark.slow
 def test_commands_reach_redis_while_the_app_is_broken_and_no_file_has_its_password(site, tmp_path):
     site.redis.execute_command("ACL", "SETUSER", "shop", "on", ">hunter/2", "~*", "+@all")
     site.env["SHOP_BROKER"] = site.url.replace("//", "//shop:hunter%2F2@")

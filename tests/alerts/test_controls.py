@@ -7,6 +7,7 @@ from watchbill.alerts.overview import overview
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.controls import Answer, Controls, Order, Pause
 from watchbill.core.operations import pausing
+from watchbill.core.redis.private_server import RedisServer
 
 ALL, POOL, QUEUE, OTHER = Pause(), Pause("pool"), Pause(queue="q"), Pause(queue="other")
 
@@ -111,3 +112,22 @@ def test_a_mute_of_one_rule_or_of_a_queue_with_brackets_reaches_only_that(site):
         assert "Nothing changed" in web.post("/actions/unmute", data={"id": "gone"}, follow_redirects=True).text
     assert muted() == [("b", "q1")]
     assert log(project)[-1] == ("mute", "rule alerts of rule b on queue main/q1 for 1m")
+
+
+def test_controls_work_while_another_redis_is_down(site, tmp_path):
+    with RedisServer(tmp_path / "other") as other:
+        site.configure(f'[store]\nurl = "{site.url}"\n[connections.other]\nadapter = "rq"\nurl = "{other.url}"')
+    assert site.ask("alerts", "mute", "--connection", "other")["connection"] == "other"
+    assert [alert["muted"] for alert in site.ask("alerts", "list")["alerts"]] == [True]
+    assert site.ask("pause")["paused"]
+
+
+def test_a_control_that_reaches_nothing_says_so(site):
+    site.configure('[supervisors.mailer]\nqueues = ["mail"]', queues=["q"])
+    project = site.project()
+    assert "No supervisor serves" in site.run("watchbill", "pause", "mailer", "--queue", "q").stderr
+    assert "names no queue" in site.run("watchbill", "alerts", "mute", "q", "--kind", "missed_run").stderr
+    assert (Controls(project.store).pauses(), Mutes(project.store).list()) == ([], [])
+    Mutes(project.store).add(60)
+    answer = site.run("watchbill", "alerts", "unmute", "--kind", "long_wait")
+    assert ("Nothing changed" in answer.stdout, "Still muted: all alerts" in answer.stderr) == (True, True)
