@@ -28,6 +28,7 @@ from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.incidents.routes import Routes
 from watchbill.alerts.incidents.store import IncidentStore, Outbox
 from watchbill.alerts.words import error_line
+from watchbill.core.config import Config
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.operations.failures import ledgers
 from watchbill.core.project import Project
@@ -134,6 +135,8 @@ class Checker:
             if not self._leadership.checks:
                 self._sampled_at, self._down, self._answered_at = time.monotonic(), set(), {}
                 self._loss_watch.recall()  # A wipe also takes the leader's role, so any checker may be the next.
+                with suppress(RedisError):  # A standby tells of an outage too, and cannot read them then.
+                    self._leadership.mutes = Mutes(self._project.store).list()
                 return MAX_REST
             # A regular check has a sample of its own, which this one would only repeat.
             if time.monotonic() >= self._sample_at:
@@ -163,7 +166,8 @@ class Checker:
         self._leadership.check_error = status.unreachable.get(STORE)
         # Samples that are slow time after time get a fifth of the time. One slow sample is only a busy moment.
         slowed = 0 if status.unreachable else min(4 * min(self._sample_times), MAX_REST, headroom(status))
-        self._sample_at = max(self._sample_at, time.monotonic() + slowed, began + _idle_rest(status))
+        rested = min(began + _idle_rest(self._project.config, status), self._check_at)
+        self._sample_at = max(self._sample_at, time.monotonic() + slowed, rested)
 
     def _publish(self, status: Status) -> None:
         for warning in set(status.warnings) - set(self.status.warnings if self.status else ()):
@@ -223,11 +227,14 @@ class Checker:
             dispatcher.wake()
 
 
-def _idle_rest(status: Status) -> float:
+def _idle_rest(config: Config, status: Status) -> float:
     """A job that carries no time is dated by the sample that first sees it, so this can make its alert 5% late."""
     waiting = any(queue.depth != 0 or queue.wait_s or queue.running for queue in status.queues)
     traffic = sum(queue.arrivals or 0 for queue in status.queues) > IDLE_ARRIVALS
-    return 0 if waiting or traffic or _problems(status) else min(IDLE_REST, headroom(status) / 20)
+    # From the config, since a queue may be unknown until its first job comes.
+    tables = config.waits, *(each.waits for each in config.connections.values())
+    rests = [threshold / 20 for table in tables for threshold in table.values() if threshold]
+    return 0 if waiting or traffic or _problems(status) else min([IDLE_REST, *rests])
 
 
 def _problems(status: Status) -> set[object]:

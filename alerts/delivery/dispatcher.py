@@ -92,6 +92,8 @@ class Dispatcher:
             except RefusedNotificationError as error:
                 log.error("Dropped a message that %s refused, so that later ones can be sent: %s", self.name, error)
                 self._arrived[notification.id] = None
+                if notification.event != "edit":
+                    outbox.update(partial(_remind_early, notification))
             except DeliveryError as error:
                 return self._postpone(notification, outbox, error)
             else:

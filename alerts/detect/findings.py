@@ -87,6 +87,12 @@ class Findings:
         unread = STORE in down or alert.connection in down or alert.kind in self.blind_kinds
         return unread or place(alert) in self.unknown or alert.key in self.unjudged
 
+    def no_longer_checks(self, alert: Alert) -> bool:
+        """Whether its connection or rule has left the config, which is no recovery."""
+        if alert.kind == "rule" and all(short_name(rule.name) != alert.name for rule in self.config.alerts.rules):
+            return True
+        return alert.connection not in (None, *self.config.connections)
+
     def lost_since(self, alert: Alert, seen: float) -> bool:
         """Whether this alert may have gone only because Redis has lost its data since it was last `seen`."""
         if alert.kind == "redis_unreachable":

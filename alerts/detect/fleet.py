@@ -107,9 +107,14 @@ def _unreplaced(states: list[SupervisorState]) -> Iterator[SupervisorState]:
 
 
 def failing(_: Project, findings: Findings) -> None:
-    for state in findings.status.supervisors:
-        if state.state == "failing" and not state.silent:
+    states = findings.status.supervisors
+    for state in [*(state for state in states if not state.silent), *_unreplaced(states)]:
+        if state.state == "failing":
             message = f"The supervisor's workers fail as they start: {error_line(state.error or 'no reason given')}"
             fix = "Read the host's log, fix the application, then run `watchbill reload`."
             where = {"connection": state.connection, "name": state.name, "host": state.host}
-            findings.add(findings.alert("supervisor_failing", message, None, fix=fix, **where))
+            alert = findings.alert("supervisor_failing", message, None, fix=fix, **where)
+            if state.silent:
+                findings.unjudged.add(alert.key)
+            else:
+                findings.add(alert)

@@ -26,7 +26,7 @@ class Incident(BaseModel):
     told_newest_at: float | None = None
     updates: int = 0  # messages about further jobs
     was_muted: bool = False  # since it was last told
-    unconfirmed: bool = False  # the last message about it got no answer
+    unconfirmed: bool = False  # the last message about it got no answer, or was refused
     cleared_again: bool = False  # its all-clear was repeated for that
 
     @property

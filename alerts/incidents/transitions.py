@@ -138,7 +138,9 @@ def _close(state: State, findings: Findings, changes: Changes, checks_again: boo
     cutoff = now + TOGETHER if any(at <= now for at in due.values()) else now
     for key, at in due.items():
         incident = state.incidents[key]
-        if at <= cutoff:
+        if at <= cutoff and findings.no_longer_checks(incident.alert):
+            del state.incidents[key]
+        elif at <= cutoff:
             incident.closed_at, incident.alert.ended_at = now, incident.clear_since
             changes.resolved.append(incident)
             changes.marks.append(Mark.of(incident.alert, "resolved", now))

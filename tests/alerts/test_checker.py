@@ -4,18 +4,23 @@ import time
 from datetime import datetime
 
 import pytest
-from support.alerting import checking, settings
+from support.alerting import checking, config, queue, settings
 from support.failover import NamedRedis
-from support.fake_slack import Reply
+from support.fake_slack import FakeSlack, Reply
 from support.site import Site
 from support.waiting import until
 
+from watchbill.alerts.checker import leadership
+from watchbill.alerts.checker.checker import _idle_rest
 from watchbill.alerts.incidents.chart_marks import history
 from watchbill.alerts.incidents.mutes import Mutes
 from watchbill.alerts.incidents.store import IncidentStore
 from watchbill.alerts.overview import overview
-from watchbill.core.fleet.election import leader
+from watchbill.core.fleet.election import Election, Role, leader
+from watchbill.core.job import JobInfo
+from watchbill.core.ledger.failed import Failure
 from watchbill.core.redis.private_server import RedisServer
+from watchbill.core.status import Status
 
 
 def more_checks(slack, count=3):
@@ -253,3 +258,54 @@ def test_the_checker_follows_a_failover_by_name(slack, tmp_path):
             site.send("noop", "a")
             until(lambda: slack.about("long wait"))
     assert not slack.about("lost")
+
+
+def test_a_standby_obeys_a_mute_when_redis_goes_away(site, slack, monkeypatch, caplog):
+    monkeypatch.setitem(leadership._ALERTS_AFTER, Role.STANDBY, 0)
+    monkeypatch.setattr("watchbill.core.fleet.election.TERM", 600)
+    site.configure(settings(slack))
+    store = site.project().store
+    Election(store, "alerts", ["Slack"]).claim()
+    Mutes(store).add(600)
+    with checking(site) as standby:
+        until(lambda: standby._leadership._role is Role.STANDBY and standby._leadership.mutes)
+        site.server.stop()
+        until(lambda: "Alert: Redis is unreachable" in caplog.text)
+    assert [incident.told for incident in standby._outage.incidents._memory.state.incidents.values()] == [{}]
+
+
+@pytest.mark.parametrize(
+    ("waits", "rows", "rest"),
+    [
+        ({}, [queue()], 3),
+        ({"*": 10, "nightly": 0}, [], 0.5),
+        ({}, [queue(wait=1)], 0),
+        ({}, [queue(wait=None)], 0),
+        ({}, [queue(running=1)], 0),
+        ({}, [queue(arrivals=6)], 0),
+    ],
+)
+def test_only_an_idle_fleet_lets_the_checker_rest_and_never_for_much_of_a_threshold(waits, rows, rest):
+    assert _idle_rest(config().model_copy(update={"waits": waits}), Status(at=0, queues=rows)) == rest
+
+
+def test_a_resting_checker_tells_of_a_crashed_job_as_soon_as_its_grace_is_over(site, slack, monkeypatch):
+    monkeypatch.setattr("watchbill.alerts.checker.checker.IDLE_REST", 3600)
+    site.configure(settings(slack, 'interval = "1d"', wait=86400))
+    site.redis.hset("rq:job:a", "status", "failed")
+    site.project().failed("main").add("q", "rq:queue:q", b"a", JobInfo("a", "charge"), Failure("crashed", "Lost", ""))
+    with checking(site):
+        until(lambda: slack.about("1 job crashed"))
+
+
+def test_a_destination_that_hangs_delays_no_other(site, slack, monkeypatch):
+    monkeypatch.setattr("watchbill.alerts.delivery.dispatcher.SHORT_WAIT", 3600)
+    with FakeSlack() as other:
+        site.configure(f'{settings(slack)}[[alerts.routes]]\nqueue = "mail"\nwebhook_url = "{other.webhook_url}"')
+        slack.answering.clear()
+        site.send("noop", "a")
+        with checking(site):
+            until(lambda: site.redis.exists("watchbill:alerts:outbox:Slack"))
+            site.send("noop", "b", queue="mail")
+            until(lambda: other.about("main/mail"))
+            assert site.redis.exists("watchbill:alerts:outbox:Slack")

@@ -192,13 +192,17 @@ def test_a_notification_whose_answer_is_late_goes_at_most_twice_whoever_sends_it
     assert [post.mentions("main/a") for post in slack.posts] == [True, True, False]
 
 
-def test_an_incident_whose_message_got_no_answer_is_repeated_early(site, slack, monkeypatch):
+@pytest.mark.parametrize("refused", [False, True])
+def test_an_incident_whose_message_got_no_answer_or_was_refused_is_repeated_early(site, slack, monkeypatch, refused):
     delivery, line = Delivery(site, settings(slack)), Timeline()
     line.check(0, queue(wait=11))
     site.redis.set("watchbill:alerts:incidents", line.state.model_dump_json())
     delivery.queue("q", unanswered=1)
     monkeypatch.setattr(dispatching, "LONG_WAIT", 1)
-    slack.answering.clear()
+    if refused:
+        slack.faults.extend([Reply(400, "invalid_payload")] * 2)
+    else:
+        slack.answering.clear()
     delivery.drain()
     line.state = delivery.incidents.state()
     assert [bool(line.check(at, queue(wait=11))) for at in (299, 300, 700)] == [False, True, False]

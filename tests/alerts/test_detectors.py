@@ -177,6 +177,12 @@ def test_a_rule_is_not_cleared_by_a_queue_that_cannot_be_read(site):
     assert bench.check(60, unread) + bench.check(120, unread) == []
 
 
+def test_a_rule_that_has_left_the_config_gets_no_all_clear(site):
+    assert Bench(site, '[[alerts.rules]]\nname = "deep"\nwhen = "depth > 5"').check(0, queue(depth=9))
+    bench = Bench(site)
+    assert bench.check(60, queue(depth=9)) + bench.check(180, queue(depth=9)) == []
+
+
 def test_what_could_not_be_checked_is_not_called_healthy(site):
     bench = Bench(site)
     found = overview(bench.project, bench.status(0, queue(wait=None)))

@@ -227,3 +227,19 @@ def test_announcements_and_all_clears_alternate_and_every_incident_ends(steps):
     events = [each.event for each in line.notifications if any(alert.kind == "long_wait" for alert in each.alerts)]
     assert events == ["firing", "resolved"] * (len(events) // 2)
     assert bool(events) == any(wait == 11 for _, wait in steps)
+
+
+def test_a_supervisor_that_cannot_boot_is_not_cleared_by_falling_silent():
+    line, dead = Timeline(), supervisor("a", state="failing", silent=True)
+    line.check(0, supervisors=[supervisor("a", state="failing")])
+    told = [each for at in (30, 40, 50) for each in line.check(at, supervisors=[dead])]
+    assert told == [("firing", "supervisor_silent")]
+    both = [dead, supervisor("b", started_at=55)]
+    [(event, *kinds)] = line.check(60, supervisors=both) + line.check(70, supervisors=both)
+    assert (event, sorted(kinds)) == ("resolved", ["supervisor_failing", "supervisor_silent"])
+
+
+def test_an_alert_that_the_config_no_longer_asks_for_gets_no_all_clear():
+    line = Timeline()
+    line.check(0, queue(wait=11, connection="old"))
+    assert (line.check(1) + line.check(30), line.state.incidents) == ([], {})
