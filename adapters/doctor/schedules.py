@@ -12,7 +12,7 @@ from watchbill.core.project import Project
 from watchbill.core.schedules.duty import Part
 from watchbill.core.schedules.record import Record, define
 from watchbill.core.schedules.records import Records
-from watchbill.core.schedules.sight import Sight
+from watchbill.core.schedules.visibility import Visibility
 from watchbill.core.status import Status
 
 _TO_SEE = (
@@ -42,9 +42,9 @@ def examine_schedules(project: Project, status: Status, installed: set[str]) -> 
             message = f"The application has no job by the name that is given in {listing(unknown)}."
             fix = "Correct the name, unless another application's workers run it."
             yield Finding(code="schedule_unknown_job", severity="warning", message=message, fix=fix)
-        sight = Sight(project, connection, runs_jobs=part is Part.POOL)
+        visibility = Visibility(project, connection, runs_jobs=part is Part.POOL)
         new = (define(None, each, 0, sent_by_us=False) for key, each in found.entries.items() if key not in records)
-        unseen |= {(connection, record.name) for record in new if sight.first_hand(record) is None}
+        unseen |= {(connection, record.name) for record in new if visibility.first_hand(record) is None}
         if doubled := [record.name for record in records.values() if is_sent_twice(record, status.at)]:
             others.append(f"whatever else sends {listing(doubled)}")
         if others and settings.scheduler:

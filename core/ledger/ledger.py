@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
@@ -158,6 +158,13 @@ class Ledger:
 
     def leases(self) -> int:
         return int(self.redis.zcard(f"{self.prefix}leases"))
+
+    def periodic_cursor(self, entry: str) -> bytes:
+        """As send_periodic.lua stored it, or empty."""
+        return bytes(self.redis.hget(f"{self.prefix}schedules", entry) or b"")
+
+    def periodic_cursors(self) -> Iterator[tuple[bytes, bytes]]:
+        yield from self.redis.hscan_iter(f"{self.prefix}schedules", count=500)
 
     def note_own_worker(self) -> None:
         self.redis.set(f"{self.prefix}own_worker", 1, ex=OWN_WORKER_SEEN_S)

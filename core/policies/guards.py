@@ -69,12 +69,13 @@ class Guards:
         if answer == b"run":
             return Run(request.get("key"))
         if answer == b"wait":
-            gate = details[0].decode()
-            return Wait(reason_of(gate), gate, since=float(details[1]), value=_whose(call, request["gates"], gate))
+            gate, since = (each.decode() for each in details)
+            return Wait(reason_of(gate), gate, since=float(since), value=_whose(call, request["gates"], gate))
         if answer == b"done":
-            if details[2]:
+            result, done_by, evicted = details
+            if evicted:
                 log.warning("%s %s is a duplicate, and gets None: the result was evicted for room.", call.name, call.id)
-            return Duplicate(details[0], details[1] == call.id.encode())
+            return Duplicate(result, done_by == call.id.encode())
         if answer == b"spent":
             return Refused(Failure("budget_spent", "BudgetSpent", "The retry budget had no room for this retry."))
         return Refused.in_doubt(request["key"]) if answer == b"doubt" else MISMATCH
@@ -135,12 +136,12 @@ class Guards:
 
     def downstreams(self) -> list[DownstreamUse]:
         gates = self.limits.all_gates
-        rows = self._run("usage", json.dumps(list(gates.values())), "[]")[0] if gates else []
+        rows, _ = self._run("usage", json.dumps(list(gates.values())), "[]") if gates else ([], [])
         return [self.limits.downstream_use(name, *row) for name, row in zip(gates, rows, strict=True)]
 
     def budgets(self) -> list[BudgetUse]:
         budgets = list(self.limits.all_budgets.values())
-        rows = self._run("usage", "[]", json.dumps(budgets))[1] if budgets else []
+        _, rows = self._run("usage", "[]", json.dumps(budgets)) if budgets else ([], [])
         return [
             BudgetUse(budget["scope"] or None, budget["ratio"], budget["floor"], float(left), *counts)
             for budget, (left, *counts) in zip(budgets, rows, strict=True)

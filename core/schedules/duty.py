@@ -17,7 +17,7 @@ from watchbill.core.project import Project
 from watchbill.core.schedules.entry import NEVER, Listing, Source
 from watchbill.core.schedules.records import Records
 from watchbill.core.schedules.sender import Sender
-from watchbill.core.schedules.sight import Sight
+from watchbill.core.schedules.visibility import Visibility
 from watchbill.core.schedules.watcher import Watcher
 
 log = logging.getLogger("watchbill.schedules")
@@ -122,8 +122,8 @@ class Duty:
             if not led:
                 self._taken_over = False  # the last leader may have had other code
                 self._read()
-            sight = Sight(self._project, self._connection, runs_jobs=self._runs_jobs)
-            self._watcher.step(self._listing, sight.first_hand, self._sender.unsent, self._problem)
+            visibility = Visibility(self._project, self._connection, runs_jobs=self._runs_jobs)
+            self._watcher.step(self._listing, visibility.first_hand, self._sender.unsent, self._problem)
             self._has_records = bool(self._watcher.records or self._problem)
         return True
 

@@ -68,7 +68,7 @@ def moved(cursor: Cursor, entry: Entry, due: float | None, now: float) -> Cursor
 
 class Sender:
     def __init__(self, ledger: Ledger, reread: Callable[[], Listing]) -> None:
-        self._ledger, self._reread, self._key = ledger, reread, f"{ledger.prefix}schedules"
+        self._ledger, self._reread = ledger, reread
         self._failover = Failover(ledger.redis)
         self._listing: Listing | None = None
         self._leads = False
@@ -111,7 +111,7 @@ class Sender:
 
     def _attend(self, entry: Entry, others_sent_at: float | None) -> float:
         """Returns the seconds until it needs attention again."""
-        text, now = self._ledger.redis.hget(self._key, entry.key) or b"", self._ledger.now()
+        text, now = self._ledger.periodic_cursor(entry.key), self._ledger.now()
         cursor = Cursor.stored(text)
         if self._leads and (wanted := adopted(cursor, entry, now, others_sent_at)) != cursor:
             self._replace(entry.key, text, wanted, now)
@@ -159,7 +159,7 @@ class Sender:
     def _mark_removed(self, listing: Listing) -> None:
         """Their cursors stay for a while: during a deploy an entry can go and come back."""
         now = self._ledger.now()
-        for field, text in self._ledger.redis.hscan_iter(self._key, count=500):
+        for field, text in self._ledger.periodic_cursors():
             key, cursor = field.decode(), Cursor.stored(text)
             if cursor and key not in listing.entries and key not in listing.broken:
                 self._prepared.pop(key, None)

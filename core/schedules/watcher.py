@@ -24,7 +24,7 @@ from watchbill.core.schedules.records import Records
 GAP = 5  # seconds between two steps, past which we were down
 
 # Whether the record's runs are recorded by their workers, learnt of by a checker, or (None) not seen at all.
-Sight = Callable[[Record], bool | None]
+Visibility = Callable[[Record], bool | None]
 
 
 class Watcher:
@@ -41,7 +41,9 @@ class Watcher:
         self._listing: Listing | None = None
         self._changed: set[str] = set()
 
-    def step(self, listing: Listing, first_hand: Sight, unsent: dict[str, str], problem: str | None = None) -> None:
+    def step(
+        self, listing: Listing, first_hand: Visibility, unsent: dict[str, str], problem: str | None = None
+    ) -> None:
         """`unsent` says why entries could not be sent, and `problem` why the listing is old or incomplete."""
         summary, ends, now = self._stored.summary(), self._stored.ends(), self._store.now()
         taking_over, self._version, self._changed = summary.version != self._version, None, set()

@@ -111,9 +111,7 @@ class Readings:
 
     def note_change(self) -> None:
         """A small fleet's next page waits for a reading that began after the change. A large one's does not."""
-        if self._large():
-            self._begin()
-        else:
+        if not self._large():
             with self._lock:
                 self._pending = None
 

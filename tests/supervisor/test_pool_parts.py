@@ -10,14 +10,19 @@ from support.ledgers import ANY_CRASH, NEVER, Bench
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.services import Services
+from watchbill.core.fleet.controls import Controls, Pause
+from watchbill.core.fleet.roster import Fleet
 from watchbill.core.ledger import Failure, Lease
 from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.process.channel import Channel
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.messages import Ended
+from watchbill.core.supervisor.pool.fast_lane import FastLane
 from watchbill.core.supervisor.pool.intake import Intake
 from watchbill.core.supervisor.pool.rate_limits import RateLimits
 from watchbill.core.supervisor.pool.recovery import Recovery, loss_of
+from watchbill.core.supervisor.pool.recycling import Recycling
+from watchbill.core.supervisor.pool.reporter import Reporter
 from watchbill.core.supervisor.pool.scaling import Scaling
 from watchbill.core.supervisor.pool.workers import Worker, Workers
 from watchbill.core.supervisor.sorter.process import Sorter
@@ -33,7 +38,7 @@ class Parts(Bench):
         super().__init__(site)
         self.services = Services(site.project(), "main")
         settings = SupervisorSettings(queues=["q"], min_processes=2, max_processes=2)
-        runner = SimpleNamespace(rate_limit=lambda job: None)
+        runner = SimpleNamespace(rate_limit=lambda job: None, max_jobs=None, max_memory_mb=None)
         self.context = PoolContext("s", runner, self.lease, self.services, settings, os.getpid())
         self.workers, self.far_ends = Workers(self.context, lambda: None), []
 
@@ -114,6 +119,42 @@ def test_shrinking_retires_idle_workers_only_and_a_retired_one_claims_no_more(pa
     parts.workers.retire(busy)
     parts.workers.issue_permits({"q"})
     assert not busy.shared.permit.valid
+
+
+def test_one_long_run_makes_a_class_slow_and_only_many_short_ones_make_it_fast():
+    lane = FastLane(target=5)
+    lane.running("report", 10)
+    lane.finished("q", "report", 1, now=0)
+    assert (lane.is_slow("report"), lane.is_open("q", 0)) == (True, False)
+    for _ in range(3):
+        lane.finished("q", "report", 1, now=0)
+    assert (lane.is_slow("report"), lane.is_open("q", 0), lane.is_open("q", 4000)) == (False, True, False)
+
+
+def test_a_worker_is_used_up_by_its_jobs_or_its_age(parts):
+    settings = SupervisorSettings(queues=["q"], max_jobs=2, max_age=60)
+    recycling = Recycling(PoolContext("s", parts.context.runner, parts.lease, parts.services, settings, os.getpid()))
+    worker = parts.worker()
+    worker.finished = 1
+    assert [recycling.used_up(worker, worker.born + age) for age in (59, 61)] == [False, True]
+    worker.finished = 2
+    assert recycling.used_up(worker, worker.born)
+
+
+def test_the_reporter_brings_pauses_in_and_sends_the_pools_state_out(parts):
+    store, watcher = parts.services.project.store, QueueWatcher(parts.ledger, ["q"])
+    scaling = Scaling(parts.context, parts.workers, watcher)
+    reporter = Reporter(parts.context, parts.workers, scaling, "master")
+
+    def reported():
+        reporter.step(time.monotonic(), draining=False)
+        return scaling.paused, [state.state for state in Fleet(store).supervisors()]
+
+    assert reported() == (set(), ["running"])
+    Controls(store).pause(Pause(queue="q"))
+    assert reported() == ({"q"}, ["paused"])
+    reporter.leave()
+    assert Fleet(store).supervisors() == []
 
 
 def test_a_supervised_job_that_fails_reaches_the_failed_list_and_the_metrics(parts):

@@ -63,7 +63,7 @@ def test_everything_that_the_release_stored_opens(site, released):
         site.run("watchbill", "failed", "retry", in_doubt)
         until(lambda: sorted(site.tags("end")) == ["claimed", "errored", "held"] and fleet.succeeded(in_doubt))
         assert until(lambda: fleet.result(duplicate)) == "receipt of paid"
-        assert [(job.id, job.reason) for job in failed(site)] == [(crashed, "crashed")]
+        until(lambda: [(job.id, job.reason) for job in failed(site)] == [(crashed, "crashed")])
         queues = {row["queue"]: row for row in site.ask("status")["queues"]}
         assert (queues["q"]["held"], queues["idle"]["paused"], site.tags("start", "paused")) == (1, True, [])
 

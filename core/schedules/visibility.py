@@ -7,7 +7,7 @@ from watchbill.core.project import Project
 from watchbill.core.schedules.record import Record
 
 
-class Sight:
+class Visibility:
     """For one moment. It asks Redis only when it must, and then once."""
 
     def __init__(self, project: Project, connection: str, *, runs_jobs: bool) -> None:
