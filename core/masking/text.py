@@ -22,8 +22,15 @@ _HARMLESS = re.compile(
 )
 # Whoever has one of these codes or links can use it.
 _CODE = re.compile(
-    r"\b(access|activation|auth|confirmation|mfa|recovery|reset|security|sms|verification) code$"
+    r"\b(access|activation|auth|confirmation|login|mfa|one time|recovery|reset|security|sms|verification) (code|hash)$"
     r"|\b(activation|confirm(ation)?|invit(e|ation)|magic|recovery|reset|(pre)?signed|verif(y|ication)) (link|url)$"
+    r"|\b(login|sign ?in) link$"
+)
+# Such a link under any name, or in a mail's text. Its secret is what follows the word.
+_LINK = re.compile(
+    r"""(https?://[^\s'"<>]{1,200}?(?<![a-z])(?:activat|confirm|invit|magic|recover|reset|verif)[a-z_-]{0,30}[/?#])"""
+    r"""[^\s'"<>]{16,}""",
+    re.IGNORECASE,
 )
 # Words that also end a sentence before a colon, as in "Missing key: order_id".
 _EVERYDAY = re.compile(r"keys?|card|cc|session|signature|pass|auth|private|token", re.IGNORECASE)
@@ -60,6 +67,7 @@ SHAPES = re.compile(
     | (?<=hooks\.slack\.com/)[\w/]+
     | (?<=Bearer\ )[\w.~+/=-]{8,} | (?<=Basic\ )[A-Za-z0-9+/]{12,}=*
     | (?<=Token\ )(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}
+    | (?<=_secret_)(?=[a-z]*[A-Z])[A-Za-z0-9]{20,}
     | \beyJ[\w-]{8,}[\w.=-]*
     | \b(?:[sr]k_(?:live|test)_|sk-|whsec_|xox[a-z]-|gh[pousr]_|github_pat_|glpat-|AKIA|AIza)[\w-]{8,}
     """,
@@ -90,6 +98,7 @@ class TextMasker:
         if len(text) < _SHORTEST_SHAPE and text.isidentifier():  # as most are; every job passes through here
             return text
         shown = SHAPES.sub(MASK, text[:MAX_TEXT])
+        shown = _LINK.sub(rf"\1{MASK}", shown) if "://" in shown else shown
         shown = _RANDOM.sub(lambda found: MASK if _looks_random(found[0]) else found[0], self._named_values(shown))
         shown = _CARD.sub(lambda found: MASK if _is_card(found[0]) else found[0], shown)
         return shown + ("…" if len(text) > MAX_TEXT else "")
