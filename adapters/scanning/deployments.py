@@ -135,6 +135,7 @@ def _yaml(text: str, outer: Command, files: list[Source]) -> Iterator[Command]:
             for each in ([listed] if isinstance(listed, str) else listed)
         ]
         copies = _count((service.get("deploy") or {}).get("replicas", service.get("scale", 1)))
+        copies = None if copies == 1 and _scaled_elsewhere(name, outer.where, files) else copies
         build = service.get("build")
         context = build.get("context") if isinstance(build, dict) else build
         folder = str(service.get("working_dir") or (PurePosixPath(outer.where).parent / context if context else ""))
@@ -142,6 +143,13 @@ def _yaml(text: str, outer: Command, files: list[Source]) -> Iterator[Command]:
         deployment = outer.where if "image" not in service or "name" not in service else "containers"
         command = Command(outer.where, str(service.get("name", name)), (), env, folder, copies, deployment)
         yield from commands(line.replace("$$", "$"), command, _from_files(paths, files)) if copies != 0 else ()
+
+
+def _scaled_elsewhere(service: str, where: str, files: list[Source]) -> bool:
+    """Whether a compose file that may be laid over this one gives the service a count."""
+    counted = re.compile(rf"^( +){re.escape(service)}:.*\n(?:\1 .*\n|\n)*?\1 .*\b(?:replicas|scale):", re.MULTILINE)
+    others = (file for file in files if "compose" in file.path.name and file.path != file.project / where)
+    return any(counted.search(_text(file)) for file in others)
 
 
 def _unfolded(line: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from support.waiting import until
 
 from watchbill.adapters.loading.versions import check_version
 from watchbill.core.errors import ConfigError
@@ -48,6 +49,20 @@ def test_run_refuses(site):
     assert "watchbill watch" in answer.stderr
     assert "pip install" not in answer.stderr
     assert "Traceback" not in answer.stderr
+
+
+def test_watching_goes_on_and_names_the_broker_without_its_password(site):
+    pretend(site, "1.2.3")
+    site.redis.execute_command("ACL", "SETUSER", "ann", "on", ">hunter2", "~*", "&*", "+@all")
+    site.celery_conf["broker_url"] = site.url = site.url.replace("://", "://ann:hunter2@")
+    site.configure()
+    site.send("quick", "waits")
+    watch, status = site.spawn("watchbill", "watch"), site.run("watchbill", "status")
+    until(lambda: "The broker of main" in site.log(watch) or watch.poll() is not None)
+    assert (watch.poll(), status.returncode) == (None, 0)
+    for said in (site.log(watch), status.stdout + status.stderr):
+        assert f"The broker of main is {site.url.partition('@')[2]}" in said
+        assert "hunter2" not in said
 
 
 def test_a_users_own_worker_refuses_and_a_producer_only_warns(site):

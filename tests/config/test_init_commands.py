@@ -162,6 +162,8 @@ def test_a_celery_workers_pool_and_limits_are_carried_over(init):
         ("gosu celery celery --app=shop worker -c ${WORKERS:-4}", [("celery", 4)]),
         ("celery -A shop worker --loglevel=info --concurrency=3 --queues=a", [("a", 3)]),
         ("celery worker -A shop.app --autoscale=8,2 -Q a,b -X b", [("a", 8)]),
+        ("CELERY_WORKER_QUEUES=a CELERY_WORKER_CONCURRENCY=7 celery -A shop worker", [("a", 7)]),
+        ("CELERY_WORKER_QUEUES=a celery -A shop worker -Q b -c 1", [("b", 1)]),
         ("python -m celery -A shop worker -P solo -c 9", [("celery", 1)]),
         ("celery -A shop multi start w1 w2 w3 -c 2 -Q:w1 mail -c:1 5 -Q:2-3 a,b", [("mail", 5), ("a,b", 4)]),
         ("celery -A shop worker -c1 -Qa & celery -A shop:app worker -c2 -Qb", [("a", 1), ("b", 2)]),
@@ -170,6 +172,14 @@ def test_a_celery_workers_pool_and_limits_are_carried_over(init):
 def test_celery_commands(init, line, expected):
     config, _ = init({"shop.py": APP, "web.py": PRODUCER}, line)
     assert (list(config.connections), pools(config)) == (["main"], expected)
+
+
+@pytest.mark.parametrize("scaled", ["worker", "web"])
+def test_a_count_in_a_compose_file_that_is_laid_over_another_is_named(init, scaled):
+    over = f"services:\n  worker:\n    restart: always\n  {scaled}:\n    deploy:\n      replicas: 4\n"
+    base = "services: {worker: {command: celery -A shop worker -c 1}}"
+    _, notes = init({"shop.py": APP, "compose.yml": base, "compose.prod.yml": over})
+    assert ("may run several copies" in notes) == (scaled == "worker")
 
 
 def test_a_service_in_a_folder_of_its_own_keeps_its_paths(init):

@@ -24,6 +24,8 @@ _NO_EFFECT = (
     *("--optimization", "--prefetch-multiplier", "--disable-prefetch", "--without-gossip", "--without-mingle"),
     *("--detach", "--pidfile", "--quiet", "--no-color"),
 )
+# Celery also takes each option from CELERY_WORKER_*. `run` reads the others from there itself.
+_FROM_THE_ENVIRONMENT = ("--queues", "--exclude-queues", "--concurrency", "--autoscale", "--pool")
 _NEED_A_WORD = {
     "--hostname": "workers are named after their supervisor",
     "--uid": "start `watchbill run` as that user",
@@ -76,6 +78,10 @@ def workers(command: Command) -> Iterator[Options]:
         for line in lines:
             options = parse(command, [*unknown, *line], [*celery.params, *worker.params])
             options.given = leading.given | options.given
+            for flag in _FROM_THE_ENVIRONMENT:
+                variable = "CELERY_WORKER" + flag[1:].upper().replace("-", "_")
+                if value := command.env.get(variable, os.environ.get(variable)):
+                    options.given.setdefault(flag, value)
             yield options
         if lines:
             return
@@ -149,6 +155,8 @@ def _pool(options: Options, app: Defaults) -> tuple[str, bool]:
         return "gevent", False
     if "solo" not in name:
         options.lost.append(f"the pool {name} (jobs will run in forked processes)")
+    else:
+        options.lost.append("the solo pool (one forked process stands for it, and enforces the tasks' time limits)")
     return "prefork", "solo" in name
 
 
