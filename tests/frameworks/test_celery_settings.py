@@ -96,6 +96,13 @@ def test_a_refused_option_is_named(option):
         settings.read_options(app_with(), "pool", (flag, value) if value else (flag,))
 
 
+def test_a_variable_for_an_option_that_is_the_supervisors_is_named_and_not_obeyed(caplog, monkeypatch):
+    monkeypatch.setattr(settings, "log", logging.getLogger("settings"))
+    monkeypatch.setenv("CELERY_WORKER_PURGE", "1")
+    assert not settings.read_options(app_with(), "pool", ())["purge"]
+    assert "CELERY_WORKER_PURGE has no effect" in caplog.text
+
+
 @pytest.mark.parametrize("hook", ["Strategy", "Request"])
 def test_a_strategy_or_request_that_cannot_be_loaded_is_refused(hook):
     app = app_with()

@@ -2,10 +2,11 @@
 
 import re
 
-from parity.celery_side import compare, prepare, start
+from parity.celery_side import compare, prepare, see_results, start
 from parity.harness import Difference
 from support.waiting import until
 
+MAIN_PROCESS = "`task_received`, and the other task signals of Celery's main process"
 THREADS = "Start-up signals with the `threads` and `gevent` pools"
 EARLY = ["celeryd_init", "worker_init", "celeryd_after_setup", "worker_process_init"]
 
@@ -34,6 +35,20 @@ def test_prefork(tmp_path, node):
         )
 
     compare(tmp_path, play, [], node)
+
+
+def test_options_in_the_environment(tmp_path):
+    def play(side):
+        app = prepare(side, "parity_tasks", result_backend=side.site.url)
+        side.site.env |= {"CELERY_WORKER_SOFT_TIME_LIMIT": "0.3", "CELERY_WORKER_CONCURRENCY": "1"}
+        start(side)
+        app.send_task("parity_tasks.naps", ["limited"], task_id="limited")
+        until(lambda: app.AsyncResult("limited").ready())
+        [stats] = until(lambda: app.control.inspect(limit=1).stats()).values()
+        side.see("pool", size=stats["pool"]["max-concurrency"])
+        see_results(side, app, ["limited"], ["limited"])
+
+    compare(tmp_path, play, [Difference(MAIN_PROCESS, "where", "task_received", ["job"])])
 
 
 def test_threads(tmp_path, node):

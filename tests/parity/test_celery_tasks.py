@@ -51,13 +51,17 @@ def test_outcomes(tmp_path, node):
         for case, (task, *how) in ENDINGS.items():
             app.send_task(task, [case, *how], task_id=case, link_error=errback, ignore_result=task == "silent")
         app.send_task("strategy", ["skipped", "raise"], task_id="skipped", headers={"skip": True})
-        for name in ("own_alarm", "replaced", "speak"):
+        for name in ("own_alarm", "slow_to_start", "replaced", "speak"):
             app.send_task(f"parity_tasks.{name}", [name], task_id=name)
+        chunk = {"task": app.signature("parity_tasks.naps"), "it": [["chunk"]]}
+        app.send_task("celery.starmap", kwargs=chunk, task_id="chunk", soft_time_limit=0.3)
+        app.send_task("celery.naps", ["named as Celery's"], task_id="named as Celery's")
         add = lambda id, *args: app.signature("parity_tasks.add", args, task_id=id)  # noqa: E731
         (add("link", 1, 2) | add("chain", 3)).apply_async()
         total = app.signature("parity_tasks.total", task_id="chord")
         chord([add(f"member {n}", n, n) for n in range(2)], app=app)(total)
         cases = [*ENDINGS, "own_alarm", "replaced", "speak", "chain", "chord"]
+        cases += ["slow_to_start", "chunk", "named as Celery's"]
         if hasattr(app.Task, "acks_on_timeout"):  # an older Celery does not requeue it
             until(lambda: side.runs("hard limit, no ack on timeout") == 2)
         see_results(side, app, [*cases, "skipped"], set(cases) - NO_RESULT)

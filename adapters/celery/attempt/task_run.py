@@ -85,7 +85,7 @@ class TaskRun:
         )
         try:
             return self.attempt.run(
-                lambda: self._timed(body),
+                lambda: self.timed(body),
                 self._ending,
                 codec(ResultSerializer(self.task.app)),
                 continues=continues,
@@ -155,7 +155,7 @@ class TaskRun:
         if delay is not None:
             options.update(countdown=delay, eta=None)
 
-    def _timed(self, body: Callable[[], Any]) -> Any:
+    def timed(self, body: Callable[[], Any]) -> Any:
         with self._clock:
             if self.soft_limit:
                 self._clock.enter_context(self.alarm(self.soft_limit, self.soft_error))

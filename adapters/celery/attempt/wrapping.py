@@ -13,12 +13,24 @@ from watchbill.adapters.celery.attempt.task_run import current_job
 Unsupervised = Callable[[Any, Callable[[], Any], Any, Any], Any]
 
 _RETRY_PARAMETERS = ("args", "kwargs", "exc", "throw", "eta", "countdown", "max_retries")
+# Celery's tasks that run the application's code: `chunks` is a group of the second.
+_LOOPS = ("celery.map", "celery.starmap")
 
 
 def wrap(task: Any, unsupervised: Unsupervised | None = None) -> None:
-    """Celery's own tasks are left alone: they only steer groups and chords."""
-    if task.name.startswith("celery.") or vars(task).get("_watchbill_wrapped"):
+    """Celery's own tasks get no policies, and those that only steer groups and chords are left alone."""
+    if vars(task).get("_watchbill_wrapped"):
         return
+    if not task.name.startswith("celery."):
+        _manage(task, unsupervised)
+    elif task.name in _LOOPS or task.__module__ != "celery.app.builtins":
+        task.run = _under_soft_limit(task, task.run)
+    if task_has_custom(task, "before_start"):
+        task.before_start = _under_soft_limit(task, task.before_start)
+    task._watchbill_wrapped = True
+
+
+def _manage(task: Any, unsupervised: Unsupervised | None) -> None:
     run, retry, call = task.run, task.retry, type(task).__call__
 
     def managed(body: Callable[[], Any], args: Any, kwargs: Any) -> Any:
@@ -51,8 +63,19 @@ def wrap(task: Any, unsupervised: Unsupervised | None = None) -> None:
     else:
         vars(managed_run)["__signature__"] = inspect.signature(run)  # `getcallargs` does not follow __wrapped__
         task.run = managed_run
-    task.retry, task._watchbill_wrapped = managed_retry, True
+    task.retry = managed_retry
     task.signature_from_request = partial(_keeping_reprs, task, task.signature_from_request)
+
+
+def _under_soft_limit(task: Any, func: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(func)
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        job = current_job.get()
+        if job is None or job.task is not task or job.entered:
+            return func(*args, **kwargs)
+        return job.timed(partial(func, *args, **kwargs))
+
+    return timed
 
 
 def _keeping_reprs(

@@ -1,6 +1,8 @@
 """What a supervisor makes of Celery's worker settings and options: each is obeyed, refused or named as unused."""
 
+import copy
 import logging
+import os
 from typing import Any
 
 import click
@@ -63,13 +65,12 @@ UNUSED_OPTIONS = dict.fromkeys(["prefetch_multiplier", "optimization"], _NO_PREF
 
 
 def read_options(app: Any, supervisor: str, words: tuple[str, ...]) -> dict[str, Any]:
-    """`worker_args` as Celery's own parser reads them, with the defaults of the application's own options."""
+    """`worker_args` and CELERY_WORKER_* as Celery's own parser reads them, with the application's own options."""
     preload = list(app.user_options["preload"])
-    command = click.Command(
-        "worker",
-        params=[*worker_command.params, *app.user_options["worker"], *preload],
-        context_settings=worker_command.context_settings,
-    )
+    params = [copy.copy(param) for param in (*worker_command.params, *app.user_options["worker"], *preload)]
+    _withhold_variables(params, supervisor)
+    context_settings = {**worker_command.context_settings, "auto_envvar_prefix": "CELERY_WORKER"}
+    command = click.Command("worker", params=params, context_settings=context_settings)
     place = f"[supervisors.{supervisor}] worker_args"
     try:
         context = command.make_context("worker", list(words), obj=CLIContext(app, no_color=True, workdir=None))
@@ -88,10 +89,22 @@ def read_options(app: Any, supervisor: str, words: tuple[str, ...]) -> dict[str,
             log.info("%s: %s has no effect: %s", supervisor, flag, UNUSED_OPTIONS[name])
     if context.get_parameter_source("hostname") != click.core.ParameterSource.COMMANDLINE:
         options["hostname"] = None
+    if context.get_parameter_source("concurrency") == click.core.ParameterSource.ENVIRONMENT:
+        app.conf.worker_concurrency = options["concurrency"]
     if preload:
         chosen = {option.name: options[option.name] for option in preload}
         user_preload_options.send(sender=worker_command.callback, app=app, options=chosen)
     return {**options, "pool": None}
+
+
+def _withhold_variables(params: list[Any], supervisor: str) -> None:
+    """A variable reaches every supervisor on the host, and the stock workers beside them, so it is not refused."""
+    for param in params:
+        if param.name in {*REFUSED_OPTIONS, "hostname"} - {"concurrency"}:
+            param.allow_from_autoenv = False
+            if os.environ.get(variable := f"CELERY_WORKER_{param.name.upper()}"):
+                why = REFUSED_OPTIONS.get(param.name, "would name every supervisor alike; use worker_args.")
+                log.warning("%s: %s has no effect: it %s", supervisor, variable, why)
 
 
 def with_pool(app: Any, supervisor: str, settings: SupervisorSettings) -> SupervisorSettings:

@@ -164,3 +164,17 @@ def own_alarm(self, case):
         time.sleep(20)
     except SoftTimeLimitExceeded:
         return "interrupted"
+
+
+@task(soft_time_limit=0.3, base=type("Waiting", (Task,), {"before_start": lambda *_: time.sleep(20)}))
+def slow_to_start(self, case):
+    ran(case)
+
+
+@app.task
+def naps(case):
+    ran(case)
+    time.sleep(20)
+
+
+app.task(name="celery.naps", soft_time_limit=0.3)(naps.run)
