@@ -13,7 +13,7 @@ from watchbill.alerts.checker.data_loss import LossWatch
 from watchbill.alerts.checker.store_outage import Outage
 from watchbill.alerts.delivery.dispatcher import LONG_WAIT, Dispatcher, sender_for
 from watchbill.alerts.delivery.heartbeat import Heartbeat
-from watchbill.alerts.delivery.sender import (
+from watchbill.alerts.delivery.protocol import (
     DeadDestinationError,
     DeliveryError,
     RefusedNotificationError,

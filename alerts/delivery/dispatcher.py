@@ -8,14 +8,14 @@ from functools import partial
 from redis import RedisError
 
 from watchbill.alerts.delivery.other_services import OtherServices
-from watchbill.alerts.delivery.proxies import spare_loopback
-from watchbill.alerts.delivery.sender import (
+from watchbill.alerts.delivery.protocol import (
     DeadDestinationError,
     DeliveryError,
     RefusedNotificationError,
     Sender,
     UnansweredError,
 )
+from watchbill.alerts.delivery.proxies import spare_loopback
 from watchbill.alerts.detect.causes import chart
 from watchbill.alerts.incidents.routes import Destination
 from watchbill.alerts.incidents.state import Notification, Outcome, State, Thread
@@ -83,7 +83,8 @@ class Dispatcher:
             try:
                 self._arrived[notification.id] = self._sender.send(notification, thread, wait)
             except UnansweredError as error:
-                notification.unanswered += 1
+                # A gateway that gives up at once has passed nothing on.
+                notification.unanswered += time.monotonic() - began >= min(wait, SHORT_WAIT / 5)
                 if notification.unanswered < MAX_UNANSWERED:
                     return self._postpone(notification, outbox, error)
                 log.error("%s did not answer a message that was sent twice. It may not have arrived.", self.name)

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from watchbill.alerts.delivery.sender import DeliveryError, UnansweredError
+from watchbill.alerts.delivery.protocol import DeliveryError, UnansweredError
 from watchbill.alerts.delivery.wording import headline, paragraphs
 from watchbill.alerts.incidents.state import Notification, Thread
 from watchbill.core.errors import ConfigError

@@ -15,7 +15,7 @@ from slack_sdk.web import SlackResponse
 
 from watchbill.alerts.alert import Alert
 from watchbill.alerts.delivery.blocks import message
-from watchbill.alerts.delivery.sender import (
+from watchbill.alerts.delivery.protocol import (
     DeadDestinationError,
     DeliveryError,
     RefusedNotificationError,
@@ -140,6 +140,8 @@ def _no_answer(error: Exception) -> DeliveryError:
     # urllib wraps what goes wrong before the request has been sent.
     if isinstance(error, TimeoutError):
         return UnansweredError("no answer in time")
+    if isinstance(error, ConnectionError):
+        return UnansweredError("no answer (the connection was closed)")
     cause = getattr(error, "reason", error)
     return DeliveryError(f"no answer ({getattr(cause, 'strerror', None) or type(cause).__name__})")
 
@@ -161,6 +163,8 @@ def _error_in(body: str) -> str | None:
 def _refusal(status: int, body: str, headers: Mapping[str, Any]) -> DeliveryError:
     code = body if re.fullmatch(r"[a-z_]{1,60}", body) else ""  # Anything longer is not Slack's, and may echo the URL.
     said = f"HTTP {status} {code}".strip() if status != 200 else code or "an answer that is not Slack's"
+    if status == 504:
+        return UnansweredError(said)
     if status in (408, 429) or status >= 500 or code in _PASSING:
         asked = str(next((value for name, value in headers.items() if name.lower() == "retry-after"), ""))
         return DeliveryError(said, min(float(asked), MAX_RETRY_AFTER) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)

@@ -17,6 +17,7 @@ from watchbill.cli.output import print_json, printable, warn
 from watchbill.cli.project import brokers_in_words, connect, locate, read_config
 from watchbill.core.errors import UnreachableError
 from watchbill.core.process import log_buffer, logs
+from watchbill.core.project import Project
 from watchbill.dashboard.api.exporter import serve
 
 
@@ -33,10 +34,8 @@ def watch(
         try:
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, signal.default_int_handler)
-            project = connect()
-            for each in project.connections.values():
-                if each.broker:
-                    each.broker.check()
+            project = connect(store_only=True)
+            _require_a_broker(project)
             running.enter_context(watching(project, project.connections))
             logs.setup(json=json_logs)  # after the application's own logging, which may disable ours
             checker = Checker(project)
@@ -55,6 +54,21 @@ def watch(
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, signal.SIG_IGN)  # Stopping takes a second at most.
     log.info("Stopped.")
+
+
+def _require_a_broker(project: Project) -> None:
+    """One that is down gets an alert, and must not silence the rest. If none answers, the config is likely wrong."""
+    errors = []
+    for each in project.connections.values():
+        try:
+            if each.has_redis:
+                each.ledger_address.endpoint.check()
+            if each.broker:
+                each.broker.check()
+        except UnreachableError as error:
+            errors.append(error)
+    if len(errors) == len(project.connections):
+        raise errors[0]
 
 
 @command()

@@ -122,6 +122,15 @@ def test_controls_work_while_another_redis_is_down(site, tmp_path):
     assert site.ask("pause")["paused"]
 
 
+def test_watch_starts_and_alerts_while_another_redis_is_down(site, slack, tmp_path):
+    with RedisServer(tmp_path / "other") as other:
+        tables = f'[store]\nurl = "{site.url}"\n[connections.other]\nadapter = "rq"\nurl = "{other.url}"\n'
+    site.configure(f'{tables}[waits]\n"*" = 0.1\n[alerts.slack]\nwebhook_url = "{slack.webhook_url}"')
+    site.send("quick", "a")
+    site.spawn("watchbill", "watch")
+    until(lambda: slack.about("main/q") and slack.about("unreachable"))
+
+
 def test_a_control_that_reaches_nothing_says_so(site):
     site.configure('[supervisors.mailer]\nqueues = ["mail"]', queues=["q"])
     project = site.project()

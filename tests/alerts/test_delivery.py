@@ -192,6 +192,19 @@ def test_a_notification_whose_answer_is_late_goes_at_most_twice_whoever_sends_it
     assert [post.mentions("main/a") for post in slack.posts] == [True, True, False]
 
 
+@pytest.mark.parametrize(("short_wait", "arrive"), [(15, ["a", "b"]), (1, ["b"])], ids=["at once", "after a wait"])
+def test_a_gateways_timeout_is_repeated_without_end_only_if_it_came_at_once(
+    site, slack, monkeypatch, short_wait, arrive
+):
+    delivery = Delivery(site, settings(slack))
+    monkeypatch.setattr(dispatching, "SHORT_WAIT", short_wait)
+    slack.faults.extend([Reply(504, "")] * 2)
+    slack.answer_after = 0.3
+    delivery.queue("a", "b")
+    delivery.drain()
+    assert queues(slack) == arrive
+
+
 @pytest.mark.parametrize("refused", [False, True])
 def test_an_incident_whose_message_got_no_answer_or_was_refused_is_repeated_early(site, slack, monkeypatch, refused):
     delivery, line = Delivery(site, settings(slack)), Timeline()

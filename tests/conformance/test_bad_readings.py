@@ -70,6 +70,14 @@ def test_a_key_of_the_wrong_type_is_named_and_the_other_queues_go_on(site):
         assert (watcher.row("mail").error, watcher.row("mail").wait_s) == (None, 0)
 
 
+def test_a_wrong_key_that_all_queues_share_does_not_hide_a_late_job(site):
+    site.configure('[waits]\n"*" = 30', connection={"queues": ["q"]})
+    watcher, now = Watcher(site), time.time()
+    watcher.send_stamped(now - 90)
+    site.redis.set("rq:queues" if site.framework == "rq" else "unacked_index", "x")
+    assert 90 <= watcher.row("q").wait_s < 150
+
+
 @pytest.mark.parametrize("steps", [[3600], [-3600], [3600, -3600], [-3600, 3600]])
 def test_a_step_of_the_redis_clock_changes_no_wait(watcher, steps):
     watcher.send(2)

@@ -1,11 +1,12 @@
 """Reading RQ's queues with plain Redis commands: RQ's own accessors clean up as they count."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from redis import Redis
+from redis import Redis, ResponseError
 
 from watchbill.adapters.rq.queues.idle_queues import QuietQueues, Row
 from watchbill.adapters.rq.queues.job_names import function_name
@@ -42,7 +43,9 @@ class RQReader:
         self._quiet = QuietQueues(redis, transport.keys)
 
     def discover(self, memory: ConnectionMemory, known: set[str], thorough: bool) -> set[str]:
-        keys = list(islice(self._redis.sscan_iter(self._keys("queues"), count=1000), 4 * MAX_QUEUES))
+        keys: list[bytes] = []
+        with suppress(ResponseError):  # something else has taken the set's key
+            keys += islice(self._redis.sscan_iter(self._keys("queues"), count=1000), 4 * MAX_QUEUES)
         # RQ 2.0's `enqueue_many` leaves its queue out of that set.
         for page in self._lists.step(memory, thorough):
             keys += (key for key in page if not key.endswith(b":intermediate"))

@@ -39,7 +39,7 @@ class CeleryReader:
         backlogs, readings = Backlogs(self._redis, look), {}
         elsewhere = self._other_servers.unread(look.memories, look.thorough)
         for queue, memory in look.memories.items():
-            unread = elsewhere.get(queue) if self._unacked.whole else _UNACKED_UNREAD
+            unread = self._unacked.error or (elsewhere.get(queue) if self._unacked.whole else _UNACKED_UNREAD)
             reading = readings[queue] = Reading(look.now, unread=unread)
             lists = moves[queue].values()
             for move in lists:

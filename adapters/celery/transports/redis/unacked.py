@@ -53,13 +53,19 @@ class Unacked:
         self._routes: dict[tuple[str, str], str] = {}
         self._offset = 0  # from the newest, where the search for unread entries goes on
         self.countdowns: Counter[str] = Counter()  # by queue, those that `read` leaves out
+        self.error: str | None = None  # why no entry can be read
         self.whole = True  # whether every entry has been read
         self.followed = True  # whether an entry that is new to this read has been taken since the last
 
     def read(self, now: float, allowance: Allowance) -> list[Taken]:
         """In the order in which they were taken."""
         self._routes.clear()
-        size = self._redis.zcard(self._index)
+        try:
+            size, self.error = self._redis.zcard(self._index), None
+        except ResponseError as error:
+            if "WRONGTYPE" not in str(error):
+                raise
+            size, self.error = 0, f'the key "{self._index}" is not the sorted set that Celery keeps there'
         self.followed = self.whole and size <= _PAGE
         if size <= _PAGE:
             present = self._page(0) if size else {}
