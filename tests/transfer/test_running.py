@@ -1,6 +1,9 @@
 """`watchbill run` on RabbitMQ: the backlog stays there, and every job is somewhere that a stock worker can get it."""
 
+from decimal import Decimal
+
 import pytest
+from amqp import Message
 from support.waiting import until
 
 from watchbill.core.ledger import Filter
@@ -139,3 +142,44 @@ def test_after_the_store_is_wiped_a_running_job_has_a_claim_again(site):
     until(lambda: site.tags("end", "next") and not ledger.running("q"))
     stop(run)
     assert site.tags("start") == ["running", "next"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_a_queue_that_expires_when_unused_outlasts_a_busy_pool(site, rabbit, kind):
+    arguments = {"x-queue-type": kind, "x-expires": 4000}
+    site.celery_conf["task_queues"] = {"q": {"routing_key": "q", "queue_arguments": arguments}}
+    site.configure(min_processes=1, max_processes=1)
+    site.start()
+    send_to_existing(site, "sleep", [("long", 8)])
+    send_to_existing(site, "quick", [("waiting",)] * 30)
+    until(lambda: site.tags("end", "long"))
+    until(lambda: len(site.tags("end")) == 31)
+
+
+@pytest.mark.slow
+def test_a_queue_that_is_deleted_with_its_jobs_is_named(site, rabbit):
+    site.configure(min_processes=1, max_processes=1)
+    run = site.start()
+    site.send_many("gated", [("job",)] * 10)
+    until(lambda: site.tags("start") and rabbit.depth("q") == 8)
+    until(lambda: [row["depth"] for row in site.ask("status")["queues"] if row["queue"] == "q"] == [9])
+    rabbit.node.api("DELETE", f"queues/{rabbit.quoted}/q")
+    until(lambda: "The queue q was deleted or has expired" in site.log(run))
+
+
+@pytest.mark.slow
+def test_odd_messages_hold_up_no_job(site, rabbit):
+    site.configure(min_processes=1, max_processes=1)
+    site.start()
+    usual = {"task": "jobs.quick", "id": "odd", "eta": "2099-01-01T00:00:00"}
+    changes = [{"eta": eta} for eta in ("soon", 5, "9999-12-31T23:59:59-12:00", "0001-01-01T00:00:00")]
+    changes += [{"id": b"\xff"}, {"id": None}, {"task": [1]}, {"price": Decimal("1.5")}, {"retries": "x"}]
+    odd = [(b'[["odd"],{},{}]', usual | change) for change in changes]
+    odd += [(body, {}) for body in (b"", b"\xff", b"null", rb'{"task":"\ud800","id":"\ud800","eta":"2099-01-01"}')]
+    with rabbit.connect() as connection:
+        for body, headers in odd:
+            message = Message(body, content_type="application/json", application_headers=headers)
+            connection.default_channel.basic_publish(message, "", "q")
+            site.send("quick", "good")
+    until(lambda: len(site.tags("end", "good")) == len(odd))

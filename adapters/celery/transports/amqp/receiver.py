@@ -17,6 +17,7 @@ from watchbill.adapters.celery.transports.amqp import credit
 from watchbill.adapters.celery.transports.amqp.address import AmqpAddress
 from watchbill.adapters.celery.transports.amqp.envelope import OUTBOX_ID, envelope_of, fingerprint, item_of
 from watchbill.adapters.celery.transports.amqp.link import AmqpLink, refusal
+from watchbill.core.figures import count
 from watchbill.core.transport.broker import Arrival
 
 log = logging.getLogger("watchbill.broker")
@@ -26,12 +27,23 @@ _AFTER_REFUSAL = 3
 # less and less often. Asked ten times a second, it would lose its backlog when RabbitMQ is killed.
 _RAREST_COUNT = 10
 _ALWAYS_ROOM = 16  # for a queue that RabbitMQ deletes with its last consumer
+_LONGEST_UNUSED = 60  # for a quorum queue, which a policy that we cannot see may make expire
 _CONSUMING = {(50, 10), (50, 20), (40, 10), (60, 20)}  # queue.declare and bind, exchange.declare, basic.consume
+
+
+def _longest_unused(entity: Any) -> float:
+    """RabbitMQ deletes a quorum queue with `expires`, and its jobs, if it has had no consumer. A count is not use."""
+    arguments = entity.queue_arguments or {}
+    if expires := entity.expires or arguments.get("x-expires", 0) / 1000:
+        return min(float(expires) / 4, _LONGEST_UNUSED)
+    return _LONGEST_UNUSED if arguments.get("x-queue-type") == "quorum" else math.inf
 
 
 @dataclass
 class _Queue:
     entity: Any  # the application's kombu Queue
+    longest_unused: float
+    used_at: float = field(default_factory=time.monotonic)  # when it was last known to have a consumer
     channel: Any = None  # its own, so that it can fail alone
     declared: bool = False
     tag: str = ""
@@ -56,7 +68,7 @@ class _Queue:
 class AmqpReceiver:
     def __init__(self, address: AmqpAddress, declarations: Mapping[str, Any]) -> None:
         self._address, self._link = address, AmqpLink(address)
-        self._queues = {name: _Queue(entity) for name, entity in declarations.items()}
+        self._queues = {name: _Queue(entity, _longest_unused(entity)) for name, entity in declarations.items()}
         self._count_every = max(0.1, 0.005 * len(self._queues))
         self._arrived: list[Arrival] = []
         self._returned: list[Arrival] = []
@@ -87,6 +99,8 @@ class AmqpReceiver:
     def allow(self, queue: str, room: int) -> float:
         state, now = self._queues[queue], time.monotonic()
         lasting = state.entity.auto_delete
+        if not state.prefetch and now - state.used_at > state.longest_unused:
+            room = max(room, 1)
         if now < state.retry_at or not (room or lasting or state.declared):
             return math.inf
         with self._link.talking():
@@ -150,9 +164,11 @@ class AmqpReceiver:
         state.declared = True
 
     def _count(self, state: _Queue) -> None:
-        found = state.channel.queue_declare(state.entity.name, passive=True).message_count
+        _, found, consumers = state.channel.queue_declare(state.entity.name, passive=True)
         state.still_counts = state.still_counts + 1 if found == state.waiting else 0
         state.waiting, state.counted_at = found, time.monotonic()
+        if consumers:
+            state.used_at = state.counted_at
         self._answered(state)
 
     def _answered(self, state: _Queue) -> None:
@@ -174,14 +190,14 @@ class AmqpReceiver:
     def _cancel(self, state: _Queue) -> None:
         if state.prefetch:
             state.channel.basic_cancel(state.tag)
-            state.prefetch = 0
+            state.prefetch, state.used_at = 0, time.monotonic()
 
-    def _acknowledge(self, state: _Queue, count: int) -> None:
-        if count:
-            taken = [state.unacknowledged.popleft() for _ in range(count)]
+    def _acknowledge(self, state: _Queue, many: int) -> None:
+        if many:
+            taken = [state.unacknowledged.popleft() for _ in range(many)]
             state.channel.basic_ack(taken[-1][0], multiple=True)
             state.acknowledged += [arrival for _, _, arrival in taken]
-            state.stored, state.credited_at = state.stored - count, time.monotonic()
+            state.stored, state.credited_at = state.stored - many, time.monotonic()
 
     def _deliver(self, queue: str, state: _Queue, message: Any) -> None:
         delivery, headers = message.delivery_info, message.headers or {}
@@ -194,6 +210,12 @@ class AmqpReceiver:
 
     def _refused(self, queue: str, state: _Queue, error: Any) -> None:
         """py-amqp has opened the channel again. The queue may have been deleted, or its node be down."""
+        if state.waiting and "no queue" in str(error):
+            log.error(
+                "The queue %s was deleted or has expired. At the last count, it had %s",
+                queue,
+                count(state.waiting, "job"),
+            )
         state.declared, state.prefetch, state.waiting = False, 0, 0
         self._answered(state)
         if error.reply_code == 404 and not state.retry_at > time.monotonic() - _AFTER_REFUSAL:
