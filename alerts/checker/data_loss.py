@@ -62,11 +62,10 @@ class LossWatch:
             if place in status.unreachable:
                 continue
             try:
+                sizes = self._jobs_in_redis(place, [row for row in status.queues if row.connection == place])
                 marker = now[place] = self._write_marker(redis, place, last)
             except RedisError:
                 continue  # Its user may not write, or it has just gone away, which the next sample will show.
-            rows = [row for row in status.queues if row.connection == place]
-            sizes = {row.queue: size for row in rows if (size := self._jobs_in_redis(row))}
             marker.jobs = sum(sizes.values())
             marker.queues = [name[:200] for name in sorted(sizes, key=lambda name: -sizes[name])[:NAMED_QUEUES]]
             if last.token not in ("", marker.token):
@@ -75,11 +74,12 @@ class LossWatch:
         if _summary(now) != _summary(before) or time.monotonic() - self._saved_at > 5:
             self._save()
 
-    def _jobs_in_redis(self, row: QueueStatus) -> int:
-        if self._project.connections[row.connection].broker:  # it keeps the backlog, and stock workers' jobs
-            supervised = not row.other_workers and self._project.config.supervisors_of(row.connection, row.queue)
-            return sum(filter(None, [row.held, row.running])) if supervised else 0
-        return sum(filter(None, [row.depth, row.held, row.running]))
+    def _jobs_in_redis(self, place: str, rows: list[QueueStatus]) -> dict[str, int]:
+        sizes = {row.queue: size for row in rows if (size := sum(filter(None, [row.depth, row.held, row.running])))}
+        if sizes and self._project.connections[place].broker:  # it keeps the backlog, and running jobs go on
+            summaries = self._project.ledger(place).summaries(list(sizes))
+            return {queue: size for queue, each in summaries.items() if (size := each.listed + each.held)}
+        return sizes
 
     def _servers(self) -> dict[str, Redis]:
         project = self._project

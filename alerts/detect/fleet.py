@@ -63,7 +63,7 @@ def full(project: Project, findings: Findings) -> None:
         findings.add(findings.alert("redis_unreachable", message, None, fix=_MAKE_ROOM, **where))
 
 
-def data_lost(_: Project, findings: Findings) -> None:
+def data_lost(project: Project, findings: Findings) -> None:
     """A loss of jobs stays on show for a while. Any other is only announced."""
     now = findings.status.at
     shown = {
@@ -75,7 +75,10 @@ def data_lost(_: Project, findings: Findings) -> None:
         gone = []
         if loss.jobs:
             gone.append(f"Jobs were lost: {count(loss.jobs, 'job')} had not finished, in {', '.join(loss.queues)}.")
-        if name != STORE:
+        if name != STORE and project.connections[name].broker:
+            gone.append("Jobs taken since the last sample may be lost, and the outbox and the failed list too.")
+            gone.append("Jobs that are running or still with the broker are safe: do not send those again.")
+        elif name != STORE:
             gone.append("Jobs sent since the last sample may be lost, and the failed list too.")
         if STORE in findings.losses and findings.losses[STORE].at == loss.at:
             gone.append("Idempotency keys, pauses, mutes and metrics were lost.")
