@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from celery import Celery
-from kombu.exceptions import KombuError
+from kombu.exceptions import KombuError, VersionMismatch
 from redis import Redis, RedisError
 
 from watchbill.adapters.celery.application import load_app
@@ -46,6 +46,7 @@ def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
         found.findings += examine_queues(transport, app, project.config.supervised_queues(connection))
         found.consumer_timeout = CONSUMER_TIMEOUT
         return found
+    found.findings += _examine_client(app)
     found.visibility_timeout = app.conf.broker_transport_options.get("visibility_timeout") or VISIBILITY_TIMEOUT
     found.other_brokers = 0 if transport.endpoint.sentinels else len(broker_urls(app)[1:])
     now = project.store.now()
@@ -55,6 +56,18 @@ def gather(project: Project, connection: str, filled: list[str]) -> AppFacts:
 
 
 def own_findings() -> list[Finding]:
+    return []
+
+
+def _examine_client(app: Any) -> list[Finding]:
+    """Watchbill reads Redis without kombu, so nothing else here shows that kombu refuses the installed redis-py."""
+    with contextlib.suppress(RedisError, KombuError, OSError), app.connection_for_write() as connection:
+        try:
+            connection.channel().close()
+        except VersionMismatch as error:
+            message = f"Celery can neither send nor take jobs. {error}."
+            fix = "Upgrade redis, or pin an older kombu."
+            return [Finding(code="broker_client", severity="error", message=message, fix=fix)]
     return []
 
 

@@ -99,6 +99,13 @@ def test_faults_are_read_from_the_celery_app(site):
 
 
 @celery_only
+def test_a_redis_client_that_kombu_refuses_is_an_error(site):
+    site.add_module("tasks", "import redis; redis.VERSION = (2, 0, 0)")
+    site.configure(timeout=30)
+    assert ask(site)["broker_client"].startswith("error: Celery can neither send nor take jobs. Redis transport")
+
+
+@celery_only
 def test_a_timeout_on_threads_is_a_finding_and_not_a_refusal(site):
     site.configure(pool="threads", timeout=5000)
     found = ask(site)
