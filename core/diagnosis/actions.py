@@ -22,6 +22,7 @@ class Do(StrEnum):
     RAISE_FLEET_MAX_PROCESSES = auto()
     SCALE = auto()
     ADD_HOST = auto()
+    ADD_CPU = auto()
     ADD_WORKERS = auto()
     MULTIPLY_WORKERS = auto()
     LET_GROW = auto()
@@ -63,6 +64,7 @@ _WORDS = {
     Do.RAISE_FLEET_MAX_PROCESSES: "Raise fleet_max_processes of {name} to {value}, and max_processes to match.",
     Do.SCALE: "Add workers with `watchbill scale {name} {value} --all`.",
     Do.ADD_HOST: "No more fit in the memory of {host}: add a host for {name}, or memory.",
+    Do.ADD_CPU: "Do not add workers on this host: add a host, or CPU.",
     Do.ADD_WORKERS: "Start more workers.",
     Do.MULTIPLY_WORKERS: "Run about {value} times as many workers.",
     Do.LET_GROW: "The supervisor {name} has room for them; balance_max_shift, balance_cooldown and wait_target "

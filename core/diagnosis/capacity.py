@@ -9,7 +9,7 @@ from watchbill.core.diagnosis.more_workers import add_processes, add_with_care
 from watchbill.core.diagnosis.workers import stuck_workers
 from watchbill.core.figures import count
 from watchbill.core.metrics.point import busy, ended
-from watchbill.core.scaling.balancer.plateau import DATED
+from watchbill.core.scaling.balancer.plateau import BY_CPU, DATED
 from watchbill.core.scaling.capacity.need import limit_binds, plateau
 
 _LIMITS = {
@@ -43,6 +43,10 @@ def saturated(case: Case) -> Diagnosis | None:
     """Only where two sizes of the pool were compared: jobs that merely slowed may well need more processes."""
     queue = case.queue
     figures: Figures = {"processes": queue.processes, "throughput": queue.throughput}
+    if evidence := plateau(queue, case.live, BY_CPU):
+        return Diagnosis(
+            cause="downstream_saturated", evidence=evidence, actions=[Action(do=Do.ADD_CPU)], figures=figures
+        )
     if not (evidence := plateau(queue, case.live)):
         if not (growth := fruitless_growth(case)):
             return None

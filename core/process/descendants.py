@@ -22,6 +22,13 @@ def below(pid: int) -> list[psutil.Process]:
     return []
 
 
+def wants_cpu(pid: int) -> bool:
+    """Whether a process, or a child of its, is running or ready to."""
+    with contextlib.suppress(psutil.Error):
+        return any(psutil.Process(each).status() == psutil.STATUS_RUNNING for each in (pid, *_children(pid)))
+    return False
+
+
 def signal_each(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):
@@ -78,12 +85,14 @@ def _kill(child: int) -> None:
         os.kill(child, signal.SIGKILL)
 
 
-def _children() -> list[int]:
+def _children(parent: int | None = None) -> list[int]:
     """Orphans go to the main thread. Reading its list costs far less than psutil's search of every process."""
     try:
-        return list(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
+        return list(
+            map(int, Path(f"/proc/{parent or 'self'}/task/{parent or os.getpid()}/children").read_text().split())
+        )
     except OSError:
-        return [child.pid for child in psutil.Process().children()]
+        return [child.pid for child in psutil.Process(parent).children()]
 
 
 def _place(pid: int) -> tuple[int, int]:

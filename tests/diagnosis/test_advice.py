@@ -248,6 +248,14 @@ def test_only_a_fresh_trial_is_a_reason_to_add_no_workers(age, said):
     assert processes_needed(case.queue, case.supervisors) == 4
 
 
+def test_a_full_cpu_calls_for_more_hosts():
+    reason = describe(Plateau("holding", cap=4, proven=4, confirmed=True, computing=0.9), 0)
+    case = late(series(*FLAT), reason=reason)
+    assert diagnose(case).fix == "Do not add workers on this host: add a host, or CPU."
+    status = Status(at=0, queues=[case.queue], supervisors=case.supervisors)
+    assert demand(fleet(max_processes=40), "pool", status) == Demand(hosts=4, processes=28)
+
+
 def test_a_jobs_cost_is_the_recent_one_and_covers_what_the_framework_adds():
     minute = Point(0, 60, throughput=400, runtime_ms=50, running=0.5, depth=10)
     assert job_cost_ms(Point(45, 15, throughput=200, runtime_ms=110, running=1, depth=40), minute) == 300

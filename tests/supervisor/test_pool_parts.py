@@ -1,12 +1,15 @@
 """A pool's parts, stepped by hand in the test's own process against a real ledger."""
 
 import os
+import signal
 import socket
+import subprocess
 import time
 from types import SimpleNamespace
 
 import pytest
 from support.ledgers import ANY_CRASH, NEVER, Bench
+from support.waiting import until
 
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.services import Services
@@ -15,6 +18,7 @@ from watchbill.core.fleet.roster import Fleet
 from watchbill.core.ledger import Failure, Lease
 from watchbill.core.ledger.queue_watcher import QueueWatcher
 from watchbill.core.process.channel import Channel
+from watchbill.core.process.descendants import below, wants_cpu
 from watchbill.core.redis.outage import Contact
 from watchbill.core.supervisor.messages import Ended
 from watchbill.core.supervisor.pool.fast_lane import FastLane
@@ -189,3 +193,12 @@ def test_a_lease_that_was_renewed_while_the_clock_was_briefly_behind_is_not_adop
     recovery.renew_soon()
     recovery.renew(time.monotonic(), [])
     assert recovery.pending == adopted
+
+
+@pytest.mark.parametrize(("script", "computing"), [("while :; do :; done & wait", True), ("sleep 60 & wait", False)])
+def test_a_worker_wants_a_cpu_if_its_child_does(script, computing):
+    with subprocess.Popen(["sh", "-c", script], start_new_session=True) as worker:
+        try:
+            until(lambda: below(worker.pid) and all(wants_cpu(worker.pid) == computing for _ in range(20)))
+        finally:
+            os.killpg(worker.pid, signal.SIGKILL)

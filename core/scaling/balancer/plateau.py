@@ -23,6 +23,8 @@ FRESH_S = 30.0  # "do not add workers" needs one that began this lately, since t
 FORGET_S = 30.0  # a cap outlasts its backlog by this long
 HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
 DATED = "That may have changed since, so it is being tried again."  # how the first ends, if it is not fresh
+BY_CPU = "This host's CPU is full at"  # how the reason for a proven cap begins instead, if another host would help
+COMPUTING = 0.8  # of the running jobs, on average, are using a CPU or waiting for one
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class Plateau:
     runtime: float = 0  # on that many
     confirmed: bool = False  # more processes have been tried again since, to no gain
     probed_at: float = 0  # when the last such try began
+    computing: float = 0  # the mean of the latest readings
     usual_runtime: float | None = None
     phase_at: float = 0
     backlog_at: float = 0
@@ -49,6 +52,8 @@ def advance(state: Plateau, reading: Reading, now: float, floor: int) -> Plateau
         if state.cap is None or now - state.backlog_at > FORGET_S:
             return Plateau(usual_runtime=min(runtime, state.usual_runtime or runtime) if reading.running else runtime)
         return replace(state, window=None)
+    if reading.computing is not None:
+        state = replace(state, computing=state.computing + (reading.computing - state.computing) / 8)
     since = now if state.backlog_since is None else state.backlog_since
     state = replace(
         state, backlog_at=now, backlog_since=since, usual_runtime=min(runtime, state.usual_runtime or runtime)
@@ -103,6 +108,8 @@ def _judge(state: Plateau, reading: Reading, rate: float, now: float, floor: int
 
 
 def describe(state: Plateau, now: float) -> str:
+    if state.confirmed and state.computing >= COMPUTING:
+        return f"{BY_CPU} {state.proven}: twice as many processes finished no more jobs."
     if state.confirmed:
         dated = f" {DATED}" if now - state.probed_at >= FRESH_S else ""
         return f"{HELD} {state.proven}: twice as many processes finished no more jobs.{dated}"

@@ -15,6 +15,7 @@ class Reading:
     longest_running_s: float = 0
     finished: int = 0  # a counter of the jobs that have ended
     quiet_s: float | None = None  # since the last of them
+    computing: float | None = None  # the share of the running jobs that want a CPU now; read only during a trial
 
     @property
     def waiting(self) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from watchbill.core.config import Config
 from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.fleet.roster import SupervisorState
+from watchbill.core.scaling.balancer.plateau import BY_CPU
 from watchbill.core.scaling.capacity.need import Saturated, processes_needed
 from watchbill.core.status import Status
 
@@ -34,12 +35,17 @@ def running(supervisor: str, status: Status) -> list[SupervisorState]:
     ]
 
 
+def _processes_a_host(settings: SupervisorSettings, states: list[SupervisorState]) -> int:
+    full = (state for state in states if any(share.reason.startswith(BY_CPU) for share in state.queues.values()))
+    return max(1, min((state.processes for state in full), default=settings.max_processes))
+
+
 def demand(config: Config, supervisor: str, status: Status, saturated: Saturated = ()) -> Demand:
     settings, connection = settings_in_force(config, supervisor, status), config.connection_of(supervisor)
     queues = [queue for queue in status.queues if queue.connection == connection and queue.queue in settings.queues]
     needs = [processes_needed(queue, status.supervisors, saturated) for queue in queues]
     processes = sum(needs)
-    hosts = math.ceil(processes / settings.max_processes)
+    hosts = math.ceil(processes / _processes_a_host(settings, running(supervisor, status)))
     if settings.balance == "simple" and needs:
         # Shares are fixed, so the busiest queue decides.
         hosts = math.ceil(max(needs) / max(1, settings.max_processes // len(settings.queues)))

@@ -64,8 +64,8 @@ def limit_binds(queue: QueueStatus, reason: str) -> bool:
     return queue.held_by.get(reason, 0) > depth and not pool_binds
 
 
-def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState]) -> str | None:
+def plateau(queue: QueueStatus, supervisors: Iterable[SupervisorState], kind: str = HELD) -> str | None:
     """What a balancer found, if it has tried more processes on this queue and got no more done."""
     serving = (state for state in supervisors if state.connection == queue.connection and not state.silent)
     reasons = (state.queues[queue.queue].reason for state in serving if queue.queue in state.queues)
-    return next((reason for reason in reasons if reason.startswith(HELD)), None)
+    return next((reason for reason in reasons if reason.startswith(kind)), None)

@@ -5,11 +5,13 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from watchbill.core.fleet.roster import SupervisorState
 from watchbill.core.job import JobRun
 from watchbill.core.ledger.queue_watcher import QueueWatcher
+from watchbill.core.process.descendants import wants_cpu
 from watchbill.core.process.loop import next_second
 from watchbill.core.scaling.balancer import Host, Memory, Meter, Plan, Reading, balance
 from watchbill.core.scaling.balancer.decide import ceiling_of
@@ -177,6 +179,10 @@ class Scaling:
                 paused=queue in self.paused,
                 longest_running_s=max(ages[queue], default=0),
             )
+            if queue in self._plan.capped:
+                pids = [worker.pid for worker, job in self._workers.running() if job.claim.queue == queue][:8]
+                share = sum(map(wants_cpu, pids)) / len(pids) if pids else None
+                readings[queue] = replace(readings[queue], computing=share)
             self._oldest[queue] = readings[queue].oldest_s
         return readings
 
