@@ -57,7 +57,7 @@ def saturated(case: Case) -> Diagnosis | None:
             f"and throughput changed by {gain - 1:+.0%}: each job just takes longer."
         )
         figures |= {"running_before": fewer.running, "running": queue.running, "throughput_before": fewer.throughput}
-    actions = [] if evidence.endswith(DATED) else [Action(do=Do.ADD_NO_WORKERS)]
+    actions = [] if DATED in evidence else [Action(do=Do.ADD_NO_WORKERS)]
     actions.append(Action(do=Do.RELIEVE_BOTTLENECK))
     return Diagnosis(cause="downstream_saturated", evidence=evidence, actions=actions, figures=figures)
 

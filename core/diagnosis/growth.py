@@ -35,6 +35,8 @@ def fruitless_growth(case: Case) -> Growth | None:
     # A pool that was keeping up shows what arrived and not what it could do. It may also have grown because its
     # jobs slowed, which would look just like a bottleneck. The point in which it fell behind is partly such a time.
     behind = list(takewhile(lambda point: (point.wait_s or 0) > KEEPING_UP_S, latest_first[len(large) :]))
+    if len(behind) > 1 and (behind[0].running or 0) > FLAT * (behind[1].running or 0):
+        del behind[0]  # the pool grew within it, so its mean is no size that the pool had
     small = _enough(behind[:-1], SHORT_S)
     if not (small and large) or (small[0].wait_s or 0) < case.queue.threshold_s - small[0].seconds:
         return None

@@ -40,6 +40,6 @@ def test_wrong_or_no_advice_misses(monkeypatch, cause, do, harmful):
     assert (trial.ended, bool(trial.harm), met) == (False, harmful, False)
 
 
-@pytest.mark.parametrize("seed", [716, 200_033, 200_059, 300_200])
+@pytest.mark.parametrize("seed", [716, 10_089, 10_209, 200_033, 200_059, 300_200])
 def test_a_lucky_count_or_a_slowdown_that_goes_on_is_no_bottleneck(seed):
     assert simulated.trial(seed, BOTH).harm is None

@@ -42,7 +42,10 @@ def balance(
     limits = {queue: _limit(settings, demands[queue], share, short) for queue, share in shares.items()}
     reasons = {queue: f"{demands[queue].reason} {limits[queue]}".rstrip() for queue in shares}
     capped = frozenset(queue for queue, kept in queues.items() if kept.plateau.cap is not None)
-    limits |= {queue: reasons[queue] for queue in capped if demands[queue].capped}
+    for queue in capped:
+        # A pool that a ceiling keeps below its plateau would gain from more.
+        if demands[queue].capped and shares[queue] >= min(queues[queue].plateau.proven or 0, demands[queue].processes):
+            limits[queue] = reasons[queue]
     if settings.balance == "simple":
         reasons = limits = dict.fromkeys(shares, f"{EVEN_SPLIT} {limit}.")
     return Plan(shares, processes, reasons, Memory(pace, queues), capped, limits)

@@ -22,7 +22,7 @@ PROBE_S = 15.0  # between attempts to grow again
 FRESH_S = 30.0  # "do not add workers" needs one that began this lately, since the service may have been enlarged
 FORGET_S = 30.0  # a cap outlasts its backlog by this long
 HELD, TRYING = "Held at", "Trying"  # how the reasons for a proven cap and for a trial begin; diagnosis reads them
-DATED = "That may have changed since, so it is being tried again."  # how the first ends, if it is not fresh
+DATED = "That may have changed since, so it is being tried again."  # follows the first, if it is not fresh
 BY_CPU = "This host's CPU is full at"  # how the reason for a proven cap begins instead, if another host would help
 COMPUTING = 0.8  # of the running jobs, on average, are using a CPU or waiting for one
 
