@@ -16,7 +16,7 @@ from watchbill.core.history.started import LASTS, MAX_STARTED, StartedJob, save_
 from watchbill.core.job import MAX_ERROR, JobRun
 from watchbill.core.metrics import Recorder
 from watchbill.core.operations.failures import ledgers
-from watchbill.core.process.loop import Loop
+from watchbill.core.process.loop import Loop, until_second
 from watchbill.core.project import Project
 from watchbill.core.status import Status
 
@@ -49,7 +49,7 @@ class StockJobs:
 
         def step() -> float:
             if not self._stopped and (status := latest()):
-                return self.look(status)
+                return until_second(self.look(status))
             if self._observer:
                 self._observer.close()
                 self._observer = None

@@ -10,7 +10,7 @@ from watchbill.core.execution.lost_own_workers import fail_orphans
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Holds
 from watchbill.core.ledger.inbox import Inbox
-from watchbill.core.process.loop import Loop
+from watchbill.core.process.loop import Loop, until_second
 from watchbill.core.transfer.sending import Sending
 
 _MOST_GATES = 1000
@@ -60,7 +60,7 @@ class HoldReleaser:
 
     def _on_the_primary(self, step: Callable[[], float]) -> float:
         self._services.failover.moved()
-        return step()
+        return until_second(step())
 
     def _promote_due(self) -> float:
         """Supervisors claim due holds where they are. Other workers need them pushed to the framework's lists."""

@@ -17,6 +17,12 @@ def next_second(now: float) -> float:
     return now // 1 + 1
 
 
+def until_second(seconds: float) -> float:
+    """A pause of a second or more, cut short so that it ends with the other chores' wake-up."""
+    now = time.monotonic()
+    return seconds if seconds < 1 else next_second(now + seconds - 1) - now
+
+
 class Loop:
     """Each step returns the seconds until it is next due. `name` says in the log what is being done.
 

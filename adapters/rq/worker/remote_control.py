@@ -11,7 +11,7 @@ from typing import Any
 from watchbill.adapters.rq.worker.registration import Registration
 from watchbill.adapters.rq.worker.scheduler import Scheduler
 from watchbill.core.ledger import Ledger
-from watchbill.core.process.loop import Loop
+from watchbill.core.process.loop import Loop, until_second
 from watchbill.core.supervisor.link import Link
 
 
@@ -37,7 +37,7 @@ class RemoteControl:
         try:
             while True:
                 self._registration.update(set(self._link.roster().workers))
-                time.sleep(1)
+                time.sleep(until_second(1))
         finally:
             for loop in loops:
                 loop.stop()

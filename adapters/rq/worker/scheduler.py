@@ -47,7 +47,7 @@ class Scheduler:
         if self._failover.moved() and self._changes:
             self._changes.reset()
         if now >= self._poll_at:
-            self._poll_at, polled = now + LONGEST_PAUSE, set(islice(self._turns, 2 * _POLLED))
+            self._poll_at, polled = now + LONGEST_PAUSE - now % LONGEST_PAUSE, set(islice(self._turns, 2 * _POLLED))
             changed = self._changes.take(polled) if self._changes else polled
             self._look_at |= {self._queue_of[key]: 0 for key in changed}
         asked = [queue for queue, at in self._look_at.items() if at <= now]
