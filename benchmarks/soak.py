@@ -10,8 +10,8 @@ from support.waiting import until
 from benchmarks.bench import marks, project, start
 
 JOBS, STEP = 100_000, 10_000
-# History grows with the clock up to its retention, whatever the number of jobs.
-HISTORY = re.compile(rb"watchbill:metrics:(queue:|idle:|batches$)")
+# History grows with the clock up to its retention, whatever the number of jobs. `kept` lists its steps.
+HISTORY = re.compile(rb"watchbill:metrics:(queue:|idle:|kept:|batches$)")
 
 
 class Footprint(NamedTuple):
