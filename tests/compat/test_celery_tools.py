@@ -1,13 +1,12 @@
 """Flower, the `celery` command and beat, beside a Watchbill fleet."""
 
 import json
+from functools import partial
 
 import pytest
+from support.flower import start_flower, task_in, three_tasks
 from support.looking import failed, only_celery, summary
-from support.loopback import client_of
 from support.waiting import until
-
-from watchbill.core.redis.private_server import free_port
 
 pytestmark = only_celery
 
@@ -23,19 +22,10 @@ def start(site, **settings):
 
 @pytest.mark.slow
 def test_flower_shows_the_worker_and_its_tasks_and_can_terminate_one(site):
-    app, port = start(site), free_port()
-    site.env["FLOWER_UNAUTHENTICATED_API"] = "true"
-    site.spawn("celery", "-A", "celery_site", "flower", "--address=127.0.0.1", f"--port={port}")
-    with client_of(port) as flower:
-
-        def task(id):
-            answer = flower.get(f"/api/task/info/{id}")
-            return answer.json() if answer.is_success else {}
-
-        # Flower switches events on by itself, a few seconds after it starts.
-        until(lambda: site.send("quick", "probe") and flower.get("/api/tasks").json(), step=0.3)
-        good, bad, long = site.send("quick", "j"), site.send("flaky", "f"), site.send("gated", "long")
-        until(lambda: [task(id).get("state") for id in (good, bad, long)] == ["SUCCESS", "FAILURE", "STARTED"])
+    app = start(site)
+    with start_flower(site) as flower:
+        task = partial(task_in, flower)
+        good, bad, long = three_tasks(site, flower)
         assert (task(good)["name"], task(good)["result"]) == ("jobs.quick", "'j'")
         assert "the downstream is down" in task(bad)["traceback"]
 

@@ -1,32 +1,24 @@
 """Flower and periodic jobs, beside `watchbill run` on RabbitMQ."""
 
+from functools import partial
+
 import pytest
 from support import periodic
 from support.alerting import settings
-from support.loopback import client_of
+from support.flower import start_flower, task_in, three_tasks
 from support.waiting import until
 
 from watchbill.core.ledger.outbox import Outbox
-from watchbill.core.redis.private_server import free_port
 
 pytestmark = pytest.mark.slow
 
 
 def test_flower_shows_the_worker_and_its_tasks_and_can_terminate_one(site):
     site.configure(min_processes=2, max_processes=2)
-    site.env["FLOWER_UNAUTHENTICATED_API"], port = "true", free_port()
     site.start()
-    site.spawn("celery", "-A", "celery_site", "flower", "--address=127.0.0.1", f"--port={port}")
-    with client_of(port) as flower:
-
-        def task(id):
-            answer = flower.get(f"/api/task/info/{id}")
-            return answer.json() if answer.is_success else {}
-
-        # Flower switches events on by itself, a few seconds after it starts.
-        until(lambda: site.send("quick", "probe") and flower.get("/api/tasks").json(), step=0.3)
-        good, bad, long = site.send("quick", "j"), site.send("flaky", "f"), site.send("gated", "long")
-        until(lambda: [task(id).get("state") for id in (good, bad, long)] == ["SUCCESS", "FAILURE", "STARTED"])
+    with start_flower(site) as flower:
+        task = partial(task_in, flower)
+        good, _, long = three_tasks(site, flower)
         assert (task(good)["name"], task(good)["result"]) == ("jobs.quick", "'j'")
 
         def inspected():
