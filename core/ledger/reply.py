@@ -1,8 +1,9 @@
 """What a ledger script answers. lua/prelude.lua builds it, and each script names its fields."""
 
 import json
-from itertools import accumulate, pairwise
 from typing import Any
+
+_DECODE = json.JSONDecoder().raw_decode
 
 
 def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
@@ -10,15 +11,17 @@ def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
 
 
 class Reply(dict[str, Any]):
-    def __init__(self, parts: list[bytes]) -> None:
-        super().__init__(json.loads(parts[0].decode(errors="replace")))
-        self._parts = parts
+    __slots__ = ("_blobs",)
+
+    def __init__(self, raw: bytes) -> None:
+        at = raw.index(b"\n") + 1
+        self.update(_DECODE(raw[:at].decode(errors="replace"))[0])
+        self._blobs = [raw[at : (at := at + size)] for size in self.pop("sizes", ())]
 
     def blob(self, place: int) -> bytes:
-        return self._parts[place]
+        return self._blobs[place]
 
     def job(self, fields: dict[str, Any]) -> tuple[bytes, dict[bytes, bytes]]:
         """The list element, and what the framework keeps beside it, of a job in this reply."""
-        lengths, _, joined = self._parts[fields["data"]].partition(b";")
-        ends = accumulate(map(int, lengths.split()), initial=0)
-        return self._parts[fields["item"]], pairs([joined[start:end] for start, end in pairwise(ends)])
+        first, blobs = fields["item"], self._blobs
+        return blobs[first], pairs(blobs[first + 1 : fields["last"] + 1]) if "last" in fields else {}

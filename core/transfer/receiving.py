@@ -25,10 +25,10 @@ log = logging.getLogger("watchbill.pool")
 
 # Quick jobs would wait for the broker's round trips, so the inbox also gets as many as have just passed through it.
 # The span must be several round trips of a distant or busy broker, or the pace would never pick up.
-QUICK, PACE_SPAN, MOST_AHEAD = 0.1, 0.5, 200
+QUICK, PACE_SPAN, MOST_AHEAD = 0.1, 0.5, 500
 _LOOK_AT_ALL = 0.25
 # While the inboxes have this many jobs in hand, messages are left to gather for a moment. Each batch has a fixed cost.
-_IN_HAND, _GATHER = 60, 0.015
+_IN_HAND, _GATHER = 200, 0.015
 
 
 def wanted(idle: int, just_passed: int) -> int:

@@ -1,6 +1,9 @@
 """A message that comes again is dropped, and no other."""
 
+import json
+import random
 import time
+from base64 import b64decode
 
 import pytest
 from amqp import Message
@@ -101,6 +104,30 @@ def test_a_write_is_safe_to_repeat_and_a_full_store_refuses_it(bench):
     assert [write(1), write(1), write(2)] == [{"q": 1}, {"q": 1}, {"q": 2}]
     with full(bench.site.server), pytest.raises(RedisError, match="maxmemory"):
         write(3)
+
+
+def test_a_write_that_fails_halfway_loses_and_doubles_nothing_when_it_is_repeated(bench):
+    entries = [Entry(queue, b"receipt%d" % n, b"{}", "new") for n, queue in enumerate(["q", "broken", "q"])]
+    [broken], inbox = bench.ledger.transport.lists("broken"), Inbox(bench.ledger)
+    bench.redis.set(broken, "not a list")
+    for _ in range(2):
+        with pytest.raises(RedisError, match="WRONGTYPE"):
+            inbox.store("r", 1, None, entries, [])
+    assert inbox.queues() == ["q"]
+    bench.redis.delete(broken)
+    assert inbox.store("r", 1, None, entries, ["q", "broken"]).lengths == {"q": 2, "broken": 1}
+
+
+def test_messages_of_any_size_arrive_whole_and_in_order(bench):
+    sizes = [0, 1, 16_000, 16_384, 131_064, 131_065, 2_000_000, *range(100, 140)]
+    bodies = [random.Random(size).randbytes(size) for size in sizes]
+    with bench.rabbit.connect() as connection:
+        channel = connection.channel()
+        channel.queue_declare("q", durable=True, auto_delete=False)
+        for body in bodies:
+            channel.basic_publish_confirm(Message(body), "", "q")
+    bench.take_all()
+    assert [b64decode(json.loads(item)["body"]) for item in bench.redis.lrange(bench.key, 0, -1)[::-1]] == bodies
 
 
 def test_receipts_are_bounded(bench):

@@ -5,7 +5,7 @@
 local lease, ttl, tokens, room = ARGV[3], tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
 local claims, soonest = {}, nil
 writes()
-if framework.suspended() then return reply({now = stamp(now), claims = claims, again_in = 1}) end
+if framework.suspended() then return reply({now = NOW, claims = claims, again_in = 1}) end
 
 local function take(offer, claim)
   if claim then claims[#claims + 1], offer[2], room = claim, offer[2] - 1, room - 1 end
@@ -53,4 +53,4 @@ for _, offer in ipairs(cjson.decode(ARGV[7])) do
 end
 
 if #claims > 0 then keep_lease(lease, ttl) end
-return reply({now = stamp(now), claims = claims, again_in = spent() and 0 or soonest})
+return reply({now = NOW, claims = claims, again_in = spent() and 0 or soonest})

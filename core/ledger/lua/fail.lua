@@ -20,19 +20,19 @@ local key, refers = F .. 'job:' .. id, framework.record_key and framework.record
 local ttl = refers and call('PTTL', refers) or -1
 if ttl == -2 and not awaited and framework.dropped(record.queue, item) then return 'ok' end
 if not awaited then indexes[#indexes + 1] = 'expiring' end
-for _, index in ipairs(indexes) do call('ZADD', F .. index, stamp(now), id) end
+for _, index in ipairs(indexes) do call('ZADD', F .. index, NOW, id) end
 if not awaited and ttl >= 0 and ttl / 1000 < retention then
   indexes[#indexes + 1] = 'lapsing'
   call('ZADD', F .. 'lapsing', stamp(now + ttl / 1000), id)
 end
 call('HSET', key, 'record', ARGV[5], 'traceback', ARGV[6], 'list', ARGV[7], 'item', item,
-  'data', cmsgpack.pack({}), 'indexes', cjson.encode(indexes), 'at', stamp(now))
+  'data', cmsgpack.pack({}), 'indexes', cjson.encode(indexes), 'at', NOW)
 if refers and ttl ~= -2 then call('HSET', key, 'refers', refers) end
 if ARGV[9] ~= '' then call('HSET', key, 'preview', ARGV[9]) end
 call('ZINCRBY', F .. 'exceptions', 1, record.exception)
 if ARGV[14] ~= '' then
   call('HSET', key, 'class', ARGV[14])
-  call('ZADD', F .. 'classes', stamp(now), ARGV[14])
+  call('ZADD', F .. 'classes', NOW, ARGV[14])
   call('ZREMRANGEBYRANK', F .. 'classes', 0, -501)
 end
 

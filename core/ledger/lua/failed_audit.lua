@@ -33,6 +33,6 @@ if call('EXISTS', F .. 'sizes') == 0 then
 end
 
 local missing = total('missing')
-call('HSET', F .. 'audit', 'at', mismatch and 0 or stamp(now), 'reported', missing)
+call('HSET', F .. 'audit', 'at', mismatch and 0 or NOW, 'reported', missing)
 call('EXPIRE', F .. 'audit', 90 * 86400)
 return reply({mismatch = mismatch, gone = math.max(0, missing - (state.reported or 0))})

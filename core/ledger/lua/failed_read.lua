@@ -1,5 +1,5 @@
 -- A failed job's traceback, and what its payload is read from. ARGV: id, and the longest value to load, or 0 for any.
--- Replies: nothing; or traceback and preview; or traceback, item, data, and cut, whether a value was left out of data.
+-- Replies: nothing; or traceback and preview; or traceback, the job, and cut, whether a value was left out of it.
 local key, longest = F .. 'job:' .. ARGV[3], tonumber(ARGV[4])
 local traceback, preview, refers = unpack(call('HMGET', key, 'traceback', 'preview', 'refers'))
 if not traceback then return reply({}) end

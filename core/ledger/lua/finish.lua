@@ -7,7 +7,7 @@
 if ARGV[8] then writes() end -- otherwise its first write frees memory
 local lease, next_token = ARGV[3], ARGV[5]
 
-local function answer(ownership, next_claim) return reply({ownership = ownership, now = stamp(now), claim = next_claim}) end
+local function answer(ownership, next_claim) return reply({ownership = ownership, now = NOW, claim = next_claim}) end
 
 -- Does what start.lua would, for a job that looks like the last one. The worker checks that, and may start it again.
 function on_open(claim, item, data, record)
@@ -16,10 +16,10 @@ function on_open(claim, item, data, record)
   local id = framework.id_if_named(name, item, data)
   if not id or call('ZSCORE', P .. 'revoked', id) then return end
   if framework.one_job_per_id and call('EXISTS', P .. 'failed:job:' .. id) == 1 then return end
-  claim.id = id
+  claim.id, claim.name = id, name
   framework.started(claim, worker, lease_length, true)
   call('HINCRBY', P .. 'started', claim.queue, 1)
-  for _, part in ipairs({'started', stamp(now), 'id', id, 'name', name, 'crash_limit', crash_limit, 'guarded', '',
+  for _, part in ipairs({'started', NOW, 'id', id, 'name', name, 'crash_limit', crash_limit, 'guarded', '',
     'pid', pid, 'tags', '[]', 'worker', worker, 'host_lost_only', host_lost_only and '1' or ''}) do
     record[#record + 1] = part
   end
@@ -29,7 +29,7 @@ local function claim_next()
   for _, offer in ipairs(cjson.decode(ARGV[6])) do
     local queue, any = offer[1], has_lines(unpack(offer))
     -- Due holds come first, and are the pool's to hand out.
-    if any and call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)) > 0 then return nil end
+    if any and call('ZCOUNT', P .. 'due:' .. queue, '-inf', NOW) > 0 then return nil end
     for _, list in ipairs(offer[2]) do
       local claim, found
       if any then claim, found = open_held(lease, next_token, queue, P .. 'turns:' .. list, math.huge) end

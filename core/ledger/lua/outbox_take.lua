@@ -6,7 +6,7 @@ for _, id in ipairs(call('ZRANGEBYSCORE', outbox, stamp(now + ARGV[3] + 1), '+in
   writes()
   call('ZADD', outbox, stamp(now + ARGV[3]), id)
 end
-for _, id in ipairs(call('ZRANGEBYSCORE', outbox, '-inf', stamp(now), 'LIMIT', 0, 200)) do
+for _, id in ipairs(call('ZRANGEBYSCORE', outbox, '-inf', NOW, 'LIMIT', 0, 200)) do
   if spent() then break end
   writes()
   local entry = call('HGET', P .. 'outbox_items', id)

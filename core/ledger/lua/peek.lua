@@ -6,4 +6,4 @@ while #jobs < tonumber(ARGV[4]) and not spent() do
   if not item then break end
   jobs[#jobs + 1] = with_job({}, item)
 end
-return reply({now = stamp(now), jobs = jobs})
+return reply({now = NOW, jobs = jobs})

@@ -1,6 +1,6 @@
 -- The holds that a claim would take next from a line, without taking them. Reads only.
 -- ARGV: the line's key after the prefix, how many to pass over, and how many at most.
--- Replies: now, and jobs: each with item, data, id, gate and since.
+-- Replies: now, and jobs: each with its job, id, gate and since.
 local line, jobs = P .. ARGV[3], {}
 local timed = ARGV[3]:find('^due:')
 local found = call('ZRANGE', line, ARGV[4], ARGV[4] + ARGV[5] - 1, 'WITHSCORES')
@@ -12,4 +12,4 @@ for i = 1, #found, 2 do
     jobs[#jobs + 1] = with_job(job, item)
   end
 end
-return reply({now = stamp(now), jobs = jobs})
+return reply({now = NOW, jobs = jobs})

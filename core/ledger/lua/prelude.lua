@@ -7,6 +7,7 @@ local now = clock[1] + clock[2] / 1e6
 
 -- Lua's own formatting keeps 14 digits, which would drop the microseconds that keep holds in order.
 local function stamp(seconds) return string.format('%.6f', seconds) end
+local NOW = clock[1] .. '.' .. ('00000' .. clock[2]):sub(-6) -- stamp(now), without the cost of formatting a number
 
 local function fields(flat)
   local found = {}
@@ -14,16 +15,17 @@ local function fields(flat)
   return found
 end
 
--- A reply is JSON with named fields, and then the byte strings that `blob` has given it the places of.
-local blobs, missing = {''}, {}
+-- A reply is a line of JSON with named fields, and then the byte strings that `blob` has given it the places of.
+-- It is one string, which a client parses many times faster than a list.
+local blobs, sizes, missing = {'', '\n'}, {}, {}
 
 local function blob(bytes)
-  blobs[#blobs + 1] = bytes
-  return #blobs - 1
+  blobs[#blobs + 1], sizes[#sizes + 1] = bytes, #bytes
+  return #sizes - 1
 end
 
 local function reply(answer)
-  answer.missing = missing[1] and missing
+  answer.missing, answer.sizes = missing[1] and missing, sizes[1] and sizes
   blobs[1] = cjson.encode(answer)
-  return blobs
+  return table.concat(blobs)
 end

@@ -39,7 +39,7 @@ for _, gate in ipairs(call('ZRANGEBYLEX', P .. 'paced', '[' .. prefix, '(' .. pr
     call('ZREM', P .. 'paced', gate)
   end
 end
-empty(P .. 'due:' .. queue, stamp(now))
+empty(P .. 'due:' .. queue, NOW)
 
-local next_due = call('ZRANGEBYSCORE', P .. 'due:' .. queue, '(' .. stamp(now), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+local next_due = call('ZRANGEBYSCORE', P .. 'due:' .. queue, '(' .. NOW, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
 return reply({moved = moved, due_in = spent() and 0 or next_due and next_due - now})

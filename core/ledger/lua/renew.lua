@@ -10,7 +10,7 @@ if ARGV[5] then
   local entries, deadline = {}, stamp(now + ttl)
   for i = 5, #ARGV do entries[2 * i - 9], entries[2 * i - 8] = deadline, ARGV[i] end
   call('ZADD', P .. 'served', unpack(entries))
-  call('ZREMRANGEBYSCORE', P .. 'served', '-inf', stamp(now))
+  call('ZREMRANGEBYSCORE', P .. 'served', '-inf', NOW)
 end
 for _, counter in ipairs({'pulled', 'started', 'missing'}) do call('EXPIRE', P .. counter, 30 * 86400) end
 
@@ -30,12 +30,12 @@ for i = 1, #ahead, 2 do
 end
 
 local lapsed, deadlines = {}, {}
-local found = call('ZRANGEBYSCORE', P .. 'leases', '-inf', stamp(now), 'WITHSCORES', 'LIMIT', 0, 20)
+local found = call('ZRANGEBYSCORE', P .. 'leases', '-inf', NOW, 'WITHSCORES', 'LIMIT', 0, 20)
 for i = 1, #found, 2 do
   -- A lease that was given up has the score 0, and nobody need wait for its owner to come back.
   lapsed[found[i]] = tonumber(found[i + 1]) == 0 and 0 or length_of(found[i])
   deadlines[found[i]] = tonumber(found[i + 1])
 end
 local taken = call('SMEMBERS', P .. 'taken:' .. lease)
-return reply({now = stamp(now), owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone,
+return reply({now = NOW, owned = tokens, taken = taken, lapsed = lapsed, claims_gone = claims_gone,
   deadlines = deadlines, unknown = unknown})

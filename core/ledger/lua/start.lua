@@ -12,7 +12,7 @@ if not framework.started(claim, ARGV[11], tonumber(ARGV[4])) then
 end
 keep_lease(claim.lease, ARGV[4])
 if not claim.started then call('HINCRBY', P .. 'started', claim.queue, 1) end
-call('HSET', P .. 'claim:' .. claim.token, 'started', stamp(now), 'id', claim.id, 'name', ARGV[7],
+call('HSET', P .. 'claim:' .. claim.token, 'started', NOW, 'id', claim.id, 'name', ARGV[7],
   'crash_limit', ARGV[8], 'guarded', ARGV[9], 'pid', ARGV[10], 'tags', ARGV[12], 'worker', ARGV[11],
   'host_lost_only', ARGV[13])
 -- The framework's own tools have requeued a job that is in the failed list.

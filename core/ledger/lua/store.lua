@@ -10,6 +10,7 @@
 local WEEK, DAY, RECENT, FEWEST = 7 * 86400, 86400, 60, 5000
 local connected, since, batch_key = tonumber(ARGV[5]) or now, tonumber(ARGV[6]) or now, P .. 'batch:' .. ARGV[3]
 local copies, touched, lengths, early = 0, {}, {}, {}
+local in_doubt_until = tostring(math.ceil(now + WEEK))
 
 local function is_copy(receipts, receipt, kind)
   -- The caller may have lost its connection, and the redelivery have overtaken it.
@@ -18,7 +19,7 @@ local function is_copy(receipts, receipt, kind)
   if kind == 'from_outbox' then return at end
   -- If the broker has had its acknowledgement and not restarted since, this is another message with the same bytes.
   if at and (at > now or at < connected) then return true end
-  call('ZADD', receipts, stamp(now), receipt .. 'r')
+  call('ZADD', receipts, NOW, receipt .. 'r')
 end
 
 local function trim(receipts)
@@ -28,32 +29,42 @@ local function trim(receipts)
   call('EXPIRE', receipts, WEEK)
 end
 
--- No `writes()`: a full Redis refuses this, and the backlog stays with the broker. A repeat after a lost reply is skipped.
-if tonumber(call('SET', batch_key, ARGV[4], 'EX', DAY, 'GET') or 0) < tonumber(ARGV[4]) then
-  for i = 8, #ARGV, 5 do
-    local queue, receipt, kind = ARGV[i], ARGV[i + 1], ARGV[i + 3]
-    local receipts = P .. 'receipts:' .. queue
-    if kind == 'acknowledged' then
-      call('ZADD', receipts, 'XX', stamp(now), receipt)
-    else
-      local terms = ARGV[i + 4] ~= '' and cjson.decode(ARGV[i + 4])
-      if is_copy(receipts, receipt, kind) then
-        copies = copies + 1
-      elseif terms and terms.due > now then
-        hold(queue, FRAMEWORK_PREFIX .. queue, ARGV[i + 2], terms)
-        call('HINCRBY', P .. 'pulled', queue, 1)
-        early[queue] = (early[queue] or 0) + 1
-      else
-        call(framework.back, FRAMEWORK_PREFIX .. queue, ARGV[i + 2])
-      end
-      call('ZADD', receipts, math.ceil(now + WEEK), receipt)
-      touched[queue] = receipts
-    end
+local function store(queue, receipt, item, kind, terms)
+  local receipts = P .. 'receipts:' .. queue
+  if kind == 'acknowledged' then return call('ZADD', receipts, 'XX', NOW, receipt) end
+  terms = terms ~= '' and cjson.decode(terms)
+  if is_copy(receipts, receipt, kind) then
+    copies = copies + 1
+  elseif terms and terms.due > now then
+    hold(queue, FRAMEWORK_PREFIX .. queue, item, terms)
+    call('HINCRBY', P .. 'pulled', queue, 1)
+    early[queue] = (early[queue] or 0) + 1
+  else
+    call(framework.back, FRAMEWORK_PREFIX .. queue, item)
   end
+  call('ZADD', receipts, in_doubt_until, receipt)
+  touched[queue] = receipts
+end
+
+-- A repeat, after a lost reply or an error, goes on from the first message that was not stored.
+local batch, next_place = (call('GET', batch_key) or '0 0'):match('^(%d+) (%d+)$')
+local problem
+if tonumber(batch) <= tonumber(ARGV[4]) then
+  local at = batch == ARGV[4] and tonumber(next_place) or 8
+  local function note_progress() call('SET', batch_key, ARGV[4] .. ' ' .. at, 'EX', DAY) end
+  note_progress() -- no `writes()`: a full Redis refuses this, and the backlog stays with the broker
+  problem = select(2, pcall(function()
+    while ARGV[at] do
+      store(unpack(ARGV, at, at + 4))
+      at = at + 5
+    end
+  end))
+  note_progress()
 end
 for queue, receipts in pairs(touched) do
   framework.queued(queue)
   trim(receipts)
 end
+if problem then error(problem) end
 for _, queue in ipairs(cjson.decode(ARGV[7])) do lengths[queue] = call('LLEN', FRAMEWORK_PREFIX .. queue) end
-return reply({now = stamp(now), lengths = lengths, copies = copies, held = early})
+return reply({now = NOW, lengths = lengths, copies = copies, held = early})

@@ -19,7 +19,7 @@ local function age(since) return since <= now and now - since or nil end
 local function add_holds(row, queue, lists)
   local due_since, blocked_since = first(P .. 'due:' .. queue), first(P .. 'blocked:' .. queue)
   local oldest = math.min(due_since, blocked_since)
-  row.due, row.lane = call('ZCOUNT', P .. 'due:' .. queue, '-inf', stamp(now)), 0
+  row.due, row.lane = call('ZCOUNT', P .. 'due:' .. queue, '-inf', NOW), 0
   for _, list in ipairs(row.held_by.fast_lane and lists or {}) do
     row.lane = row.lane + call('ZCARD', P .. 'lane:' .. list)
     if call('EXISTS', rounds_key(P .. 'lane:' .. list)) == 0 then oldest = math.min(oldest, first(P .. 'lane:' .. list)) end

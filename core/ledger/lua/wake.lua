@@ -19,7 +19,7 @@ for i = 1, #found, 2 do
     call('ZREM', P .. 'blocked:' .. queue, id)
     call('ZADD', P .. 'due:' .. queue, found[i + 1], id)
   end
-  if queue then call('ZADD', woken, stamp(now), id) end
+  if queue then call('ZADD', woken, NOW, id) end
 end
 call('EXPIRE', woken, 60)
 local more, index = call('EXISTS', line) == 1, gate_index(gate)

@@ -2,11 +2,11 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from amqp import Message
-from kombu.utils.json import dumps, loads
+from kombu.utils.json import JSONEncoder, loads
 
 # On what our outbox sends. If a confirm is lost the message is sent again, and this tells that it is a copy.
 OUTBOX_ID = "watchbill_outbox_id"
@@ -16,6 +16,14 @@ IS_JOB = "watchbill_is_job"  # and not a result
 
 _COUNTED_BY_BROKER = ("x-delivery-count", "x-acquired-count")
 _NOT_PROPERTIES = ("application_headers", "content_type", "content_encoding")
+_ENCODE = JSONEncoder(skipkeys=True, check_circular=False).encode
+
+
+def _without(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    kept = dict(fields)
+    for name in names:
+        kept.pop(name, None)
+    return kept
 
 
 def envelope_of(body: bytes | str, properties: Mapping[str, Any], delivery: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,9 +35,9 @@ def envelope_of(body: bytes | str, properties: Mapping[str, Any], delivery: Mapp
         "body": base64.b64encode(body.encode() if isinstance(body, str) else body).decode(),
         "content-encoding": properties.get("content_encoding"),
         "content-type": properties.get("content_type"),
-        "headers": {name: value for name, value in headers.items() if name != OUTBOX_ID},
+        "headers": _without(headers, [OUTBOX_ID]),
         "properties": {
-            **{name: value for name, value in properties.items() if name not in _NOT_PROPERTIES},
+            **_without(properties, _NOT_PROPERTIES),
             "body_encoding": "base64",
             "delivery_tag": delivery.get("delivery_tag", 0),
             "delivery_info": {**route, "exchange": delivery["exchange"], "routing_key": delivery["routing_key"]},
@@ -38,7 +46,7 @@ def envelope_of(body: bytes | str, properties: Mapping[str, Any], delivery: Mapp
 
 
 def item_of(envelope: dict[str, Any]) -> bytes:
-    return str(dumps(envelope, skipkeys=True)).encode()
+    return str(_ENCODE(envelope)).encode()
 
 
 def read(item: bytes) -> Any:
@@ -50,10 +58,11 @@ def read(item: bytes) -> Any:
 
 
 def fingerprint(message: Any) -> bytes:
+    """A quorum queue sorts the headers when it adds its count. The properties are in the protocol's order."""
     properties = dict(message.properties)
-    headers = properties.pop("application_headers", None) or {}
-    fields = [*properties.items(), *(field for field in headers.items() if field[0] not in _COUNTED_BY_BROKER)]
-    digest = hashlib.sha256("".join(sorted(map(ascii, fields))).encode())
+    headers = _without(properties.pop("application_headers", None) or {}, _COUNTED_BY_BROKER)
+    names = sorted(headers, key=str)  # one that is not UTF-8 is bytes
+    digest = hashlib.sha256(ascii([properties, names, [*map(headers.get, names)]]).encode())
     digest.update(message.body or b"")
     return digest.digest()[:16]
 
@@ -61,7 +70,7 @@ def fingerprint(message: Any) -> bytes:
 def message_of(envelope: dict[str, Any], headers: dict[str, Any]) -> Any:
     known = {name: envelope["properties"].get(name) for name, _ in Message.PROPERTIES}
     known |= {"content_type": envelope["content-type"], "content_encoding": envelope["content-encoding"]}
-    known["application_headers"] = {name: value for name, value in headers.items() if name not in _COUNTED_BY_BROKER}
+    known["application_headers"] = _without(headers, _COUNTED_BY_BROKER)
     given = {name: value for name, value in known.items() if value is not None}
     message = Message(base64.b64decode(envelope["body"]), **given)
     message._serialize_properties()  # a value that AMQP cannot carry must raise before any frame is written

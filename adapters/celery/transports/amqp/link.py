@@ -14,6 +14,12 @@ HEARTBEAT = 20
 _ANSWER_WITHIN = 30  # a quorum queue that is electing its leader keeps a call waiting
 # py-amqp drops a connection whose data has waited for a second, as it does during a memory alarm.
 _PATIENT = {socket.TCP_USER_TIMEOUT: 0} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
+_CHUNK = 1 << 14  # py-amqp copies the rest of its buffer at each read
+
+
+def _starts_with_whole_frame(data: bytes) -> bool:
+    """A frame has 7 bytes of header, of which the last 4 are its payload's size, then that payload and one byte."""
+    return len(data) >= 8 + int.from_bytes(data[3:7])
 
 
 class AmqpLink:
@@ -55,6 +61,27 @@ class AmqpLink:
                 raise
             return False
         return True
+
+    def read_all(self) -> None:
+        """Handle all that has come. It fills py-amqp's buffer, since `read` makes 15 system calls for one message."""
+        connection = self.connection.connection
+        transport = connection.transport
+        while chunk := self._arrived(transport):
+            transport._read_buffer += chunk
+            while _starts_with_whole_frame(transport._read_buffer):
+                connection.on_inbound_frame(transport.read_frame())
+
+    def _arrived(self, transport: Any) -> bytes:
+        try:
+            with transport.having_timeout(0):
+                chunk: bytes = self.socket.recv(_CHUNK)
+        except TimeoutError as error:
+            if error.errno:
+                raise
+            return b""
+        if not chunk:
+            raise OSError("Server unexpectedly closed connection")
+        return chunk
 
     def beat(self) -> None:
         self.connection.connection.heartbeat_tick()

@@ -85,8 +85,7 @@ class AmqpReceiver:
                 for descriptor in (self._link.socket.fileno(), wake):
                     poll.register(descriptor, select.POLLIN)
                 poll.poll(math.ceil(timeout * 1000))
-            while self._link.read(0):
-                pass
+            self._link.read_all()
         arrived, self._arrived = self._arrived, []
         self._returned += arrived
         return arrived
@@ -203,9 +202,9 @@ class AmqpReceiver:
         delivery, headers = message.delivery_info, message.headers or {}
         item = item_of(envelope_of(message.body, message.properties, delivery))
         timed = bool(headers.get("eta")) or "task" not in headers
-        arrival = Arrival(queue, item, fingerprint(message), delivery["redelivered"], OUTBOX_ID in headers, timed)
-        self._arrived.append(arrival)
-        state.unacknowledged.append((delivery["delivery_tag"], time.monotonic(), arrival._replace(item=b"")))
+        facts = fingerprint(message), delivery["redelivered"], OUTBOX_ID in headers, timed
+        self._arrived.append(Arrival(queue, item, *facts))
+        state.unacknowledged.append((delivery["delivery_tag"], time.monotonic(), Arrival(queue, b"", *facts)))
         state.waiting, state.still_counts = max(0, state.waiting - 1), 0
 
     def _refused(self, queue: str, state: _Queue, error: Any) -> None:

@@ -65,8 +65,8 @@ function framework.started(claim, worker, lease_length, just_loaded)
   local job, name, time = K.job(claim.id), claim.id .. ':' .. claim.token, rq_time()
   call('HSET', job, 'status', 'started', 'started_at', time, 'last_heartbeat', time, 'worker_name', worker)
   call('PERSIST', job)
-  call('HSET', K.execution(name), 'id', claim.token, 'job_id', claim.id, 'created_at', stamp(now),
-    'last_heartbeat', stamp(now), 'worker_name', worker)
+  call('HSET', K.execution(name), 'id', claim.token, 'job_id', claim.id, 'created_at', NOW,
+    'last_heartbeat', NOW, 'worker_name', worker)
   keep_execution(claim, lease_length, 'CH')
   local key, executions = K.worker(worker), K.worker_executions(worker)
   call('HSET', key, 'state', 'busy', 'current_job', claim.id)

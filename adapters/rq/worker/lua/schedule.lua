@@ -35,7 +35,7 @@ local function look_at(queue)
   if wait and wait <= 0 and (call('GET', lock) or 'watchbill') ~= 'watchbill' then
     wait = 1
   elseif wait and wait <= 0 and room > 0 then
-    local due = call('ZRANGEBYSCORE', K.scheduled(queue), '-inf', stamp(now), 'LIMIT', 0, math.min(room, 200))
+    local due = call('ZRANGEBYSCORE', K.scheduled(queue), '-inf', NOW, 'LIMIT', 0, math.min(room, 200))
     for _, id in ipairs(due) do queue_job(queue, id) end
     call('SET', lock, 'watchbill', 'EX', 3)
     wait, room = next_due(queue), room - #due

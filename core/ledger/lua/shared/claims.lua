@@ -14,12 +14,13 @@ local function keep_lease(lease, ttl) call('ZADD', P .. 'leases', stamp(now + tt
 
 -- The claim, if this lease owns it; else nil and why: 'taken' by another host, or 'missing'.
 local function owned(lease, token)
-  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker', 'value', 'order')
+  local found = call('HMGET', P .. 'claim:' .. token, 'lease', 'queue', 'list', 'started', 'id', 'worker', 'value', 'order',
+    'name')
   if found[1] ~= lease then
     return nil, call('SISMEMBER', P .. 'taken:' .. lease, token) == 1 and 'taken' or 'missing'
   end
   return {token = token, lease = lease, queue = found[2], list = found[3], started = found[4], id = found[5],
-    worker = found[6], value = found[7], order = found[8]}
+    worker = found[6], value = found[7], order = found[8], name = found[9]}
 end
 
 -- A lease's claims, and how many more it had whose record was evicted or deleted. Those are cleared away.
@@ -48,16 +49,10 @@ end
 
 local function item_of(claim) return call('HGET', P .. 'claim:' .. claim.token, 'item') end
 
--- Strings as one, after their lengths: a client parses that many times faster than a list.
-local function packed(strings)
-  local lengths = {}
-  for i, text in ipairs(strings) do lengths[i] = #text end
-  return table.concat(lengths, ' ') .. ';' .. table.concat(strings)
-end
-
--- For a reply: a list's element, and what the framework keeps beside it.
+-- For a reply: a list's element, and from there to `last` what the framework keeps beside it.
 local function with_job(answer, item, data)
-  answer.item, answer.data = blob(item), blob(packed(data or load(item) or {}))
+  answer.item = blob(item)
+  for _, part in ipairs(data or load(item) or {}) do answer.last = blob(part) end
   return answer
 end
 
@@ -76,7 +71,7 @@ local function open(lease, token, queue, list, item, record)
   on_open(claim, item, data, record)
   call('HSET', P .. 'claim:' .. token, 'lease', lease, 'queue', queue, 'list', list, 'item', item, unpack(record))
   call('SADD', P .. 'claims:' .. lease, token)
-  call('ZADD', P .. 'running:' .. queue, stamp(now), token)
+  call('ZADD', P .. 'running:' .. queue, NOW, token)
   return with_job(claim, item, data)
 end
 

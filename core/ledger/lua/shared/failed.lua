@@ -128,7 +128,7 @@ local function evict(id, limit)
   if call('HEXISTS', F .. 'job:' .. id, 'measured') == 0 and measure(id) < 0 then return end
   forget(id)
   call('HINCRBY', F .. 'totals', limit, 1)
-  if limit ~= 'retention' then call('HSET', F .. 'totals', 'evicted_at', stamp(now)) end
+  if limit ~= 'retention' then call('HSET', F .. 'totals', 'evicted_at', NOW) end
 end
 
 -- Evict a batch, oldest first. Returns whether there may be more to evict.

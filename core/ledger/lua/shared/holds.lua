@@ -51,7 +51,7 @@ local function hold(queue, list, item, terms)
   end
   if gate or value then call('ZADD', P .. 'blocked:' .. queue, stamp(since), id) end
   -- The gate is worth a look at once: it may have opened before the hold was written.
-  if gate then call('ZADD', gate_index(gate), 'LT', terms.reason == 'rate_limit' and 0 or stamp(now), gate) end
+  if gate then call('ZADD', gate_index(gate), 'LT', terms.reason == 'rate_limit' and 0 or NOW, gate) end
   if terms.undated then more[#more + 1], more[#more + 2] = 'undated', 1 end
   if framework.one_job_per_id then more[#more + 1], more[#more + 2] = 'sent_at', framework.sent_at(item) end
   call('HSET', P .. 'hold:' .. id, 'queue', queue, 'list', list, 'item', item, 'name', terms.name,

@@ -10,7 +10,7 @@
 function framework.send(list, item)
   local queue = list:sub(#FRAMEWORK_PREFIX + 1)
   -- With the time, since the serial restarts if Redis is wiped.
-  local id = string.format('%s-%012d', stamp(now), call('HINCRBY', P .. 'serial', 'outbox', 1))
+  local id = string.format('%s-%012d', NOW, call('HINCRBY', P .. 'serial', 'outbox', 1))
   call('HSET', P .. 'outbox_items', id, #queue .. ':' .. queue .. item)
   call('ZADD', P .. 'outbox', 0, id)
   if call('EXISTS', P .. 'outbox_signal') == 0 then call('LPUSH', P .. 'outbox_signal', 1) end
