@@ -17,6 +17,7 @@ Outcome = Literal["done", "retried", "failed", "dropped"]
 # "unknown" started on a stock worker, which never said how it ended.
 State = Literal["waiting", "held", "running", "done", "failed", "revoked", "unknown"]
 SlowCalls = tuple[tuple[str, str, float], ...]  # the host, path and seconds of each
+Plain = tuple[Any, ...]  # an object's fields, as built-in values
 
 
 class CrashRule(NamedTuple):
@@ -53,9 +54,6 @@ class GroupRole(NamedTuple):
     leads_to: str | None = None  # the id of the member, if this is an earlier step of that member's chain
 
 
-_PLAIN_MEMBER = GroupRole()
-
-
 class JobInfo(NamedTuple):
     """What can be read from a message without running or unpickling anything."""
 
@@ -66,7 +64,7 @@ class JobInfo(NamedTuple):
     retries: int = 0
     call: int | None = None  # see `call_of`
     group: str | None = None  # the Celery group or chord, or the RQ group
-    group_role: GroupRole = _PLAIN_MEMBER
+    group_role: GroupRole | None = None  # None for a plain member, too
     parent: str = ""  # the id of the job that sent it, or of the first that it depends on
 
     @property
@@ -89,7 +87,7 @@ class JobRun:
     tags: tuple[str, ...] = ()
     silenced: bool = False
     group: str | None = None
-    group_role: GroupRole = _PLAIN_MEMBER
+    group_role: GroupRole | None = None
     call: int | None = None  # see `call_of`
     duplicate: bool = False  # it was dropped because its work had been done
     second_hand: bool = False  # a checker learnt of it from the framework's events or registries
@@ -105,9 +103,8 @@ class JobRun:
     started_at: float | None = None
     ended_ago: float = 0  # seconds before it was recorded
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A worker sends one for each job, and pickle's own way with slots takes five times as long."""
-        return JobRun, _VALUES(self)
+    def plain(self) -> Plain:
+        return _VALUES(self)
 
     @classmethod
     def of(cls, connection: str, queue: str, info: JobInfo, outcome: Outcome, **seen: Any) -> Self:

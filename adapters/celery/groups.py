@@ -1,6 +1,5 @@
 """Reading a task's parent, and its part in a group or chord, from its message."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ def with_group(info: JobInfo, fields: Mapping[str, Any], body: Any = None) -> Jo
     """`fields` are the headers, or the body of protocol 1. Only a decoded `body` tells of a chord or a chain."""
     if (parent := fields.get("parent_id")) and parent != info.id:
         info = info._replace(parent=clean_name(parent))
-    with contextlib.suppress(AttributeError, TypeError, LookupError):  # another producer's idea of these fields
+    try:
         embedded = (body[2] if isinstance(body, list | tuple) else fields) or {}
         group, index, chord, leads_to = fields.get("group"), fields.get("group_index"), embedded.get("chord"), None
         if not group and embedded.get("chain"):
@@ -30,4 +29,6 @@ def with_group(info: JobInfo, fields: Mapping[str, Any], body: Any = None) -> Jo
                 leads_to=leads_to,
             )
             return info._replace(group=clean_name(group), group_role=role)
+    except (AttributeError, TypeError, LookupError):  # another producer's idea of these fields
+        pass
     return info

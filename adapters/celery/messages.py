@@ -55,6 +55,13 @@ def call_in(headers: Mapping[str, Any]) -> int | None:
     return call_of(headers.get("argsrepr"), headers.get("kwargsrepr"))
 
 
+def retries_in(fields: Mapping[str, Any]) -> int:
+    try:
+        return int(fields.get("retries") or 0)
+    except _MALFORMED:
+        return 0
+
+
 def headers_of(item: bytes) -> Any:
     """Raises ValueError or KeyError for what is not a message."""
     return _without_body(item)["headers"]
@@ -70,12 +77,11 @@ def describe(item: bytes) -> JobInfo:
             id=clean_name(fields["id"] if "id" in fields else envelope["properties"]["correlation_id"]),
             name=clean_name(fields.get("task", UNKNOWN_JOB)),
             enqueued_at=enqueued_at(headers),
+            retries=retries_in(fields),
             call=call_in(headers),
         )
     except _MALFORMED:
         return JobInfo(f"unreadable-{hashlib.sha256(item).hexdigest()[:16]}", UNKNOWN_JOB)
-    with contextlib.suppress(*_MALFORMED):
-        info = info._replace(retries=int(fields.get("retries") or 0))
     info = with_group(info, fields)
     return info._replace(due=due_time(fields["eta"])) if fields.get("eta") else info
 

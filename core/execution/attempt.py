@@ -11,7 +11,7 @@ from watchbill.core.execution.job_handle import JobHandle, OwnWorkerJob
 from watchbill.core.execution.retry import End
 from watchbill.core.execution.services import Services
 from watchbill.core.job import Outcome
-from watchbill.core.ledger import Failure, Holds, Terms
+from watchbill.core.ledger import Failure, Terms
 from watchbill.core.policies.current import running
 from watchbill.core.policies.verdicts import (
     DUPLICATE_IN_DOUBT,
@@ -74,7 +74,7 @@ class Attempt:
         self._arguments = services.arguments(info.name, shown, func)  # before the job can change them
         self._call = Call(
             *(handle.token, handle.owner, info.id, info.name, policy, func, args, kwargs),
-            *(dispatched_at, info.retries, charged, handle.since, handle.gate, self._waiting_at),
+            *(dispatched_at, info.retries, charged, handle.since, handle.gate, services.waiting_at),
             receipt=handle.receipt(policy, self.tags) if isinstance(handle, OwnWorkerJob) else None,
             lease=services.lease,
         )
@@ -194,9 +194,6 @@ class Attempt:
         if self.policy.guarded or self._call.charged or first[0] == "cut_off":
             self.doubt = self.handle.until_answered(lambda: self.services.guards.settle(self._call, *first))
         self._unsettled = False
-
-    def _waiting_at(self, gate: str) -> int:
-        return Holds(self.services.ledger).counts_at([gate])[gate]
 
     def _slow_call(self, host: str, path: str, seconds: float) -> None:
         if len(self._slow_calls) < MAX_SLOW_CALLS:

@@ -24,9 +24,12 @@ T = TypeVar("T")
 class JobHandle(EndingJob, Protocol):
     token: str
     owner: str  # whoever keeps its keys and permits alive
-    since: float | None  # when it began to wait
     gate: str | None
     held_for: str  # as in JobRun
+
+    @property
+    def since(self) -> float | None:
+        """When it began to wait."""
 
     def until_answered(self, action: Callable[[], T]) -> T:
         """Do something that is safe to repeat, waiting for Redis if need be."""

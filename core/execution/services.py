@@ -8,6 +8,7 @@ from typing import Any
 from watchbill.core.config.jobs import RetrySettings
 from watchbill.core.fleet.roster import this_host
 from watchbill.core.job import JobRun, SlowCalls
+from watchbill.core.ledger import Holds
 from watchbill.core.masking.arguments import Job
 from watchbill.core.masking.summary import summary
 from watchbill.core.metrics import Recorder
@@ -57,6 +58,9 @@ class Services:
         if config.history.max_mb == 0 or config.dashboard.hide_arguments:
             return ""
         return summary(self.policies.masker, job, payload, func)
+
+    def waiting_at(self, gate: str) -> int:
+        return Holds(self.ledger).counts_at([gate])[gate]
 
     def count(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
         """Add an attempt to the metrics that the recorder sends next."""

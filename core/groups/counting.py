@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from watchbill.core.job import JobRun, clean_name
+from watchbill.core.job import GroupRole, JobRun, clean_name
 from watchbill.core.redis.scripts import lua
 
 COUNT_GROUPS = lua(__package__, "count")
@@ -20,7 +20,7 @@ def changes(runs: Iterable[JobRun]) -> dict[str, dict[str, Any]]:
     for run in runs:
         if not run.group:
             continue
-        role, outcome = run.group_role, "done" if run.duplicate else run.outcome
+        role, outcome = run.group_role or GroupRole(), "done" if run.duplicate else run.outcome
         group = groups.setdefault(clean_name(run.group), {"fields": {}, "members": [], "least": 0})
         group["fields"]["connection"] = run.connection
         if role.is_callback:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, cast
 
-from watchbill.core.job import UNKNOWN_JOB, CrashRule, JobInfo
+from watchbill.core.job import UNKNOWN_JOB, CrashRule, JobInfo, Plain
 from watchbill.core.ledger.holds import Terms
 from watchbill.core.ledger.ledger import Ledger
 from watchbill.core.ledger.reply import Reply
@@ -43,6 +43,7 @@ class NextClaimPlan(NamedTuple):
     token: str
     where: str  # JSON: [[queue, [lists]], ...]
     start: str = ""  # a StartAhead as JSON
+    first: str = ""  # the first list of `where`
 
 
 class Claim(NamedTuple):
@@ -51,12 +52,19 @@ class Claim(NamedTuple):
     list: str
     item: bytes
     data: dict[bytes, bytes]
-    info: JobInfo
+    info: JobInfo  # with `started_as`, only the id and the name: its worker reads the rest
     at: float  # when it was claimed, by the Redis clock
     since: float | None = None  # when it began to wait, if that is known
     gate: str | None = None  # the gate that it was let through
     held_for: str | None = None  # the reason of the hold that it came from
     started_as: str | None = None  # the job id under which it has been marked as started, if it has
+
+    def plain(self) -> Plain:
+        return tuple(self.info), *self[:5], *self[6:]
+
+    @classmethod
+    def from_plain(cls, values: Plain) -> "Claim":
+        return cls._make((*values[1:6], JobInfo._make(values[0]), *values[6:]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +132,18 @@ class Lease:
     ) -> tuple[Ownership | Literal["unwritten"], Claim | None]:
         """End a claim and take the next job. With `unless`, run `commands` first, or do nothing if that key exists."""
         writes = [unless, *(word for words in commands for word in (len(words), *words))] if unless else []
-        reply = self.ledger.ask("finish", self.id, token, *(onward or ("", "", "")), *writes, often=True)
+        plan = (onward.token, onward.where, onward.start) if onward else ("", "", "")
+        reply = self.ledger.ask("finish", self.id, token, *plan, *writes, often=True)
         return reply["ownership"], self._claim(reply, reply["claim"]) if "claim" in reply else None
+
+    def finish_alike(self, claim: Claim, next_token: str) -> Claim | None:
+        """A cheaper `finish_and_claim`; lua/finish_alike.lua says when. If it returns None, it has done nothing."""
+        token, queue, key, name = claim.token, claim.queue, claim.list, claim.info.name
+        if not (reply := self.ledger.run_often("finish_alike", self.id, token, next_token, queue, key, name)):
+            return None
+        now, id, item = reply.split(b" ", 2)
+        info = JobInfo(id.decode(), name)
+        return Claim(next_token, queue, key, item, {}, info, float(now), None, None, None, info.id)
 
     def put_back(self, token: str, end: Literal["front", "back"] = "front", *, unrun: bool = False) -> Ownership:
         return self._ownership("put_back", token, end, "1" if unrun else "")
@@ -182,13 +200,14 @@ class Lease:
 
     def _claim(self, reply: Reply, fields: dict[str, Any]) -> Claim:
         item, data = reply.job(fields)
-        info = self.ledger.messages.describe(item, data)
+        started_as = fields.get("id") or None
+        info = JobInfo(started_as, fields["name"]) if started_as else self.ledger.messages.describe(item, data)
         if info.name == UNKNOWN_JOB:  # the worker that held it may have decoded it
-            info = info._replace(name=fields.get("name", UNKNOWN_JOB))
+            info = info._replace(name=fields.get("name") or UNKNOWN_JOB)
         since = float(fields["since"]) if "since" in fields else info.waits_since
         place = fields["token"], fields["queue"], fields["list"]
         hold = fields.get("gate") or None, fields.get("held_for")
-        return Claim(*place, item, data, info, float(reply["now"]), since, *hold, fields.get("id"))
+        return Claim(*place, item, data, info, float(reply["now"]), since, *hold, started_as)
 
     def _ownership(self, script: str, *args: str | bytes | float) -> Ownership:
         return cast(Ownership, self.ledger.run_often(script, self.id, *args).decode())

@@ -68,7 +68,8 @@ class RunningJob:
 @cache
 def _script(dialect: str, name: str, outbox: bool) -> Script:
     shared = ["base", "lists", "turns", "holds", "claims", *(["failed"] if name.startswith(("fail", "start")) else [])]
-    parts = (lua(__package__, f"shared/{part}") for part in [*shared, *(["outbox"] if outbox else [])])
+    shared = [] if name == "finish_alike" else [*shared, *(["outbox"] if outbox else [])]
+    parts = (lua(__package__, f"shared/{part}") for part in shared)
     return Script(lua(__package__, "prelude"), dialect, *parts, lua(__package__, name))
 
 

@@ -63,5 +63,5 @@ class Unfinished:
     def _note(self, jobs: list[JobInfo]) -> None:
         self._left -= len(jobs)
         for job in jobs:
-            if job.group and (position := job.group_role.position) is not None:
+            if job.group and job.group_role and (position := job.group_role.position) is not None:
                 self._sizes[job.group] = max(self._sizes[job.group], position + 1)

@@ -1,7 +1,7 @@
 """The attempt that this thread or task is running."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -9,6 +9,7 @@ from typing import Protocol
 from redis import RedisError
 
 from watchbill.core.policies.verdicts import Call, Ending, Verdict
+from watchbill.core.process.context_value import ContextValue
 
 
 class Guarding(Protocol):
@@ -21,7 +22,7 @@ class Guarding(Protocol):
     def decide(self, key: str, happened: bool) -> object: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Running:
     guards: Guarding
     call: Call
@@ -39,14 +40,9 @@ class Running:
 _running: ContextVar[Running | None] = ContextVar("watchbill_running", default=None)
 
 
-@contextmanager
-def running(guards: Guarding, call: Call, key: str | None) -> Iterator[None]:
+def running(guards: Guarding, call: Call, key: str | None) -> AbstractContextManager[None]:
     """Wrap every job in this, whether or not it has a policy."""
-    mark = _running.set(Running(guards, call, key, _running.get()))
-    try:
-        yield
-    finally:
-        _running.reset(mark)
+    return ContextValue(_running, Running(guards, call, key, _running.get()))
 
 
 def current() -> Running | None:

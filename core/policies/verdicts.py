@@ -51,7 +51,7 @@ class Receipt(NamedTuple):
     data: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, with which each job would take five times as long to make one
 class Call:
     """One attempt that is about to start."""
 

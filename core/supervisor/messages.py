@@ -5,11 +5,11 @@ drain: take no more jobs. interrupt: stop the running ones too. quit: the framew
 roster: the sidecar asks for a Roster. leaving: a worker or a pool has only the application's shutdown hooks left.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
-from watchbill.core.job import JobRun, SlowCalls
+from watchbill.core.job import JobRun, Plain, SlowCalls
 from watchbill.core.ledger import Claim
 
 STALE = 15  # seconds without a beat from some pool, after which a run is not alive
@@ -64,6 +64,15 @@ class Ended(NamedTuple):
     run: JobRun | None
     slow_calls: SlowCalls = ()
     next: Claim | None = None  # the worker has claimed this one by itself, and goes on with it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As plain values. There is one for each job, and pickle imports every class that it meets, at both ends."""
+        token, run, slow_calls, claim = self
+        return _ended, (token, run and run.plain(), slow_calls, claim and claim.plain())
+
+
+def _ended(token: str, run: Plain | None, slow_calls: SlowCalls, claim: Plain | None) -> Ended:
+    return Ended(token, JobRun(*run) if run else None, slow_calls, Claim.from_plain(claim) if claim else None)
 
 
 class Lost(NamedTuple):

@@ -1,16 +1,21 @@
 """A busy worker claims its own next job. Nothing that holds for a job from the pool may stop holding."""
 
-import json
+import os
 import random
+from unittest.mock import Mock
 
 import pytest
+from redis import ConnectionError as RedisConnectionError
 from support.ledgers import Bench
 from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
+from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease, Offer
-from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
+from watchbill.core.ledger.lease import NextClaimPlan
 from watchbill.core.metrics import Metrics
+from watchbill.core.supervisor.worker.shared_state import SharedState
+from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 
 @pytest.mark.slow
@@ -62,10 +67,33 @@ def test_repeating_a_finish_whose_reply_was_lost_claims_no_second_job(site):
     assert (summary(site).listed, summary(site).running) == (1, 1)
 
 
-def claimed_ahead(bench):
+def test_such_a_repeat_gives_the_same_job_if_that_was_started_ahead(site):
+    bench = Bench(site)
+    bench.send(3)
     first = bench.running()
-    start = json.dumps(StartAhead("jobs.quick", 0, False, 1, "w", 60))
-    return bench.lease.finish_and_claim(first.token, NextClaimPlan("next", f'[["q", ["{first.list}"]]]', start))[1]
+    once, again = (bench.start_ahead(first)._replace(at=0, data={}) for _ in range(2))
+    assert (again, bench.summary().listed) == (once, 1)
+
+
+def test_a_worker_learns_of_a_claim_whose_reply_was_lost_although_it_may_claim_no_more(site):
+    bench = Bench(site)
+    _, second = bench.send(2)
+    first, finish = bench.running(), bench.lease.finish_and_claim
+    job = SupervisedJob(first, bench.lease, Services(site.project(), "main"), SharedState(), "w", os.getpid())
+    job.plan_next = Mock(side_effect=[NextClaimPlan("next", f'[["q", ["{first.list}"]]]'), None])
+
+    def lose_the_reply(*args):
+        del bench.lease.finish_and_claim
+        finish(*args)
+        raise RedisConnectionError
+
+    bench.lease.finish_and_claim = lose_the_reply
+    job.finish()
+    assert job.next.info.id == second
+
+
+def claimed_ahead(bench):
+    return bench.start_ahead(bench.running())
 
 
 def test_a_job_that_was_started_ahead_is_not_run_again_and_counts_once(site):

@@ -1,7 +1,10 @@
 """A ledger on a real Redis, driven by hand in the test's own process."""
 
+import json
+
 from watchbill.core.job import CrashRule
 from watchbill.core.ledger import Failure, Filter, Holds, Lease, Offer, Terms
+from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.ledger.unsorted import Unsorted
 
 NEVER, ANY_CRASH, HOST_LOST_ONLY = CrashRule(0), CrashRule(3), CrashRule(3, host_lost_only=True)
@@ -32,6 +35,12 @@ class Bench:
         [claim] = self.claim()
         assert self.start(claim, crashes) == "ok"
         return claim
+
+    def start_ahead(self, ended, token="next"):
+        """End a claim, and take the next as a worker does after a tiny `jobs.quick`."""
+        start = json.dumps(StartAhead("jobs.quick", 0, False, 1, "w", 60))
+        plan = NextClaimPlan(token, json.dumps([["q", [ended.list]]]), start)
+        return self.lease.finish_and_claim(ended.token, plan)[1]
 
     def hold(self, claim, reason, lease=None, **terms):
         return (lease or self.lease).hold(claim.token, Terms(claim.info.id, claim.info.name, reason, **terms))

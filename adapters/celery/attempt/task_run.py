@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import lru_cache, partial
 from typing import Any
 
 from celery.backends.base import DisabledBackend
@@ -14,7 +15,7 @@ from watchbill.adapters.celery.attempt.stamps import polling
 from watchbill.adapters.celery.messages import DISPATCHED_AT, POLLING, RETRIED_BY_HAND, as_shown
 from watchbill.adapters.celery.routes import way_back
 from watchbill.adapters.workers.results import codec
-from watchbill.core.execution.attempt import Attempt, SupersededError, failure_of
+from watchbill.core.execution.attempt import Attempt, Codec, SupersededError, failure_of
 from watchbill.core.execution.job_handle import JobHandle
 from watchbill.core.execution.retry import FrameworkRules, decide, tries_of
 from watchbill.core.execution.services import Services
@@ -26,6 +27,11 @@ from watchbill.core.policies.verdicts import Duplicate, Ending, ending_of
 current_job: ContextVar["TaskRun | None"] = ContextVar("watchbill_celery_job", default=None)
 
 
+@lru_cache(8)
+def _codec(app: Any) -> Codec:
+    return codec(ResultSerializer(app))
+
+
 def _sets_itself(task: Any, setting: str) -> bool:
     classes = (kind for kind in type(task).__mro__ if not kind.__module__.startswith("celery."))
     return setting in vars(task) or any(setting in vars(kind) for kind in classes)
@@ -34,9 +40,9 @@ def _sets_itself(task: Any, setting: str) -> bool:
 class TaskRun:
     def __init__(self, services: Services, handle: JobHandle, task: Any, headers: Any, args: Any, kwargs: Any) -> None:
         nested = headers.get("headers") or {}  # where protocol 1 has them
-        dispatched_at, polls, self._retried_by_hand = (
-            headers.get(name) or nested.get(name) for name in (DISPATCHED_AT, POLLING, RETRIED_BY_HAND)
-        )
+        dispatched_at = headers.get(DISPATCHED_AT) or nested.get(DISPATCHED_AT)
+        polls = headers.get(POLLING) or nested.get(POLLING)
+        self._retried_by_hand = headers.get(RETRIED_BY_HAND) or nested.get(RETRIED_BY_HAND)
         self.task = task
         self.attempt = Attempt(
             *(services, handle, task.run, args, kwargs),
@@ -52,7 +58,7 @@ class TaskRun:
         self.failure: Failure | None = None
         self._retried_after: BaseException | None = None
         self._gave_up = False
-        self._clock = contextlib.ExitStack()
+        self._clock: contextlib.ExitStack | None = None
 
     @property
     def rules(self) -> FrameworkRules:
@@ -84,13 +90,8 @@ class TaskRun:
             self.task.ignore_result or isinstance(self.task.backend, DisabledBackend)
         )
         try:
-            return self.attempt.run(
-                lambda: self.timed(body),
-                self._ending,
-                codec(ResultSerializer(self.task.app)),
-                continues=continues,
-                stores=stores,
-            )
+            timed, kept = partial(self.timed, body), _codec(self.task.app)
+            return self.attempt.run(timed, self._ending, kept, continues=continues, stores=stores)
         except SupersededError:
             raise Ignore from None
         except (Retry, Ignore, Reject):
@@ -111,7 +112,8 @@ class TaskRun:
             options.update(way_back(self.task.app, self.attempt.handle.queue))
         limit = self.task.max_retries if options.get("max_retries") is None else options["max_retries"]
         if limit is None or self.task.request.retries < limit:  # else Celery refuses, and the task may catch that
-            self._clock.close()
+            if self._clock:
+                self._clock.close()
             # Once the retry is out, a crash must not bring this attempt back beside it.
             if not self.attempt.handle.confirm(last_run=True):
                 self.retried = True  # by its new owner; this Ignore must not count as a success
@@ -156,9 +158,10 @@ class TaskRun:
             options.update(countdown=delay, eta=None)
 
     def timed(self, body: Callable[[], Any]) -> Any:
-        with self._clock:
-            if self.soft_limit:
-                self._clock.enter_context(self.alarm(self.soft_limit, self.soft_error))
+        if not self.soft_limit:
+            return body()
+        with contextlib.ExitStack() as self._clock:
+            self._clock.enter_context(self.alarm(self.soft_limit, self.soft_error))
             return body()
 
     def _ending(self, result: Any, error: BaseException | None) -> Ending:

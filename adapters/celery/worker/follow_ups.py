@@ -4,9 +4,8 @@ Left to itself, Celery gives up on these after a second or on a full Redis, and 
 lost. Under a supervisor they wait for Redis, and messages go through the ledger, which queues each once.
 """
 
-import contextlib
 import logging
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -26,6 +25,7 @@ from watchbill.adapters.celery.transports.redis.address import endpoint_of_conne
 from watchbill.adapters.celery.worker import redis_connections
 from watchbill.adapters.celery.worker.backend_client import BackendClient, NoRoomError
 from watchbill.adapters.loading.patching import Args, Kwargs, wrap
+from watchbill.core.process.context_value import ContextValue
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 log = logging.getLogger("watchbill.worker")
@@ -44,13 +44,8 @@ def install() -> None:
     wrap(RedisBackend, "on_chord_part_return", _count_in_chord)
 
 
-@contextlib.contextmanager
-def following(handle: SupervisedJob) -> Iterator[None]:
-    mark = _handle.set(handle)
-    try:
-        yield
-    finally:
-        _handle.reset(mark)
+def following(handle: SupervisedJob) -> AbstractContextManager[None]:
+    return ContextValue(_handle, handle)
 
 
 def _ending() -> SupervisedJob | None:
@@ -75,11 +70,8 @@ def _publish(publish: Any, producer: Any, args: Args, kwargs: Kwargs) -> Any:
         except OperationalError as error:
             raise RedisConnectionError(str(error)) from error
 
-    mark = _number.set(next(handle.follow_ups))
-    try:
+    with ContextValue(_number, next(handle.follow_ups)):
         return handle.until_answered(attempt)
-    finally:
-        _number.reset(mark)
 
 
 def dead_letter(handle: SupervisedJob, queue: Any) -> None:

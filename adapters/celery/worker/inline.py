@@ -24,7 +24,7 @@ from kombu.serialization import prepare_accept_content
 from kombu.transport.virtual import Message
 
 from watchbill.adapters.celery.groups import with_group
-from watchbill.adapters.celery.messages import call_in, enqueued_at
+from watchbill.adapters.celery.messages import call_in, enqueued_at, retries_in
 from watchbill.adapters.celery.transports.amqp.envelope import read
 from watchbill.core.job import JobInfo, clean_name
 
@@ -57,13 +57,12 @@ class Delivery:
         """As Celery reads the message, in any protocol and serializer. Raises if it cannot."""
         headers, body = self.message.headers, self.message.payload
         fields = {**body, **headers} if isinstance(body, dict) else headers
-        due, retries = None, 0
-        with contextlib.suppress(AttributeError, TypeError, ValueError, OverflowError):  # its Request will refuse it
-            due = maybe_make_aware(maybe_iso8601(fields["eta"])).timestamp() if fields.get("eta") else None
-        with contextlib.suppress(TypeError, ValueError):
-            retries = int(fields.get("retries") or 0)
+        due = None
+        if fields.get("eta"):
+            with contextlib.suppress(AttributeError, TypeError, ValueError, OverflowError):  # its Request refuses it
+                due = maybe_make_aware(maybe_iso8601(fields["eta"])).timestamp()
         id, name = clean_name(fields["id"]), clean_name(fields["task"])
-        info = JobInfo(id, name, enqueued_at(headers), due, retries, call_in(headers))
+        info = JobInfo(id, name, enqueued_at(headers), due, retries_in(fields), call_in(headers))
         return with_group(info, fields, body)
 
     def ack(self, *_: Any) -> None:
@@ -103,7 +102,7 @@ class Inline:
         A `delivery` that is given keeps as much as could be read.
         """
         delivery = delivery or Delivery()
-        envelope = read(item) if b'"__type__"' in item else json.loads(item)
+        envelope = read(item) if b'"__type__"' in item else json.loads(item.decode(errors="replace"))
         message = delivery.message = Message(envelope, channel=delivery)
         message.accept = self._accept
         if "task" not in message.headers:

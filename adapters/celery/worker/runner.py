@@ -87,11 +87,6 @@ def _soft_limit_passed(request: Any, limit: float | None) -> BaseException:
     return SoftTimeLimitExceeded()  # type: ignore[no-any-return]
 
 
-def _identify(handle: SupervisedJob, delivery: Delivery) -> None:
-    handle.info = delivery.describe()
-    handle.claim = handle.claim._replace(info=handle.info)
-
-
 class CeleryRunner:
     fork_per_job, can_start_ahead = False, True
 
@@ -206,10 +201,10 @@ class CeleryRunner:
 
     def run(self, handle: SupervisedJob) -> None:
         self._follow_event_switch()
-        delivery, named = self._delivery(handle), handle.info.name
+        delivery = self._delivery(handle)
         try:
-            _identify(handle, self._inline.open(handle.claim.item, delivery))
-            terms = self._hold_that_the_pool_missed(handle, named)
+            handle.info = self._inline.open(handle.claim.item, delivery).describe()
+            terms = self._hold_that_the_pool_missed(handle)
             request = None if terms else self._inline.receive(delivery)
         except Exception as error:
             self._keep_unusable(handle, delivery, error)
@@ -220,7 +215,9 @@ class CeleryRunner:
             try:
                 self._execute(handle, delivery, request)
             finally:
-                state.task_ready(request)
+                if request.id in state.requests:
+                    state.task_ready(request)
+                delivery.message = None  # they refer to each other, and would wait for the garbage collector
         elif delivery.requeue:
             handle.put_back()
         elif delivery.acknowledged:
@@ -242,7 +239,7 @@ class CeleryRunner:
             return
         self._follow_event_switch()
         delivery = self._inline.open(handle.claim.item, self._delivery(handle))
-        _identify(handle, delivery)
+        handle.info = delivery.describe()
         request = self._inline.request(delivery)
         job = TaskRun(self._services, handle, request.task, request.request_dict, request.args, request.kwargs)
         handle.ending = True
@@ -252,14 +249,14 @@ class CeleryRunner:
     def _delivery(self, handle: SupervisedJob) -> Delivery:
         return Delivery(on_discard=lambda: follow_ups.dead_letter(handle, self.declarations.get(handle.queue)))
 
-    def _hold_that_the_pool_missed(self, handle: SupervisedJob, named: str) -> Terms | None:
-        """The pool goes by what it can read without decoding. `named` is what it took the task's name for."""
+    def _hold_that_the_pool_missed(self, handle: SupervisedJob) -> Terms | None:
+        """The pool goes by what it can read without decoding."""
         claim, info = handle.claim, handle.info
         if claim.held_for in ("countdown", "backoff"):
             return None  # it is due, or was let out early to be dropped as revoked
         if info.due and info.due > claim.at:
             return Terms.until_due(info)
-        if named != info.name and self.rate_limit(info.name):
+        if claim.info.name != info.name and self.rate_limit(info.name):
             return Terms(info.id, info.name, "countdown", due=claim.at)  # the hold tells the pool its name
         return None
 
@@ -309,7 +306,7 @@ class CeleryRunner:
         """Celery would drop it. From the failed list, it can be retried once a release that understands it is out."""
         if isinstance(error, NotRegistered):
             with contextlib.suppress(Exception):  # its body need not be one that this release can decode
-                _identify(handle, delivery)
+                handle.info = delivery.describe()
             handle.ending = True
             with follow_ups.following(handle):
                 self._announce_unknown(handle.info, delivery.message, error)

@@ -50,14 +50,17 @@ class NextClaim:
         if like != self._start:
             allowed = like and self._runner.can_start_ahead and not self._runner.rate_limit(like.name)
             self._start, self._start_json = like, json.dumps(like) if allowed else ""
-        where = self.queues_to_try(queue)
-        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, self._start_json) if where else None
+        where, first = self.queues_to_try(queue)
+        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, self._start_json, first) if where else None
 
-    def _queues_to_try(self, queue: str) -> str | None:
+    def _queues_to_try(self, queue: str) -> tuple[str, str]:
         """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""
         served = self._settings.queues
         queues = served[: served.index(queue) + 1] if self._settings.balance is False else (queue,)
-        return json.dumps([[each, self._transport.lists(each)] for each in queues]) if len(queues) <= 8 else None
+        if len(queues) > 8:
+            return "", ""
+        where = [(each, self._transport.lists(each)) for each in queues]
+        return json.dumps(where), where[0][1][0]
 
     def may_start(self, claim: Claim) -> bool:
         """A job that must be held is left to the pool."""

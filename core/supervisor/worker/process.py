@@ -122,12 +122,12 @@ class WorkerProcess:
     def _report(self, handle: SupervisedJob) -> None:
         with self._sending:
             self._next_claim.finished += 1
-            self._channel.send(handle.ended._replace(next=handle.next) if handle.next else handle.ended)
+            self._channel.send(handle.ended)
 
     def _run_and_go_on(self, claim: Claim | None) -> None:
         last = None
         while claim:
-            if not last or (claim.info.name, claim.queue) != (last.info.name, last.queue):
+            if not last or (claim.info.name, claim.queue) != (last.claim.info.name, last.queue):
                 self._context.title(f"running {claim.info.name} from {claim.queue}")
             handle = self._handle(claim)
             if self._context.runner.fork_per_job:

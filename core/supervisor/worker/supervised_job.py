@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from watchbill.core.execution.attempt_end import end_attempt
 from watchbill.core.execution.services import Services
-from watchbill.core.job import CrashRule, JobRun, Outcome, SlowCalls, hold_label
+from watchbill.core.job import CrashRule, JobInfo, JobRun, Outcome, SlowCalls, hold_label
 from watchbill.core.ledger import Claim, Failure, Lease, Terms
 from watchbill.core.ledger.lease import NextClaimPlan, Ownership, StartAhead
 from watchbill.core.process.forking import is_alive
@@ -38,12 +38,13 @@ class SupervisedJob:
         self, claim: Claim, lease: Lease, services: Services, shared_state: SharedState, worker: str, master_pid: int
     ) -> None:
         self.claim, self.worker = claim, worker
-        self.token, self.queue, self.info = claim.token, claim.queue, claim.info
-        self.at, self.since, self.gate = claim.at, claim.since, claim.gate
+        self.token, self.queue, self.at, self.gate = claim.token, claim.queue, claim.at, claim.gate
+        self._info = None if claim.started_as else claim.info
         self.held_for = hold_label(claim.held_for, claim.gate)
         self.owner, self.host = lease.id, services.host if lease.made(claim) else ""
         self.deadline, self._shared_state = shared_state.deadline, shared_state
-        self.ended = Ended(claim.token, None)
+        self._run: JobRun | None = None
+        self._slow_calls: SlowCalls = ()
         self.endpoint, self.redis = lease.ledger.address.endpoint, lease.ledger.redis
         self.transport = lease.ledger.transport
         self.closed = False
@@ -51,11 +52,31 @@ class SupervisedJob:
         self.follow_ups = itertools.count(1)
         self.plan_next: Callable[[str, StartAhead | None], NextClaimPlan | None] = lambda queue, like: None
         self.next: Claim | None = None  # claimed as this one ended
+        self._plan: NextClaimPlan | None = None
         self._lease, self._services = lease, services
         self._sure_until = self._started_at = 0.0
         self._plain_start: StartAhead | None = None  # how it was started, if it has no guard and no tag
+        self._as_started_ahead = False  # whether its record is still as the step that claimed it wrote it
         self.pid, self._master_pid = os.getpid(), master_pid
         self._give_up_at = float("inf")
+
+    @property
+    def info(self) -> JobInfo:
+        """A runner that decodes the message sets it, and the message is then read only once."""
+        self._info = self._info or self._lease.ledger.messages.describe(*self.message())
+        return self._info
+
+    @info.setter
+    def info(self, info: JobInfo) -> None:
+        self._info = info
+
+    @property
+    def since(self) -> float | None:
+        return self.claim.since or self.info.waits_since
+
+    @property
+    def ended(self) -> Ended:
+        return Ended(self.token, self._run, self._slow_calls, self.next)
 
     @property
     def taken_key(self) -> str:
@@ -73,8 +94,12 @@ class SupervisedJob:
 
         self._leave_if_forked()
         self._give_up_at = float("inf")
-        with self.waiting():
+        outermost = self._shared_state.waits.begin(self.token)  # as `waiting` does; this is called for every job
+        try:
             return until_answered(attempt, self._before_retry)
+        finally:
+            if outermost:
+                self._shared_state.waits.end(self.token)
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
@@ -96,16 +121,19 @@ class SupervisedJob:
         )
         ahead, self._plain_start = self._plain_start, plain
         if plain and plain == ahead and self.claim.started_as == self.info.id and asked_at < self._sure_until:
+            self._as_started_ahead = True
             return "ok"
+
+        claim = self.claim._replace(info=self.info)
 
         def ask() -> Ownership:
             return self._lease.start(
-                self.claim, crashes=crashes, guarded=guarded, pid=self.pid, worker=self.worker, tags=tags
+                claim, crashes=crashes, guarded=guarded, pid=self.pid, worker=self.worker, tags=tags
             )
 
         ownership = self.until_answered(ask)
         if ownership == "missing" and self._lease.ledger.broker:
-            self.until_answered(lambda: self._lease.restore(self.claim, self.pid, known_lost=False))
+            self.until_answered(lambda: self._lease.restore(claim, self.pid, known_lost=False))
             ownership = self.until_answered(ask)
         self._sure_until = asked_at + self._lease.seconds / 2
         self.closed = ownership in ("taken", "missing")
@@ -117,6 +145,7 @@ class SupervisedJob:
         # Starting renewed the lease, so nobody can have taken a short job.
         if not (last_run or ask) and time.monotonic() < self._sure_until:
             return True
+        self._as_started_ahead &= not last_run
         if self.until_answered(lambda: self._lease.confirm(self.token, last_run=last_run)) != "taken":
             return True
         log.warning("%s %s was recovered by another host; its result is discarded", self.info.name, self.info.id)
@@ -125,6 +154,7 @@ class SupervisedJob:
 
     def follow(self, number: int, key: str, item: bytes) -> None:
         """Queue a message that follows from the job. Safe to repeat with the same `number` from `follow_ups`."""
+        self._as_started_ahead = False
         if self.until_answered(lambda: self._lease.follow(self.token, number, key, item)) == "taken":
             log.warning("%s %s was recovered by another host; nothing follows from it", self.info.name, self.info.id)
 
@@ -157,7 +187,7 @@ class SupervisedJob:
         end_attempt(self._services, self, outcome, failure, tags)
 
     def record(self, run: JobRun, slow_calls: SlowCalls = ()) -> None:
-        self.ended = Ended(self.token, run, slow_calls)
+        self._run, self._slow_calls = run, slow_calls
 
     def _leave_if_forked(self) -> None:
         """A process that the job forked gets here by returning or by `sys.exit`. Its end is not the job's."""
@@ -180,9 +210,21 @@ class SupervisedJob:
             raise SystemExit(1)
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
-        plan = self.plan_next(self.queue, self._plain_start if time.monotonic() - self._started_at < TINY else None)
+        like = self._plain_start if time.monotonic() - self._started_at < TINY else None
+        # A call whose reply was lost may have made the claim, and only a repeat of its plan finds that.
+        plan = self._plan = self.plan_next(self.queue, like) or self._plan
+        if plan and not unless and self._can_be_reused(plan):
+            self.next = self._lease.finish_alike(self.claim, plan.token)
+            if self.next:
+                return "ok"
         ownership, self.next = self._lease.finish_and_claim(self.token, plan, unless, commands)
         return ownership
+
+    def _can_be_reused(self, plan: NextClaimPlan) -> bool:
+        """Whether this claim's record is the one that the plan would write, if the next job is like this one."""
+        claim = self.claim
+        same_source = plan.first == claim.list and not claim.held_for
+        return self._as_started_ahead and bool(plan.start) and same_source and not claim.data
 
     def _close(self, action: Callable[[], object]) -> None:
         if not self.closed:

@@ -1,0 +1,136 @@
+"""The shortcut between two tiny jobs of one class does what the full script does, or nothing."""
+
+import re
+
+import pytest
+from support.ledgers import Bench
+from support.looking import failed, only_celery
+from support.trouble import full
+from support.waiting import until
+
+from watchbill.core.ledger import Lease
+
+pytestmark = only_celery
+
+
+def contents(redis):
+    """Every key, less the times in it."""
+    read = {
+        b"hash": lambda key: sorted(redis.hgetall(key).items()),
+        b"set": lambda key: sorted(redis.smembers(key)),
+        b"zset": lambda key: redis.zrange(key, 0, -1),
+        b"list": lambda key: redis.lrange(key, 0, -1),
+        b"string": redis.get,
+    }
+    return {key: re.sub(r"\d{10}\.\d{6}", "", repr(read[redis.type(key)](key))) for key in redis.scan_iter()}
+
+
+@pytest.fixture
+def bench(site):
+    made = Bench(site)
+    made.send(2)
+    made.tiny = made.start_ahead(made.running(), "tiny")
+    return made
+
+
+def hold_another(bench, reason, **terms):
+    bench.send()
+    bench.hold(bench.claim()[0], reason, **terms)
+
+
+@pytest.mark.parametrize("beside", ["nothing", "a countdown", "a revocation"])
+def test_it_leaves_what_the_full_script_leaves(bench, beside):
+    if beside == "a countdown":
+        hold_another(bench, "countdown", due=bench.ledger.now() + 600)
+    bench.holds.revoke(["another"] * (beside == "a revocation"), 60)
+    bench.send(2)
+    saved = {key: bench.redis.dump(key) for key in bench.redis.scan_iter()}
+    expected = bench.start_ahead(bench.tiny)._replace(at=0), contents(bench.redis)
+    bench.redis.flushdb()
+    for key, value in saved.items():
+        bench.redis.restore(key, 0, value)
+    claim = bench.lease.finish_alike(bench.tiny, "next")
+    assert (claim._replace(at=0), contents(bench.redis)) == expected
+    assert [(job.id, job.since) for job in bench.ledger.running("q")] == [(claim.info.id, claim.at)]
+
+
+def revoked(bench):
+    bench.holds.revoke(bench.send(), 60)
+
+
+def a_due_hold(bench):
+    hold_another(bench, "countdown", due=1)
+    bench.send()
+
+
+def turns(bench):
+    hold_another(bench, "turn", value="customer")
+    bench.send()
+
+
+def taken(bench):
+    bench.send()
+    bench.lapse(bench.lease)
+    assert Lease(bench.ledger, 60).adopt(bench.lease.id) == ["tiny"]
+
+
+def done_already(bench):
+    bench.send(2)
+    assert bench.lease.finish_alike(bench.tiny, "next")
+
+
+def restored(bench):
+    bench.send()
+    bench.redis.hdel(f"{bench.ledger.prefix}claim:tiny", "worker")
+
+
+def no_rename(bench):
+    bench.send()
+    bench.redis.execute_command("ACL", "SETUSER", "default", "-rename")
+
+
+OBSTACLES = {
+    "no job": lambda bench: None,
+    "not a list": lambda bench: bench.redis.set(bench.key, "text"),
+    "another class": lambda bench: (bench.site.send("quickly", "a"), bench.send()),
+    "a countdown": lambda bench: bench.site.send("quick", "a", countdown=60),
+    **{each.__name__: each for each in (revoked, a_due_hold, turns, taken, done_already, restored, no_rename)},
+}
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_it_changes_nothing_unless_the_next_job_is_plainly_alike(bench, obstacle):
+    OBSTACLES[obstacle](bench)
+    before = contents(bench.redis)
+    assert (bench.lease.finish_alike(bench.tiny, "next"), contents(bench.redis)) == (None, before)
+
+
+def test_a_full_redis_accepts_it(bench):
+    [id] = bench.send()
+    with full(bench.site.server):
+        assert bench.lease.finish_alike(bench.tiny, "next").info.id == id
+
+
+def test_a_tiny_job_inherits_neither_the_follow_ups_nor_the_last_run_of_the_one_before(site):
+    module = """
+        import os, jobs
+        from celery_site import app
+
+        @app.task(acks_late=True, reject_on_worker_lost=True)
+        def step(number):
+            if number == 39 and not os.path.exists("died"):
+                open("died", "w").close()
+                os._exit(1)
+            jobs.quick(f"step{number}")
+    """
+    site.add_module("steps", module)
+    site.celery_conf["task_ignore_result"] = True
+    site.configure(max_processes=1)
+    with site.celery() as app:
+        for number in range(40):
+            link = app.signature("jobs.quick", [f"link{number}"], queue="q", immutable=True)
+            app.send_task("steps.step", [number], queue="q", link=link if 10 <= number < 38 else None)
+    site.start()
+    until(lambda: failed(site) or len(site.tags("end")) == 68)
+    assert (len(site.tags("end", "step")), len(site.tags("end", "link")), failed(site)) == (40, 28, [])
+    assert site.redis.info("commandstats")["cmdstat_rename"]["calls"]
