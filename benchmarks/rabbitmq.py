@@ -7,10 +7,13 @@ from support.rabbitmq import RabbitNode
 from support.waiting import until
 
 from benchmarks.bench import compared, marks, project, start
+from benchmarks.bursts import TURNS
+
+JOBS = 5000  # in one backlog
 
 
-def drain(node, kind, queue_type, jobs=5000):
-    """The backlog is there before the fleet starts. The first jobs, which run as it boots, are not timed."""
+def drain(node, kind, queue_type, jobs=JOBS):
+    """Returns seconds. The backlog is there first, and the jobs that run as the fleet boots are not timed."""
     with node.vhost() as rabbit, project("celery") as site:
         site.run_on(rabbit.url).redis.config_set("appendfsync", "everysec")
         site.celery_conf["task_default_queue"], site.celery_conf["task_default_queue_type"] = "q", queue_type
@@ -22,11 +25,17 @@ def drain(node, kind, queue_type, jobs=5000):
         until(lambda: rabbit.depth("q") == jobs // 2 + jobs + 2)
         start(site, kind)
         first, last = until(lambda: len(marks(site)) == 2 and marks(site), timeout=300, step=0.2)
-        return jobs / (last - first)
+        return last - first
+
+
+def speeds(node, queue_type):
+    """One round, in jobs a second. The sides take turns, since a machine's speed drifts."""
+    turns = [[drain(node, kind, queue_type) for kind in ("stock", "watchbill")] for _ in range(TURNS)]
+    return [JOBS * TURNS / sum(seconds) for seconds in zip(*turns, strict=True)]
 
 
 def run(rounds):
     with tempfile.TemporaryDirectory() as folder, RabbitNode(Path(folder)) as node:
         for queue_type in ("classic", "quorum"):
-            runs = [[drain(node, kind, queue_type) for kind in ("stock", "watchbill")] for _ in range(rounds)]
+            runs = [speeds(node, queue_type) for _ in range(rounds)]
             yield compared(f"Celery on RabbitMQ, a {queue_type} queue", *zip(*runs, strict=True), 1.0)
