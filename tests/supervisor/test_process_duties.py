@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ from support.site import family, gone
 from support.waiting import until
 
 from watchbill.core.execution.soft_timeout import signal_alarm
+from watchbill.core.supervisor.master.local_socket import LocalServer, Reply, ask_local
 
 only_celery = pytest.mark.parametrize("framework", ["celery"])
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper, or POSIX timers")
@@ -201,3 +204,21 @@ def test_a_soft_limit_holds_whatever_the_job_does_with_alarms():
     with signal_alarm(0.05, TimeoutError):
         pass
     time.sleep(0.1)  # one that was left does not ring
+
+
+def test_a_run_is_found_while_another_on_its_host_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.mkdtemp())
+    ours, other = (LocalServer(tmp_path / name, lambda _: Reply(pid=1), dict) for name in ("ours", "other"))
+    scandir = os.scandir
+
+    def end_the_other_first(folder):
+        if Path(folder) == other._path.parent:
+            other.close()
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", end_the_other_first)
+    try:
+        assert (ask_local(tmp_path / "ours", None, 5), other._path.exists()) == ([Reply(pid=1)], False)
+    finally:
+        ours.close()
+        Path(tempfile.gettempdir()).rmdir()

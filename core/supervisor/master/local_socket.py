@@ -1,6 +1,7 @@
 """A run's socket on its own host. Orders and `alive` use it, so they need neither Redis nor code that imports."""
 
 import contextlib
+import glob
 import hashlib
 import logging
 import os
@@ -120,12 +121,19 @@ def local_connections(config: Path) -> dict[str, Connection]:
 
 def _sockets(config: Path) -> list[Path]:
     folder = _folder(config)
-    found = set(folder.glob("[0-9]*")) if folder.exists() and _is_ours(folder) else set()
-    for link in folder.parent.glob(f"watchbill-{os.getuid()}-*/{_link_prefix()}*"):
+    found = set[Path]()
+    with contextlib.suppress(OSError):
+        found.update(_matching(folder, "[0-9]*") if _is_ours(folder) else ())
+    for link in _matching(folder.parent, f"watchbill-{os.getuid()}-*/{_link_prefix()}*"):
         with contextlib.suppress(OSError):  # its run has just ended
             if _is_ours(link.parent) and _folder(link.readlink()) == folder:
                 found.add(link.with_name(link.name.rpartition("-")[2]))
     return sorted(found)
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """`Path.glob` raises if a folder goes while it looks, as one does when any run on this host ends."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
 
 
 def _ask(path: Path, order: Order | None, timeout: float) -> Reply | None:
