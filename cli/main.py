@@ -22,6 +22,7 @@ _MODULE_OF = {
     "continue": "pause",
     "check": "watch",
 }
+_WITH_VALUE = ("--config", "-c", "--env")  # the options that may come before a command
 
 
 def _print_version(asked: bool) -> None:
@@ -43,10 +44,12 @@ def _options(
 
 
 def build(words: Sequence[str] = ()) -> typer.Typer:
-    """With the commands that `words` name, or else with all. Importing all takes a third longer."""
+    """With the command that `words` name, or else with all. Importing all takes a third longer."""
     modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    named = {_MODULE_OF.get(word, word) for word in words}
-    for name in [name for name in modules if name in named] or modules:
+    while words and words[0].startswith(_WITH_VALUE):
+        words = words[2 if words[0] in _WITH_VALUE else 1 :]
+    named = _MODULE_OF.get(words[0], words[0]) if words else None
+    for name in [named] if named in modules else modules:
         importlib.import_module(f"{commands.__name__}.{name}")
     return commands.app
 

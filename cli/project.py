@@ -12,7 +12,6 @@ from watchbill.core.errors import UnreachableError, WatchbillError
 from watchbill.core.fleet.activity_log import ActivityLog
 from watchbill.core.fleet.roster import this_host
 from watchbill.core.project import Project
-from watchbill.core.redis.store import check_format
 
 
 def read_config(path: Path | None = None, *, alerts: bool = True, senders: bool = True) -> Config:
@@ -42,7 +41,6 @@ def connect(
         if not store_only:
             raise
         project.store.endpoint.check()
-        check_format(project.store.redis, project.store.namespace)
     pick(connection, project.config.connections, "connection")
     return project
 

@@ -6,7 +6,7 @@ from redis import Redis
 
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
-from watchbill.core.errors import ConfigError
+from watchbill.core.errors import ConfigError, UnreachableError
 from watchbill.core.ledger import FailedJobs, Ledger
 from watchbill.core.local_store.endpoint import LocalStore
 from watchbill.core.redis.endpoint import Endpoint
@@ -54,12 +54,19 @@ class Project:
 
     def check(self) -> None:
         """Raise a WatchbillError unless every Redis answers, and holds state that this release can read."""
-        for name, each in self.connections.items():
-            if each.has_redis:
-                each.ledger_address.endpoint.check()
-                check_format(self.redis(name), self.config.store.namespace)
-        self.store.endpoint.check()
-        check_format(self.store.redis, self.store.namespace)
+        servers = [self.ledger(name) for name, each in self.connections.items() if each.has_redis]
+        places = [*((each.address.endpoint, each.redis) for each in servers), (self.store.endpoint, self.store.redis)]
+        down: dict[str, UnreachableError] = {}
+        for endpoint, redis in places:
+            if str(endpoint) in down:
+                continue
+            try:
+                endpoint.check()
+                check_format(redis, self.store.namespace)
+            except UnreachableError as error:
+                down[str(endpoint)] = error  # a command that can do without this one must still not misread the others
+        if down:
+            raise next(iter(down.values()))
 
     def _store_endpoint(self) -> Endpoint:
         if self.config.store.url:

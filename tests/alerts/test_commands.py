@@ -14,6 +14,7 @@ from watchbill.alerts.overview import overview
 from watchbill.cli import main
 from watchbill.cli.commands.watch import check
 from watchbill.cli.options import chosen
+from watchbill.core.redis.private_server import RedisServer
 from watchbill.core.status import Status
 
 
@@ -107,8 +108,28 @@ def test_check_exits_2_on_a_wait_that_is_unknown(site, monkeypatch):
     assert ended.value.exit_code == 2
 
 
+def commands_loaded(*words):
+    program = f"from watchbill.cli.main import build; build({words!r})(['--help'])"
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+
+
 @pytest.mark.parametrize("word", [*main._MODULE_OF, "alive", "alerts", "run"])
 def test_a_command_loads_no_others(word):
-    program = f"from watchbill.cli.main import build; build([{word!r}])(['--help'])"
-    shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert (f" {word} " in shown, " simulate " in shown) == (True, False)
+    shown = commands_loaded("--env", "simulate", "--config=a.toml", word)
+    assert (word in shown, "simulate" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("words", [["--env", "demo", "--help"], ["--help", "run"], ["simulat", "demo"]])
+def test_only_the_first_word_names_the_command(words):
+    assert {"simulate", "terminate"} <= set(commands_loaded(*words))
+
+
+@pytest.mark.parametrize("framework", ["rq"])
+def test_a_later_format_is_refused_although_an_earlier_connection_is_down(site, tmp_path):
+    with RedisServer(tmp_path / "down") as down:
+        url = down.url
+    tables = [f'[connections.{name}]\nadapter = "rq"\nurl = "{at}"' for name, at in [("a", url), ("b", site.url)]]
+    (site.folder / "watchbill.toml").write_text("\n".join([*tables, f'[store]\nurl = "{site.url}"']))
+    site.redis.set("watchbill:format", 99)
+    answer = site.run("watchbill", "check")
+    assert (answer.returncode, "format 99" in answer.stderr) == (2, True)
