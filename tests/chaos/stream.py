@@ -42,9 +42,14 @@ class Stream:
 
     def _send(self, count):
         random = self._random
-        for index, kind in enumerate(random.choices(list(KINDS), list(KINDS.values()), k=count)):
+        kinds = random.choices(list(KINDS), list(KINDS.values()), k=count)
+        # Empty jobs of one class in a row are claimed and started in a way of their own.
+        alike, run_of = count - count // 3, random.choice(["once", "repeatable", "late"])
+        kinds[alike:] = [run_of] * (count - alike)
+        for index, kind in enumerate(kinds):
             # A few jobs last long enough to be hit, and some outlast the lease.
-            seconds = random.uniform(0, self._long_seconds) if index % 100 == 0 else random.choice([0, 0, 0, 0.02])
+            short = 0 if index >= alike else random.choice([0, 0, 0, 0.02])
+            seconds = random.uniform(0, self._long_seconds) if index % 100 == 0 else short
             tag, function = f"{kind}-{len(self.sent)}", FUNCTIONS.get(kind, kind)
             delay, now = random.uniform(1, 5) if kind == "countdown" else None, time.monotonic()
             # Celery's autoretry_for covers exceptions only; RQ's Retry also covers a crash.
