@@ -96,6 +96,8 @@ class Receiving:
                 self._allow(receiver)
                 if arrivals and all(self._lengths.get(arrival.queue, 0) >= _IN_HAND for arrival in arrivals):
                     time.sleep(_GATHER)
+            else:
+                receiver.keep_queues()
         # Twice, for the messages that were on their way.
         for _ in range(2):
             receiver.finish()

@@ -44,6 +44,9 @@ class Receiver(Protocol):
     def allow(self, queue: str, room: int) -> float:
         """Let at most `room` more messages come. Returns when, by the monotonic clock, to call it again."""
 
+    def keep_queues(self) -> None:
+        """In place of `allow` while the store is away: acknowledge nothing, and let no queue expire as unused."""
+
     def waiting(self, queue: str) -> int:
         """About how many messages the broker has ready, as of the last `allow`."""
 

@@ -158,6 +158,25 @@ def test_a_queue_that_expires_when_unused_outlasts_a_busy_pool(site, rabbit, kin
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_a_queue_that_expires_when_unused_outlasts_an_outage_of_the_store(site, rabbit, kind):
+    arguments = {"x-queue-type": kind, "x-expires": 6000}
+    site.celery_conf["task_queues"] = {"q": {"routing_key": "q", "queue_arguments": arguments}}
+    site.configure(min_processes=1, max_processes=1)
+    site.start()
+    send_to_existing(site, "sleep", [("long", 10)])
+    send_to_existing(site, "quick", [("waiting",)] * 30)
+    until(lambda: site.tags("start") and rabbit.depth("q") < 30)
+    with rabbit.connect() as connection:
+        until(lambda: not connection.default_channel.queue_declare("q", passive=True).consumer_count)
+    site.server.stop()
+    until(lambda: site.tags("end", "long"))
+    site.server.options = ("--appendonly", "yes")
+    site.server.start()
+    until(lambda: len(site.tags("end")) == 31)
+
+
+@pytest.mark.slow
 def test_a_queue_that_is_deleted_with_its_jobs_is_named(site, rabbit):
     site.configure(min_processes=1, max_processes=1)
     run = site.start()

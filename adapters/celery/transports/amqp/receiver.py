@@ -1,12 +1,13 @@
 """Consuming from RabbitMQ by credit. No message is ever requeued, which would spend a quorum queue's delivery limit."""
 
+import contextlib
 import itertools
 import logging
 import math
 import select
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -58,6 +59,9 @@ class _Queue:
     retry_at: float = 0
     complaint: str = ""
 
+    def may_expire(self, now: float) -> bool:
+        return not self.prefetch and now - self.used_at > self.longest_unused
+
     def window(self, now: float) -> credit.Window:
         since = self.unacknowledged[0][1] if self.stored else self.credited_at
         return credit.Window(
@@ -98,18 +102,22 @@ class AmqpReceiver:
     def allow(self, queue: str, room: int) -> float:
         state, now = self._queues[queue], time.monotonic()
         lasting = state.entity.auto_delete
-        if not state.prefetch and now - state.used_at > state.longest_unused:
+        if state.may_expire(now):
             room = max(room, 1)
         if now < state.retry_at or not (room or lasting or state.declared):
             return math.inf
-        with self._link.talking():
-            try:
-                return self._steer(queue, state, _ALWAYS_ROOM if lasting else room, now)
-            except ChannelError as error:
-                if error.method_sig not in _CONSUMING or state.unacknowledged:
-                    raise
-                self._refused(queue, state, error)
-                return math.inf
+        with self._asking(queue, state):
+            return self._steer(queue, state, _ALWAYS_ROOM if lasting else room, now)
+        return math.inf
+
+    def keep_queues(self) -> None:
+        now = time.monotonic()
+        for queue, state in self._queues.items():
+            if state.may_expire(now) and now >= state.retry_at:
+                with self._asking(queue, state):
+                    if not state.declared:
+                        self._declare(queue, state)
+                    self._consume(queue, state, 1)
 
     def waiting(self, queue: str) -> int:
         return self._queues[queue].waiting
@@ -129,6 +137,17 @@ class AmqpReceiver:
 
     def close(self) -> None:
         self._link.close()
+
+    @contextlib.contextmanager
+    def _asking(self, queue: str, state: _Queue) -> Iterator[None]:
+        """Swallows a refusal that concerns only this queue."""
+        with self._link.talking():
+            try:
+                yield
+            except ChannelError as error:
+                if error.method_sig not in _CONSUMING or state.unacknowledged:
+                    raise
+                self._refused(queue, state, error)
 
     def _steer(self, queue: str, state: _Queue, room: int, now: float) -> float:
         if not state.declared:
