@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from watchbill.core.config import Config
 from watchbill.core.connection import Connection
@@ -84,7 +84,10 @@ class Project:
         if len(by_db) > 1:
             # Stay where the state already is: adding a connection must not orphan idempotency keys.
             for db in sorted(by_db):
-                with by_db[db].connect(self.timeout) as redis:
-                    if redis.exists(f"{self.config.store.namespace}:store"):
-                        return by_db[db]
+                try:
+                    with by_db[db].connect(self.timeout) as redis:
+                        if redis.exists(f"{self.config.store.namespace}:store"):
+                            return by_db[db]
+                except RedisError as error:
+                    raise UnreachableError(by_db[db].explain(error)) from None
         return by_db[min(by_db)]

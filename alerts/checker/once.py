@@ -24,8 +24,11 @@ from watchbill.alerts.incidents.routes import DUTY, Destination, Routes
 from watchbill.alerts.incidents.state import Notification
 from watchbill.alerts.incidents.store import IncidentStore, Outbox
 from watchbill.alerts.overview import Overview, overview, without_store
+from watchbill.core.errors import UnreachableError
 from watchbill.core.fleet.election import leader
 from watchbill.core.project import Project
+from watchbill.core.redis.no_redis import NoRedis
+from watchbill.core.redis.store import Store
 from watchbill.core.waits import read_status
 
 PATIENCE = 15  # seconds of retries; what is still unsent waits in its outbox for the next check
@@ -33,6 +36,10 @@ PATIENCE = 15  # seconds of retries; what is still unsent waits in its outbox fo
 
 def check_once(project: Project) -> Overview:
     """Sample, check and deliver, through the same incidents and outboxes as a running checker."""
+    try:
+        _ = project.store
+    except UnreachableError as error:  # only the server can say which of its databases has the state
+        project.store = Store(NoRedis({"reason": str(error)}), project.config.store.namespace)
     routes = Routes(project.config.alerts)
     dispatchers = [Dispatcher(destination, project) for destination in routes.destinations.values()]
     outage = Outage(project, routes)

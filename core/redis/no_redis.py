@@ -18,13 +18,8 @@ class NoRedisError(RedisConnectionError):  # type: ignore[misc]
     """No Redis is configured."""
 
 
-class _NoConnection(Connection):  # type: ignore[misc]
-    def _connect(self) -> NoReturn:
-        raise NoRedisError(NEEDS_A_STORE)
-
-
 class NoRedis(Endpoint):
-    """Its client fails every command at once, and opens no socket."""
+    """Its client fails every command at once, and opens no socket. The option `reason` may give the error's text."""
 
     @property
     def _address(self) -> str:
@@ -34,13 +29,19 @@ class NoRedis(Endpoint):
         return self._address
 
     def connect(self, timeout: float | None = 5) -> Any:
-        return Redis(connection_pool=ConnectionPool(connection_class=_NoConnection))
+        reason = self.explain(None)
+
+        class Refusing(Connection):  # type: ignore[misc]
+            def _connect(self) -> NoReturn:
+                raise NoRedisError(reason)
+
+        return Redis(connection_pool=ConnectionPool(connection_class=Refusing))
 
     def check(self) -> None:
         raise ConfigError(NEEDS_A_STORE)
 
-    def explain(self, error: Exception) -> str:
-        return NEEDS_A_STORE
+    def explain(self, error: Exception | None) -> str:
+        return str(self.options.get("reason", NEEDS_A_STORE))
 
 
 NO_REDIS = NoRedis({})

@@ -63,6 +63,18 @@ def test_check_without_redis_exits_2_and_says_so_in_slack_once(site, slack):
 
 
 @pytest.mark.slow
+def test_check_says_so_also_when_it_cannot_tell_which_database_is_the_store(site, slack):
+    second = f'[connections.second]\nadapter = "rq"\nurl = "{site.url.rpartition("/")[0]}/3"\n'
+    site.configure(settings(slack) + "\n" + second)
+    site.server.stop()
+    assert [site.run("watchbill", "check").returncode for _ in range(2)] == [2, 2]
+    assert "Cannot reach Redis at" in site.run("watchbill", "status").stderr
+    [alert] = slack.messages
+    assert f"127.0.0.1:{site.server.port}" in alert.text
+    site.server.start()
+    assert (site.run("watchbill", "check").returncode, len(slack.messages)) == (0, 2)
+
+
 def test_a_mute_silences_until_it_is_lifted(site, slack):
     site.configure(settings(slack))
     late_job(site)
