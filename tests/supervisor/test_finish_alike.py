@@ -1,16 +1,20 @@
 """The shortcut between two tiny jobs of one class does what the full script does, or nothing."""
 
+import json
+import os
 import re
 
 import pytest
-from support.ledgers import Bench
+from support.ledgers import NEVER, Bench
 from support.looking import failed, only_celery
 from support.trouble import full
 from support.waiting import until
 
+from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease
-
-pytestmark = only_celery
+from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
+from watchbill.core.supervisor.worker.shared_state import SharedState
+from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
 
 def contents(redis):
@@ -38,6 +42,7 @@ def hold_another(bench, reason, **terms):
     bench.hold(bench.claim()[0], reason, **terms)
 
 
+@only_celery
 @pytest.mark.parametrize("beside", ["nothing", "a countdown", "a revocation"])
 def test_it_leaves_what_the_full_script_leaves(bench, beside):
     if beside == "a countdown":
@@ -84,6 +89,11 @@ def restored(bench):
     bench.redis.hdel(f"{bench.ledger.prefix}claim:tiny", "worker")
 
 
+def had_a_turn(bench):
+    bench.send()
+    bench.redis.hset(f"{bench.ledger.prefix}claim:tiny", "value", "customer")
+
+
 def no_rename(bench):
     bench.send()
     bench.redis.execute_command("ACL", "SETUSER", "default", "-rename")
@@ -94,10 +104,12 @@ OBSTACLES = {
     "not a list": lambda bench: bench.redis.set(bench.key, "text"),
     "another class": lambda bench: (bench.site.send("quickly", "a"), bench.send()),
     "a countdown": lambda bench: bench.site.send("quick", "a", countdown=60),
-    **{each.__name__: each for each in (revoked, a_due_hold, turns, taken, done_already, restored, no_rename)},
+    **{each.__name__: each for each in (revoked, a_due_hold, turns, taken, done_already)},
+    **{each.__name__: each for each in (restored, had_a_turn, no_rename)},
 }
 
 
+@only_celery
 @pytest.mark.parametrize("obstacle", OBSTACLES)
 def test_it_changes_nothing_unless_the_next_job_is_plainly_alike(bench, obstacle):
     OBSTACLES[obstacle](bench)
@@ -105,12 +117,35 @@ def test_it_changes_nothing_unless_the_next_job_is_plainly_alike(bench, obstacle
     assert (bench.lease.finish_alike(bench.tiny, "next"), contents(bench.redis)) == (None, before)
 
 
+@only_celery
 def test_a_full_redis_accepts_it(bench):
     [id] = bench.send()
     with full(bench.site.server):
         assert bench.lease.finish_alike(bench.tiny, "next").info.id == id
 
 
+@pytest.mark.parametrize("difference", [None, "a last run", "a follow-up", "a hold", "a list ahead", "a long job"])
+def test_a_worker_takes_it_only_for_a_celery_job_whose_record_is_as_it_was_started(bench, difference):
+    bench.send()
+    services, worker = Services(bench.site.project(), "main"), (SharedState(), "w", os.getpid())
+    claim = bench.tiny._replace(held_for="turn") if difference == "a hold" else bench.tiny
+    last, job = (SupervisedJob(claim, bench.lease, services, *worker) for _ in range(2))
+    for each in (last, job):
+        each.follows(last)
+        assert each.start(crashes=NEVER, guarded=False, tags=()) == "ok"
+    if difference == "a last run":
+        job.confirm(last_run=True)
+    if difference == "a follow-up":
+        job.follow(1, "elsewhere", b"message")
+    start = "" if difference == "a long job" else json.dumps(StartAhead("jobs.quick", 0, False, 1, "w", 60))
+    first = "urgent" if difference == "a list ahead" else bench.key
+    job.plan_next = lambda *_: NextClaimPlan("next", json.dumps([["q", [first, bench.key]]]), start, first)
+    job.finish()
+    taken = "cmdstat_rename" in bench.redis.info("commandstats")
+    assert (job.next.token, taken) == ("next", bench.site.framework == "celery" and not difference)
+
+
+@only_celery
 def test_a_tiny_job_inherits_neither_the_follow_ups_nor_the_last_run_of_the_one_before(site):
     module = """
         import os, jobs

@@ -11,7 +11,7 @@ from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
 from watchbill.core.execution.services import Services
-from watchbill.core.ledger import Lease, Offer
+from watchbill.core.ledger import Lease, Offer, Terms
 from watchbill.core.ledger.lease import NextClaimPlan
 from watchbill.core.metrics import Metrics
 from watchbill.core.supervisor.worker.shared_state import SharedState
@@ -75,7 +75,8 @@ def test_such_a_repeat_gives_the_same_job_if_that_was_started_ahead(site):
     assert (again, bench.summary().listed) == (once, 1)
 
 
-def test_a_worker_learns_of_a_claim_whose_reply_was_lost_although_it_may_claim_no_more(site):
+@pytest.mark.parametrize("arrived", [True, False])
+def test_a_worker_that_may_claim_no_more_learns_of_a_claim_whose_reply_was_lost_and_makes_no_other(site, arrived):
     bench = Bench(site)
     _, second = bench.send(2)
     first, finish = bench.running(), bench.lease.finish_and_claim
@@ -84,12 +85,13 @@ def test_a_worker_learns_of_a_claim_whose_reply_was_lost_although_it_may_claim_n
 
     def lose_the_reply(*args):
         del bench.lease.finish_and_claim
-        finish(*args)
+        if arrived:
+            finish(*args)
         raise RedisConnectionError
 
     bench.lease.finish_and_claim = lose_the_reply
     job.finish()
-    assert job.next.info.id == second
+    assert (job.next and job.next.info.id, bench.summary().running) == ((second, 1) if arrived else (None, 0))
 
 
 def claimed_ahead(bench):
@@ -103,6 +105,15 @@ def test_a_job_that_was_started_ahead_is_not_run_again_and_counts_once(site):
     assert (claim.started_as, [job.id for job in bench.ledger.running("q")]) == (second, [second])
     assert bench.lease.recover(claim.token, "crash") == "failed"
     assert (bench.start(claim), bench.summary().started) == ("ok", 2)
+
+
+def test_one_that_comes_from_a_hold_with_no_name_has_its_own(site):
+    bench = Bench(site)
+    bench.send(2)
+    first, [second] = bench.running(), bench.claim()
+    bench.lease.hold(second.token, Terms(second.info.id, "unknown", "turn", value="customer"))
+    claim = bench.start_ahead(first)
+    assert (claim.started_as, claim.info.name) == (second.info.id, "jobs.quick")
 
 
 def test_one_that_is_put_back_unrun_is_as_it_was(site):

@@ -12,6 +12,7 @@ from redis import RedisError
 from support.trouble import full
 from support.waiting import until
 
+from watchbill.adapters.celery.transports.amqp.envelope import fingerprint
 from watchbill.core.ledger.inbox import Entry, Inbox
 
 
@@ -128,6 +129,13 @@ def test_messages_of_any_size_arrive_whole_and_in_order(bench):
             channel.basic_publish_confirm(Message(body), "", "q")
     bench.take_all()
     assert [b64decode(json.loads(item)["body"]) for item in bench.redis.lrange(bench.key, 0, -1)[::-1]] == bodies
+
+
+def test_a_fingerprint_is_what_other_hosts_have_stored():
+    headers = {"task": "jobs.quick", "id": "a", "x-delivery-count": 2}
+    assert (
+        fingerprint(Message(b"[]", application_headers=headers, priority=3)).hex() == "bbb32792fdb446d7d1d83f5fb7654093"
+    )
 
 
 def test_receipts_are_bounded(bench):

@@ -6,9 +6,9 @@ local lease, token, next_token, queue, list, name = unpack(ARGV, 3)
 local record, next_record = P .. 'claim:' .. token, P .. 'claim:' .. next_token
 local due, turns, revoked = P .. 'due:' .. queue, P .. 'turns:' .. list, P .. 'revoked'
 
--- A record that restore.lua wrote has no worker, and lacks the job's crash rule.
-local found = call('HMGET', record, 'lease', 'worker')
-if found[1] ~= lease or not found[2] then return end
+-- A record that restore.lua wrote has no worker, and lacks the job's crash rule. One with a value has a turn.
+local owner, worker, value = unpack(call('HMGET', record, 'lease', 'worker', 'value'))
+if owner ~= lease or not worker or value then return end
 local any = call('EXISTS', due, turns, revoked) > 0
 if any and call('ZCOUNT', due, '-inf', NOW) + call('EXISTS', turns) > 0 then return end
 

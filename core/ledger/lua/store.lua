@@ -37,7 +37,7 @@ local function store(queue, receipt, item, kind, terms)
     copies = copies + 1
   elseif terms and terms.due > now then
     hold(queue, FRAMEWORK_PREFIX .. queue, item, terms)
-    call('HINCRBY', P .. 'pulled', queue, 1)
+    redis.pcall('HINCRBY', P .. 'pulled', queue, 1) -- an error here would have the job held again
     early[queue] = (early[queue] or 0) + 1
   else
     call(framework.back, FRAMEWORK_PREFIX .. queue, item)

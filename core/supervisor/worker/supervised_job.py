@@ -211,8 +211,8 @@ class SupervisedJob:
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
         like = self._plain_start if time.monotonic() - self._started_at < TINY else None
-        # A call whose reply was lost may have made the claim, and only a repeat of its plan finds that.
-        plan = self._plan = self.plan_next(self.queue, like) or self._plan
+        # An earlier call, whose reply was lost, may have made a claim. With no queue to try, this only finds that one.
+        plan = self._plan = self.plan_next(self.queue, like) or (self._plan and NextClaimPlan(self._plan.token, "[]"))
         if plan and not unless and self._can_be_reused(plan):
             self.next = self._lease.finish_alike(self.claim, plan.token)
             if self.next:

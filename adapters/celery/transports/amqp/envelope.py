@@ -58,11 +58,10 @@ def read(item: bytes) -> Any:
 
 
 def fingerprint(message: Any) -> bytes:
-    """A quorum queue sorts the headers when it adds its count. The properties are in the protocol's order."""
+    """Receipts in the store are made of it, so it must not change. A quorum queue reorders the headers."""
     properties = dict(message.properties)
     headers = _without(properties.pop("application_headers", None) or {}, _COUNTED_BY_BROKER)
-    names = sorted(headers, key=str)  # one that is not UTF-8 is bytes
-    digest = hashlib.sha256(ascii([properties, names, [*map(headers.get, names)]]).encode())
+    digest = hashlib.sha256("".join(sorted(map(ascii, [*properties.items(), *headers.items()]))).encode())
     digest.update(message.body or b"")
     return digest.digest()[:16]
 

@@ -94,7 +94,7 @@ local function open_held(lease, token, queue, line, limit)
   local claim = open(lease, token, queue, record.list, record.item, turn)
   if claim then
     claim.since, claim.gate, claim.held_for = record.value and record.since or score, record.gate, record.reason
-    claim.name = record.name
+    claim.name = claim.name or record.name
   end
   return claim, tonumber(score)
 end
