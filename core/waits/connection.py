@@ -21,7 +21,7 @@ from watchbill.core.waits.flow import count_flow, is_recorded
 from watchbill.core.waits.memory import CONNECTION, Change, Memories
 from watchbill.core.waits.rates import Rates, Sampled
 from watchbill.core.waits.reader import ConnectionMemory, Look, QueueMemory, Reading, open_reader
-from watchbill.core.waits.rows import Staff, gauges, queue_row
+from watchbill.core.waits.rows import Supervision, gauges, queue_row
 
 MAX_NAME = 256  # of a queue
 _FORGET_AFTER = 86400  # an empty queue that nothing names any more
@@ -58,15 +58,19 @@ class ConnectionSampler:
         return [self._row(queue) for queue in sorted({*self._declared, *staffed, *self.memories.texts} - {CONNECTION})]
 
     def sample(
-        self, staff: dict[str, Staff], recorded: dict[str, int] | None, buckets: Buckets | None, thorough: bool
+        self,
+        supervision: dict[str, Supervision],
+        recorded: dict[str, int] | None,
+        buckets: Buckets | None,
+        thorough: bool,
     ) -> Sample:
         """`recorded` and `buckets` are None while the store cannot be read."""
         sample, texts = Sample(), self.memories.texts
         own = ConnectionMemory.model_validate_json(texts.get(CONNECTION, "{}"))
         began, adjust = self._clock.begin(own)
         swept, retimed = own.swept, partial(carried_over, own.jumps)
-        named = self._named(own, {*staff, *(recorded or ())}, thorough)
-        queues = self._watched(named, staff, sample.warnings)
+        named = self._named(own, {*supervision, *(recorded or ())}, thorough)
+        queues = self._watched(named, supervision, sample.warnings)
         look = Look(began, own.at, thorough, self._ledger.summaries(queues), {}, swept)
         memories = {queue: QueueMemory.model_validate_json(texts.get(queue, "{}")) for queue in queues}
         for memory in memories.values():
@@ -78,7 +82,7 @@ class ConnectionSampler:
         now = self._clock.now() if any(reading.oldest for reading in readings.values()) else began
         elapsed = None if own.at is None else max(1e-3, began - retimed(own.at))
         weight, bucket = min(elapsed or 1, FINE_STEP), began - began % FINE_STEP
-        charted = self._charted(look, readings, staff, bucket)
+        charted = self._charted(look, readings, supervision, bucket)
 
         idle_counted = elapsed is not None
         for queue, memory in memories.items():
@@ -90,7 +94,13 @@ class ConnectionSampler:
                 continue
             reading = readings[queue]
             queue_row(
-                row, summary, reading, staff.get(queue) or Staff(known=recorded is not None), memory, now, retimed
+                row,
+                summary,
+                reading,
+                supervision.get(queue) or Supervision(known=recorded is not None),
+                memory,
+                now,
+                retimed,
             )
             if summary.backlog_of and not self._config.dashboard.hide_arguments:
                 row.backlog_of = as_shown(summary.backlog_of)
@@ -155,23 +165,25 @@ class ConnectionSampler:
             named |= Holds(self._ledger).queues()
         return named
 
-    def _watched(self, named: set[str], staff: dict[str, Staff], warnings: list[str]) -> list[str]:
+    def _watched(self, named: set[str], supervision: dict[str, Supervision], warnings: list[str]) -> list[str]:
         if long := sorted(queue for queue in named if len(queue) > MAX_NAME):
             warnings.append(f"{self.name} does not watch {_some(long)}: a name has at most {MAX_NAME} characters.")
-        ranked = dict.fromkeys([*sorted(self._declared), *staff, *self.memories.texts, *sorted(named)])
+        ranked = dict.fromkeys([*sorted(self._declared), *supervision, *self.memories.texts, *sorted(named)])
         queues = [queue for queue in ranked if queue != CONNECTION and len(queue) <= MAX_NAME]
         if rest := queues[MAX_QUEUES:]:
             warnings.append(f"{self.name} has more than {MAX_QUEUES:,} queues, and does not watch {_some(rest)}.")
         return sorted(queues[:MAX_QUEUES])
 
     @staticmethod
-    def _charted(look: Look, readings: dict[str, Reading], staff: dict[str, Staff], bucket: float) -> set[str]:
+    def _charted(
+        look: Look, readings: dict[str, Reading], supervision: dict[str, Supervision], bucket: float
+    ) -> set[str]:
         """The queues that get cells even if they are idle, since the shared cell would say too little of them."""
         differing = (
             queue
             for queue, memory in look.memories.items()
             if memory.busy_at == bucket
-            or queue in staff
+            or queue in supervision
             or readings[queue].stock_processes
             or is_recorded(memory, look.summaries[queue], look.now)
         )

@@ -26,7 +26,7 @@ class Departures(NamedTuple):
     lag: float = 0  # how many seconds old they may be
 
 
-class Glances(NamedTuple):
+class DepthSeries(NamedTuple):
     """For a queue whose departures nobody counts: its depth, read several times in quick succession."""
 
     depths: Sequence[int]
@@ -34,7 +34,7 @@ class Glances(NamedTuple):
 
 
 def follow_depth(
-    reading: Reading, memory: QueueMemory, evidence: Departures | Glances, now: float, last_seen: float | None
+    reading: Reading, memory: QueueMemory, evidence: Departures | DepthSeries, now: float, last_seen: float | None
 ) -> None:
     """Bring the memory up to `reading.depth`, and give the reading its bounds on the wait and its arrivals."""
     counters, depth = memory.counters, reading.depth
@@ -48,7 +48,7 @@ def follow_depth(
         least, most = counted or (0, 0 if gap <= SHORT_GAP else before)
         reading.fully_counted = least == most if counted else None
     else:
-        (least, most), lag = _glimpsed(counters, evidence, before, gap, now), 0
+        (least, most), lag = _from_series(counters, evidence, before, gap, now), 0
         reading.fully_counted = False
     left = max(fell, most) if reading.fully_counted else fell
     reading.arrived = depth - before + left
@@ -94,14 +94,16 @@ def _counted(counters: dict[str, float], totals: Departures, fell: int) -> tuple
     return max(0, least - early), max(0, most - early)
 
 
-def _glimpsed(counters: dict[str, float], glances: Glances, before: int, gap: float, now: float) -> tuple[int, int]:
+def _from_series(
+    counters: dict[str, float], series: DepthSeries, before: int, gap: float, now: float
+) -> tuple[int, int]:
     """While the depth moves both ways, arrivals may hide any number of departures. While it moves one way, none."""
     counters.pop("source", None)
-    steps = [later - earlier for earlier, later in pairwise([before, *glances.depths])]
+    steps = [later - earlier for earlier, later in pairwise([before, *series.depths])]
     if any(step < 0 for step in steps):
         counters["fell_at"] = now
     rose, served = any(step > 0 for step in steps), now - counters.get("fell_at", -math.inf) < _MOVING_FOR
     if not before or (gap <= SHORT_GAP and not (rose and served)):
         return 0, 0
-    pace = sum(-step for step in steps[1:] if step < 0) / max(glances.seconds, 1e-3)
+    pace = sum(-step for step in steps[1:] if step < 0) / max(series.seconds, 1e-3)
     return round(min(before, pace * gap if pace else 0)), before

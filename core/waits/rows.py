@@ -18,7 +18,7 @@ _GATED = ("downstream", "overlap", "idempotency", "retry_budget", "fast_lane", "
 
 
 @dataclass(slots=True)
-class Staff:
+class Supervision:
     """Who is meant to serve one queue, and who does."""
 
     known: bool = True  # False while the store cannot be read
@@ -29,23 +29,25 @@ class Staff:
     paused: bool = False
 
 
-def staffing(
+def supervision_of(
     config: Config, connection: str, supervisors: list[SupervisorState], pauses: list[Pause]
-) -> dict[str, Staff]:
-    found: dict[str, Staff] = {}
+) -> dict[str, Supervision]:
+    found: dict[str, Supervision] = {}
     for name, settings in config.supervisors.items():
         for queue in settings.queues if config.connection_of(name) == connection else ():
-            found.setdefault(queue, Staff()).supervisors.add(name)
+            found.setdefault(queue, Supervision()).supervisors.add(name)
     for state in supervisors:
         for queue, share in state.queues.items() if state.connection == connection else ():
             if not state.silent:
-                staff = found.setdefault(queue, Staff())
-                staff.supervisors.add(state.name)
-                staff.live, staff.processes = True, staff.processes + share.processes
+                supervision = found.setdefault(queue, Supervision())
+                supervision.supervisors.add(state.name)
+                supervision.live, supervision.processes = True, supervision.processes + share.processes
             elif queue in found:
                 found[queue].silent = True
-    for queue, staff in found.items():
-        staff.paused = all(any(pause.covers(name, connection, queue) for pause in pauses) for name in staff.supervisors)
+    for queue, supervision in found.items():
+        supervision.paused = all(
+            any(pause.covers(name, connection, queue) for pause in pauses) for name in supervision.supervisors
+        )
     return found
 
 
@@ -54,13 +56,13 @@ def _age(now: float, *moments: float | None) -> float | None:
     return round(max(0, now - min(known)), 3) if known else None
 
 
-def _processes(staff: Staff, reading: Reading) -> int | None:
-    if not staff.known or (staff.silent and not staff.live and not reading.stock_processes):
+def _processes(supervision: Supervision, reading: Reading) -> int | None:
+    if not supervision.known or (supervision.silent and not supervision.live and not reading.stock_processes):
         return None
     if reading.stock_processes is not None:
-        return staff.processes + reading.stock_processes
-    if staff.processes or (staff.live and not reading.stock_seen):
-        return staff.processes
+        return supervision.processes + reading.stock_processes
+    if supervision.processes or (supervision.live and not reading.stock_seen):
+        return supervision.processes
     return None
 
 
@@ -81,7 +83,7 @@ def queue_row(
     row: QueueStatus,
     summary: Summary,
     reading: Reading,
-    staff: Staff,
+    supervision: Supervision,
     memory: QueueMemory,
     now: float,
     retimed: Callable[[float], float],
@@ -108,7 +110,7 @@ def queue_row(
         row.held_by = dict(reading.held_by + Counter(summary.held_by))
     # A supervisor claims due holds where they are: they only wait their turn.
     row.overdue_s = age(reading.overdue_since, None if summary.served else due)
-    row.processes = _processes(staff, reading)
+    row.processes = _processes(supervision, reading)
     if reading.running is not None or summary.running or row.processes is not None:
         together = sum if reading.consumers is not None else max  # stock workers on RabbitMQ report only their own
         row.running = together((summary.running, reading.running or 0))
@@ -116,7 +118,7 @@ def queue_row(
     row.consumers = reading.consumers
     row.longest_running_s = age(claim, reading.running_since)
     row.other_workers = bool(reading.stock_processes or reading.stock_seen) and not reading.suspended
-    row.paused = staff.paused or reading.suspended
+    row.paused = supervision.paused or reading.suspended
 
 
 def gauges(row: QueueStatus, seconds: float) -> Cell:

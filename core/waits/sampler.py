@@ -15,7 +15,7 @@ from watchbill.core.metrics.buckets import Buckets
 from watchbill.core.project import Project
 from watchbill.core.status import QueueStatus, Status
 from watchbill.core.waits.connection import ConnectionSampler, Sample
-from watchbill.core.waits.rows import staffing
+from watchbill.core.waits.rows import supervision_of
 
 
 class Sampler:
@@ -52,19 +52,19 @@ class Sampler:
         if buckets := self._reachable(status):
             with _store_errors(status):
                 recorded = connection.memories.load(buckets)
-        staff = staffing(self._project.config, connection.name, status.supervisors, pauses)
-        for member in staff.values():
+        supervision = supervision_of(self._project.config, connection.name, status.supervisors, pauses)
+        for member in supervision.values():
             member.known = recorded is not None
         try:
-            sample = connection.sample(staff, recorded, self._reachable(status), thorough)
+            sample = connection.sample(supervision, recorded, self._reachable(status), thorough)
         except RedisError as error:
             endpoint = self._project.ledger(connection.name).address.endpoint
             status.unreachable[connection.name] = f"Cannot read Redis at {endpoint}: {error}"
-            return connection.blank_rows(staff)
+            return connection.blank_rows(supervision)
         except UnreachableError as error:
             status.unreachable[connection.name] = str(error)
             status.brokers_down.append(connection.name)
-            return connection.blank_rows(staff)
+            return connection.blank_rows(supervision)
         status.warnings += sample.warnings
         if sample.alarm:
             status.alarms[connection.name] = sample.alarm

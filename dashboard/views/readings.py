@@ -19,7 +19,7 @@ from watchbill.alerts.overview import DIAGNOSIS_BUDGET, Overview, overview
 from watchbill.core.fleet.controls import Controls, Pause
 from watchbill.core.process.loop import Loop
 from watchbill.core.project import Project
-from watchbill.core.waits.rows import staffing
+from watchbill.core.waits.rows import supervision_of
 
 # A reading costs in step with the number of queues. Up to this many, each page has a new one.
 FEW_QUEUES = 25
@@ -50,9 +50,9 @@ def _with_controls(project: Project, kept: _Kept) -> Overview:
     queues = found.queues
     if pauses != kept.pauses:
         paused = {
-            (connection, queue): staff.paused
+            (connection, queue): supervision.paused
             for connection in project.connections
-            for queue, staff in staffing(project.config, connection, found.supervisors, pauses).items()
+            for queue, supervision in supervision_of(project.config, connection, found.supervisors, pauses).items()
         }
         queues = [_copy(each, "paused", paused.get((each.connection, each.queue), each.paused)) for each in queues]
     alerts = [_copy(each, "muted", any(mute.covers(each) for mute in mutes)) for each in found.alerts]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watchbill.core.waits.counts import Departures, Glances, follow_depth
+from watchbill.core.waits.counts import Departures, DepthSeries, follow_depth
 from watchbill.core.waits.reader import QueueMemory, Reading
 
 START = 1_800_000_000.0
@@ -82,7 +82,7 @@ def uncounted(arrivals, service, depth, seconds=60):
         if tick % 1000 <= 200 and tick % 25 == 0:
             seen.append(len(jobs))
         if tick % 1000 == 200:
-            yield *watch.look(now, seen[-1], Glances(seen, 0.2)), now - jobs[0] if jobs else 0
+            yield *watch.look(now, seen[-1], DepthSeries(seen, 0.2)), now - jobs[0] if jobs else 0
             seen = []
 
 

@@ -9,11 +9,11 @@ from amqp.exceptions import AccessRefused, AMQPError, ChannelError, NotFound
 from watchbill.adapters.celery.transports.amqp.address import AmqpAddress
 from watchbill.adapters.celery.transports.amqp.watching.link import Link
 from watchbill.core.errors import UnreachableError
-from watchbill.core.waits.counts import Glances
+from watchbill.core.waits.counts import DepthSeries
 
 MAX_NAME_BYTES = 255
 _LONGEST_REST = 30
-_GLANCE_EVERY = 0.025
+_SERIES_STEP = 0.025
 
 
 class Depth(NamedTuple):
@@ -41,13 +41,13 @@ class Depths:
             self._link.drop()
             raise UnreachableError(self._address.explain(error)) from None
 
-    def glance(self, queues: list[str], seconds: float) -> dict[str, Glances]:
+    def series(self, queues: list[str], seconds: float) -> dict[str, DepthSeries]:
         seen: list[dict[str, Depth]] = []
         began = time.monotonic()
         while queues and time.monotonic() - began < seconds:
             seen.append(self.read(queues))
-            time.sleep(_GLANCE_EVERY)
-        return {queue: Glances([each[queue].ready for each in seen], time.monotonic() - began) for queue in queues}
+            time.sleep(_SERIES_STEP)
+        return {queue: DepthSeries([each[queue].ready for each in seen], time.monotonic() - began) for queue in queues}
 
     def expect(self, queues: Iterable[str]) -> None:
         """These are known to exist, whatever the last answer was."""

@@ -15,13 +15,13 @@ from watchbill.adapters.celery.transports.redis.excerpts import from_list, next_
 from watchbill.core.errors import UnreachableError
 from watchbill.core.ledger import Summary
 from watchbill.core.metrics.cells import MAX_QUEUES
-from watchbill.core.waits.counts import Departures, Glances, follow_depth
+from watchbill.core.waits.counts import Departures, DepthSeries, follow_depth
 from watchbill.core.waits.marks import Mark, Since
 from watchbill.core.waits.reader import ConnectionMemory, Look, QueueMemory, Reading, Stored
 
 _LIST_EVERY, _LIST_AFTER_FAILURE = 2, 15
 _ALWAYS_DECLARED = 50  # with more queues, those that the management API shows to be empty are taken to be so
-_GLANCE_S = {False: 0.2, True: 1.0}  # by whether the sample is thorough
+_SERIES_S = {False: 0.2, True: 1.0}  # by whether the sample is thorough
 _TAKEN_REMEMBERED, _ROUTES_REMEMBERED = 200, 500
 _BY_SUPERVISORS, _BY_MANAGEMENT = 0, 1  # sources of Departures; a digest stands for stock workers
 _UNCOUNTED = "its workers do not say what they have taken. Set management_url, or let them answer `celery inspect`"
@@ -58,12 +58,12 @@ class AmqpReader:
         self._found |= self._read_depths(look.memories.keys() - self._found.keys())
         counted = {queue: self._departures(queue, look.summaries[queue]) for queue in look.memories}
         uncounted = [queue for queue, totals in counted.items() if totals is None and self._found[queue].ready]
-        glances = self._depths.glance(uncounted, _GLANCE_S[look.thorough])
+        series = self._depths.series(uncounted, _SERIES_S[look.thorough])
         now = look.now + time.monotonic() - self._began
         look.alarm = self._alarm()
         look.warnings += self._warnings(bool(look.memories))
         return {
-            queue: self._reading(queue, look, counted[queue] or glances.get(queue) or Glances([0], 0), now)
+            queue: self._reading(queue, look, counted[queue] or series.get(queue) or DepthSeries([0], 0), now)
             for queue in look.memories
         }
 
@@ -125,13 +125,13 @@ class AmqpReader:
             return Departures(_BY_SUPERVISORS, summary.pulled, summary.pulled)
         return by_workers
 
-    def _reading(self, queue: str, look: Look, evidence: Departures | Glances, now: float) -> Reading:
+    def _reading(self, queue: str, look: Look, evidence: Departures | DepthSeries, now: float) -> Reading:
         depth, summary, memory = self._found[queue], look.summaries[queue], look.memories[queue]
         reading, listed = Reading(look.now, error=depth.error), (self._listed or {}).get(queue)
         if depth.error:
             return reading
         workers = self._stock.serving(queue, depth.consumers)
-        reading.at_broker = evidence.depths[-1] if isinstance(evidence, Glances) else depth.ready
+        reading.at_broker = evidence.depths[-1] if isinstance(evidence, DepthSeries) else depth.ready
         reading.consumers, reading.prefetched = depth.consumers, listed.unacked if listed else None
         reading.stock_seen = bool(workers) or (workers is None and not summary.served)
         # Unless they have said so, any of what consumers hold may be waiting.
