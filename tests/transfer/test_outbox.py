@@ -3,7 +3,8 @@
 import struct
 
 import pytest
-from kombu import Queue
+from kombu import Exchange, Queue
+from support.waiting import until
 
 from watchbill.adapters.celery.transports.amqp.capture import captured
 from watchbill.core.ledger import Filter
@@ -53,6 +54,16 @@ def test_what_rabbitmq_will_not_take_is_kept_and_holds_up_nothing(bench, follow)
     assert ("no exchange 'absent'" in failed["no exchange"], "queue absent" in failed["no queue"]) == (True, True)
     assert bench.ledger.broker.purge("full") == 1
     assert (bench.listed(), bench.rabbit.depth("full")) == (["first", "other arguments", "last"], 1)
+
+
+def test_a_message_that_one_queue_of_an_exchange_refuses_reaches_each_once(bench, follow):
+    both = Exchange("both", "fanout")
+    queues = [Queue("q", both), Queue("full", both, max_length=1, queue_arguments={"x-overflow": "reject-publish"})]
+    follow("filler", routing_key="full", declare=queues)
+    follow("job", exchange="both", declare=queues)
+    until(lambda: flush(bench.failed, patience=0.5) == 1 and bench.rabbit.depth("q") >= 2)
+    assert bench.ledger.broker.purge("full") == 1
+    assert (flush(bench.failed), bench.rabbit.depth("full"), bench.listed()) == (0, 1, ["job"])
 
 
 def test_a_message_that_amqp_cannot_carry_fails_for_its_sender(follow):
