@@ -133,3 +133,19 @@ def test_the_scheduler_hears_of_one_queue_among_many_without_asking_each(site):
     site.redis.zadd(queues[250].scheduled_job_registry.key, {"expired": 1})
     half_a_second()
     assert (queues[200].job_ids, job.get_status(), queues[250].job_ids) == ([job.id], "queued", ["expired"])
+
+
+@only_rq
+@pytest.mark.skipif(not hasattr(rq.Queue, "ready_job_registry"), reason="this RQ queues dependents in one step")
+@pytest.mark.parametrize("clock", [-3600, 0, 3600])
+def test_a_dependent_that_rq_made_ready_and_left_is_queued_once_whatever_its_hosts_clock(site, clock):
+    site.configure()
+    queue = site.queue()
+    parent = queue.enqueue("jobs.quick", "parent")
+    child = queue.enqueue("jobs.quick", "child", depends_on=parent)
+    left = queue.move_dependents_to_ready(parent)
+    site.redis.zincrby(queue.ready_job_registry.key, clock, child.id)
+    Scheduler(site.project().ledger("main"), [queue], Overrides(rq.Worker, [queue]))._step()
+    assert queue.job_ids == [parent.id, child.id]
+    queue.enqueue_ready_jobs_by_queue(left)  # its worker was only slow
+    assert queue.job_ids == [parent.id, child.id]

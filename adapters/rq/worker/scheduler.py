@@ -57,8 +57,9 @@ class Scheduler:
         self._look_at |= {queue: time.monotonic() + float(wait) for queue, wait in reply["waits"]}
         for queue, id in reply["for_rq"]:
             self._queue_through_rq(queue, id)
-        for queue in reply["stuck"]:
-            # RQ 3 queues a job's dependents in a second step. If that is cut off, it waits ten minutes to repeat it.
+        for queue in reply["ready"]:
+            # RQ 3 queues dependents in a second step, and waits ten minutes to repeat one that was cut off or met
+            # another worker's. Doing it beside the worker queues none twice.
             self._forcing_copy(queue).ready_job_registry.cleanup()
         return max(0, min([self._poll_at, *self._look_at.values()]) - time.monotonic())
 

@@ -1,8 +1,8 @@
 -- Queue the scheduled jobs that are due. Follows the ledger's prelude and the dialect.
 -- ARGV: '1' if the application's classes must do the queueing, then the queues.
 -- Replies with `waits`: [queue, seconds until its next job is due]; `for_rq`: the [queue, id] of due jobs that are left to
--- RQ's code; and `stuck`: the queues with dependents that were made ready two seconds ago and never queued.
-local waits, for_rq, stuck, room = {}, {}, {}, 500
+-- RQ's code; and `ready`: the queues with dependents that are ready and not yet queued.
+local waits, for_rq, ready, room = {}, {}, {}, 500
 -- This lets a full Redis take the writes below, and makes a server that has become a replica say so.
 call('DEL', P)
 
@@ -40,9 +40,8 @@ local function look_at(queue)
     call('SET', lock, 'watchbill', 'EX', 3)
     wait, room = next_due(queue), room - #due
   end
-  local ready = call('ZRANGE', K.ready(queue), 0, 0, 'WITHSCORES')[2]
-  if ready and tonumber(ready) <= now - 2 then stuck[#stuck + 1] = queue end
-  if ready then wait = math.min(wait or 0.5, 0.5) end
+  -- Of any age, since RQ dates them by the worker's clock.
+  if call('EXISTS', K.ready(queue)) == 1 then ready[#ready + 1], wait = queue, math.min(wait or 0.5, 0.5) end
   if wait then waits[#waits + 1] = {queue, stamp(math.max(wait, 0))} end
 end
 
@@ -53,4 +52,4 @@ for from = 4, #ARGV, 32 do
     for i = from, to do look_at(ARGV[i]) end
   end
 end
-return reply({waits = waits, for_rq = for_rq, stuck = stuck})
+return reply({waits = waits, for_rq = for_rq, ready = ready})
