@@ -96,7 +96,7 @@ def test_scheduled_jobs_and_commands_go_on_after_a_failover_by_name(tmp_path):
         site.configure(queues=["q", *(f"q{n}" for n in range(20))], balance=False, max_processes=1)
         site.start()
         own = site.stock_worker("-w", "watchbill.adapters.rq.SimpleWorker", queue="own")
-        until(lambda: site.redis.scard("rq:workers") == 2)
+        until(lambda: [worker.get_state() for worker in rq.Worker.all(site.redis)] == ["idle"] * 2)
         server.fail_over()
         site.redis.delete(*site.redis.smembers("rq:workers:q"))
         jobs = {
