@@ -69,10 +69,10 @@ def test_check_says_so_also_when_it_cannot_tell_which_database_is_the_store(site
     site.server.stop()
     assert [site.run("watchbill", "check").returncode for _ in range(2)] == [2, 2]
     assert "Cannot reach Redis at" in site.run("watchbill", "status").stderr
-    [alert] = slack.messages
-    assert f"127.0.0.1:{site.server.port}" in alert.text
+    [alert] = slack.posts
+    assert alert.mentions(f"127.0.0.1:{site.server.port}")
     site.server.start()
-    assert (site.run("watchbill", "check").returncode, len(slack.messages)) == (0, 2)
+    assert (site.run("watchbill", "check").returncode, len(slack.posts)) == (0, 2)
 
 
 def test_a_mute_silences_until_it_is_lifted(site, slack):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import pairwise
 
 import amqp
 import kombu
@@ -148,5 +149,7 @@ def test_a_moving_backlog_is_never_said_to_be_older_than_it_is(rabbit_site, rabb
     if source == "depth":
         assert row.wait_s is None or row.wait_s > 3
     else:
-        assert row.wait_s >= true - {"workers": 4, "management": 8}[source]
+        # A job is first seen up to a sample late, and `true` is taken up to a sample after the reading.
+        slowest_sample = max(later - earlier for earlier, later in pairwise(sent))
+        assert row.wait_s >= true - {"workers": 3, "management": 7}[source] - 2 * slowest_sample
         assert row.throughput > 50
