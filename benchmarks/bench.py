@@ -22,6 +22,10 @@ EMPTY_JOB = """
         with open(os.environ["SITE_JOURNAL"] + ".marks", "a") as marks:
             marks.write(f"{time.time()}\\n")
 """
+AS_TASKS = """
+    from celery_site import app
+    app.task(empty), app.task(mark), app.task(empty, name="tiny.other")
+"""
 
 
 @contextlib.contextmanager
@@ -29,8 +33,7 @@ def project(framework):
     """A site with its own Redis, and the jobs `tiny.empty` and `tiny.mark`."""
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
         site = Site(framework, server, Path(folder))
-        tasks = "    from celery_site import app\n    app.task(empty), app.task(mark)" if framework == "celery" else ""
-        site.add_module("tiny", EMPTY_JOB + tasks)
+        site.add_module("tiny", EMPTY_JOB + (AS_TASKS if framework == "celery" else ""))
         try:
             yield site
         finally:

@@ -27,9 +27,8 @@ class Offer(NamedTuple):
 
 
 class StartAhead(NamedTuple):
-    """How to mark the next job as started in the step that claims it, if it has this name."""
+    """How to mark the next job as started in the step that claims it."""
 
-    name: str
     crash_limit: int
     host_lost_only: bool
     pid: int
@@ -42,8 +41,9 @@ class NextClaimPlan(NamedTuple):
 
     token: str
     where: str  # JSON: [[queue, [lists]], ...]
-    start: str = ""  # a StartAhead as JSON
+    start: str = ""  # JSON: `names`, and then the fields of a StartAhead
     first: str = ""  # the first list of `where`
+    names: tuple[str, ...] = ()  # the job classes that may be started ahead
 
 
 class Claim(NamedTuple):
@@ -136,13 +136,13 @@ class Lease:
         reply = self.ledger.ask("finish", self.id, token, *plan, *writes, often=True)
         return reply["ownership"], self._claim(reply, reply["claim"]) if "claim" in reply else None
 
-    def finish_alike(self, claim: Claim, next_token: str) -> Claim | None:
+    def finish_alike(self, claim: Claim, next_token: str, names: Sequence[str]) -> Claim | None:
         """A cheaper `finish_and_claim`; lua/finish_alike.lua says when. If it returns None, it has done nothing."""
-        token, queue, key, name = claim.token, claim.queue, claim.list, claim.info.name
-        if not (reply := self.ledger.run_often("finish_alike", self.id, token, next_token, queue, key, name)):
+        token, queue, key = claim.token, claim.queue, claim.list
+        if not (reply := self.ledger.run_often("finish_alike", self.id, token, next_token, queue, key, *names)):
             return None
-        now, id, item = reply.split(b" ", 2)
-        info = JobInfo(id.decode(), name)
+        now, place, id, item = reply.split(b" ", 3)
+        info = JobInfo(id.decode(), names[int(place) - 1])
         return Claim(next_token, queue, key, item, {}, info, float(now), None, None, None, info.id)
 
     def put_back(self, token: str, end: Literal["front", "back"] = "front", *, unrun: bool = False) -> Ownership:

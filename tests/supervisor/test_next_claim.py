@@ -10,10 +10,12 @@ from support.ledgers import Bench
 from support.looking import failed, only_celery, only_rq, summary
 from support.waiting import until
 
+from watchbill.core.config.supervisors import SupervisorSettings
 from watchbill.core.execution.services import Services
 from watchbill.core.ledger import Lease, Offer, Terms
-from watchbill.core.ledger.lease import NextClaimPlan
+from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.metrics import Metrics
+from watchbill.core.supervisor.worker.next_claim import NextClaim
 from watchbill.core.supervisor.worker.shared_state import SharedState
 from watchbill.core.supervisor.worker.supervised_job import SupervisedJob
 
@@ -94,6 +96,23 @@ def test_a_worker_that_may_claim_no_more_learns_of_a_claim_whose_reply_was_lost_
     assert (job.next and job.next.info.id, bench.summary().running) == ((second, 1) if arrived else (None, 0))
 
 
+def test_the_classes_to_start_ahead_were_last_tiny_and_share_the_ended_jobs_rule(site):
+    bench, limits = Bench(site), {}
+    runner = Mock(max_jobs=None, can_start_ahead=True, rate_limit=limits.get)
+    next_claim = NextClaim(bench.lease, SupervisorSettings(queues=["q"]), runner, Mock(valid=True))
+    once, again = (StartAhead(limit, False, 1, "w", 60) for limit in (0, 3))
+
+    def after(name, like):
+        return next_claim.plan_next("q", name, like).names
+
+    assert [after("a", once), after("b", once), after("c", again)] == [("a",), ("a", "b"), ("c",)]
+    assert [after("a", None), after("b", once)] == [(), ("b",)]
+    assert [after("b", again), after("a", once)] == [("c", "b"), ("a",)]
+    limits["b"] = 1
+    assert [after("b", again), after("c", again)] == [(), ("c",)]
+    assert [after(f"class {number}", once) for number in range(40)][-1] == tuple(f"class {n}" for n in range(24, 40))
+
+
 def claimed_ahead(bench):
     return bench.start_ahead(bench.running())
 
@@ -126,7 +145,7 @@ def test_one_that_is_put_back_unrun_is_as_it_was(site):
 
 
 @pytest.mark.parametrize("kind", ["another class", "revoked", "countdown"])
-def test_only_a_plain_job_of_the_same_class_is_started_ahead(site, kind):
+def test_only_a_plain_job_of_a_tiny_class_is_started_ahead(site, kind):
     if kind == "countdown" and site.framework == "rq":
         pytest.skip("RQ queues a job only once it is due")
     bench = Bench(site)

@@ -8,6 +8,8 @@ from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.ledger.unsorted import Unsorted
 
 NEVER, ANY_CRASH, HOST_LOST_ONLY = CrashRule(0), CrashRule(3), CrashRule(3, host_lost_only=True)
+TINY_CLASSES = ("jobs.sleep", "jobs.quick")
+START_AHEAD = json.dumps([TINY_CLASSES, *StartAhead(*NEVER, 1, "w", 60)])
 
 
 class Bench:
@@ -37,9 +39,8 @@ class Bench:
         return claim
 
     def start_ahead(self, ended, token="next"):
-        """End a claim, and take the next as a worker does after a tiny `jobs.quick`."""
-        start = json.dumps(StartAhead("jobs.quick", 0, False, 1, "w", 60))
-        plan = NextClaimPlan(token, json.dumps([["q", [ended.list]]]), start)
+        """End a claim, and take the next as a worker does that has found TINY_CLASSES to be tiny."""
+        plan = NextClaimPlan(token, json.dumps([["q", [ended.list]]]), START_AHEAD)
         return self.lease.finish_and_claim(ended.token, plan)[1]
 
     def hold(self, claim, reason, lease=None, **terms):

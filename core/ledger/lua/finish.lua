@@ -1,19 +1,21 @@
 -- End a claim whose job needs nothing more from us. In the same step it can write the job's result, and claim the
 -- worker's next job, which saves a busy worker the trip through its pool.
--- ARGV: lease, token; the next claim's token or '', where to look as JSON [[queue, [lists]]], and a StartAhead as JSON
--- or '';
--- then optionally a key that must not exist, and the commands to run, each as its word count and its words.
+-- ARGV: lease, token; the next claim's token or '', where to look as JSON [[queue, [lists]]], and a NextClaimPlan's
+-- `start`; then optionally a key that must not exist, and the commands to run, each as its word count and its words.
 -- Replies: ownership ('unwritten' if there were commands and they were not run), now, and the next claim if any.
 if ARGV[8] then writes() end -- otherwise its first write frees memory
 local lease, next_token = ARGV[3], ARGV[5]
 
 local function answer(ownership, next_claim) return reply({ownership = ownership, now = NOW, claim = next_claim}) end
 
--- Does what start.lua would, for a job that looks like the last one. The worker checks that, and may start it again.
+-- Does what start.lua would, for a job that looks like a recent one. The worker checks that, and may start it again.
 function on_open(claim, item, data, record)
   if ARGV[7] == '' then return end
-  local name, crash_limit, host_lost_only, pid, worker, lease_length = unpack(cjson.decode(ARGV[7]))
-  local id = framework.id_if_named(name, item, data)
+  local names, crash_limit, host_lost_only, pid, worker, lease_length = unpack(cjson.decode(ARGV[7]))
+  local id, name
+  for _, each in ipairs(names) do
+    if not id then id, name = framework.id_if_named(each, item, data), each end
+  end
   if not id or call('ZSCORE', P .. 'revoked', id) then return end
   if framework.one_job_per_id and call('EXISTS', P .. 'failed:job:' .. id) == 1 then return end
   claim.id, claim.name = id, name

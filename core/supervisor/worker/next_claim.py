@@ -11,6 +11,8 @@ from watchbill.core.ledger.lease import NextClaimPlan, StartAhead
 from watchbill.core.supervisor.worker.runner import Runner
 from watchbill.core.supervisor.worker.shared_state import ClaimPermit
 
+_MOST_TINY_CLASSES = 16  # Redis searches the next message for each name
+
 
 def can_claim_next(settings: SupervisorSettings, runner: Runner) -> bool:
     """Not where the pool must look at every job, or at the worker after every job."""
@@ -38,20 +40,33 @@ class NextClaim:
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
         self._transport, self._settings = lease.ledger.transport, settings
         self.queues_to_try = cache(self._queues_to_try)
-        self._start: StartAhead | None = None
-        self._start_json = ""
+        self._tiny: dict[str, StartAhead] = {}  # by job class, if its last run here was tiny and plain
+        self._started_like = cache(self._classes_started_like)
         self.finished = 0
 
-    def plan_next(self, queue: str, like: StartAhead | None = None) -> NextClaimPlan | None:
-        """Asked as a job from `queue` ends. `like` says how that one was started, if it was tiny and plain."""
+    def plan_next(self, queue: str, name: str, like: StartAhead | None) -> NextClaimPlan | None:
+        """Asked as a job from `queue` ends. `like` says how it was started, if it was tiny and plain."""
+        like = like if self._runner.can_start_ahead and not self._runner.rate_limit(name) else None
+        if like != self._tiny.get(name):
+            self._remember(name, like)
         used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
         if not self._permit.valid or used_up:
             return None
-        if like != self._start:
-            allowed = like and self._runner.can_start_ahead and not self._runner.rate_limit(like.name)
-            self._start, self._start_json = like, json.dumps(like) if allowed else ""
         where, first = self.queues_to_try(queue)
-        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, self._start_json, first) if where else None
+        start, names = self._started_like(like) if like else ("", ())
+        return NextClaimPlan(f"{self._tokens}{self.finished + 1}", where, start, first, names) if where else None
+
+    def _remember(self, name: str, like: StartAhead | None) -> None:
+        self._started_like.cache_clear()
+        self._tiny.pop(name, None)
+        if like:
+            self._tiny[name] = like
+        if len(self._tiny) > _MOST_TINY_CLASSES:
+            del self._tiny[next(iter(self._tiny))]
+
+    def _classes_started_like(self, like: StartAhead) -> tuple[str, tuple[str, ...]]:
+        names = tuple(name for name, start in self._tiny.items() if start == like)
+        return json.dumps([names, *like]), names
 
     def _queues_to_try(self, queue: str) -> tuple[str, str]:
         """In strict order, those ahead of it come first. Where they are many, only the pool knows which have jobs."""

@@ -111,7 +111,7 @@ class WorkerProcess:
         return SupervisedJob(claim, context.lease, context.services, self._shared_state, self._name, context.master_pid)
 
     def _run(self, handle: SupervisedJob, last: SupervisedJob | None = None) -> None:
-        handle.plan_next = lambda queue, like: None if self._leaving else self._next_claim.plan_next(queue, like)
+        handle.plan_next = lambda *ended: None if self._leaving else self._next_claim.plan_next(*ended)
         if last:
             handle.follows(last)
         self._context.runner.run(handle)

@@ -26,8 +26,9 @@ T = TypeVar("T")
 
 ORPHAN_LEASES = 30  # how long a job waits for Redis once no `watchbill run` is left to stop it
 STOP_PATIENCE = 5  # seconds that a job waits for Redis once its worker has been told to stop
-# After a job this short, the next of its class is marked as started in the step that claims it, which saves half of its
-# trips to Redis. If its worker dies in the moment before it runs, it counts as crashed. Longer jobs gain too little.
+# After a job this short, the next is marked as started in the step that claims it, if its class was last as short and
+# had the same crash rule. That saves half of its trips to Redis. If its worker dies in the moment before it runs, it
+# counts as crashed. Longer jobs gain too little.
 TINY = 0.01
 
 
@@ -50,7 +51,7 @@ class SupervisedJob:
         self.closed = False
         self.ending = False  # the job's function is done, and the framework is recording that
         self.follow_ups = itertools.count(1)
-        self.plan_next: Callable[[str, StartAhead | None], NextClaimPlan | None] = lambda queue, like: None
+        self.plan_next: Callable[[str, str, StartAhead | None], NextClaimPlan | None] = lambda *_: None
         self.next: Claim | None = None  # claimed as this one ended
         self._plan: NextClaimPlan | None = None
         self._lease, self._services = lease, services
@@ -114,13 +115,10 @@ class SupervisedJob:
     def start(self, *, crashes: CrashRule, guarded: bool, tags: tuple[str, ...]) -> Ownership:
         """Anything but "ok" means that the job must not run. Only after "revoked" is the claim still open."""
         asked_at = self._started_at = time.monotonic()
-        plain = (
-            None
-            if guarded or tags
-            else StartAhead(self.info.name, *crashes, self.pid, self.worker, self._lease.seconds)
-        )
+        plain = None if guarded or tags else StartAhead(*crashes, self.pid, self.worker, self._lease.seconds)
         ahead, self._plain_start = self._plain_start, plain
-        if plain and plain == ahead and self.claim.started_as == self.info.id and asked_at < self._sure_until:
+        as_itself = (self.claim.started_as, self.claim.info.name) == (self.info.id, self.info.name)
+        if plain and plain == ahead and as_itself and asked_at < self._sure_until:
             self._as_started_ahead = True
             return "ok"
 
@@ -211,10 +209,11 @@ class SupervisedJob:
 
     def _finish(self, unless: str | None = None, commands: Sequence[Sequence[Any]] = ()) -> str:
         like = self._plain_start if time.monotonic() - self._started_at < TINY else None
+        plan = self.plan_next(self.queue, self.info.name, like)
         # An earlier call, whose reply was lost, may have made a claim. With no queue to try, this only finds that one.
-        plan = self._plan = self.plan_next(self.queue, like) or (self._plan and NextClaimPlan(self._plan.token, "[]"))
+        plan = self._plan = plan or (self._plan and NextClaimPlan(self._plan.token, "[]"))
         if plan and not unless and self._can_be_reused(plan):
-            self.next = self._lease.finish_alike(self.claim, plan.token)
+            self.next = self._lease.finish_alike(self.claim, plan.token, plan.names)
             if self.next:
                 return "ok"
         ownership, self.next = self._lease.finish_and_claim(self.token, plan, unless, commands)
