@@ -98,7 +98,7 @@ def test_a_worker_that_may_claim_no_more_learns_of_a_claim_whose_reply_was_lost_
 
 def test_the_classes_to_start_ahead_were_last_tiny_and_share_the_ended_jobs_rule(site):
     bench, limits = Bench(site), {}
-    runner = Mock(max_jobs=None, can_start_ahead=True, rate_limit=limits.get)
+    runner = Mock(max_jobs=None, max_memory_mb=None, can_start_ahead=True, rate_limit=limits.get)
     next_claim = NextClaim(bench.lease, SupervisorSettings(queues=["q"]), runner, Mock(valid=True))
     once, again = (StartAhead(limit, False, 1, "w", 60) for limit in (0, 3))
 
@@ -111,6 +111,13 @@ def test_the_classes_to_start_ahead_were_last_tiny_and_share_the_ended_jobs_rule
     limits["b"] = 1
     assert [after("b", again), after("c", again)] == [(), ("c",)]
     assert [after(f"class {number}", once) for number in range(40)][-1] == tuple(f"class {n}" for n in range(24, 40))
+
+
+@pytest.mark.parametrize("pool", ["threads", "gevent"])
+def test_jobs_that_share_a_process_share_no_list_of_tiny_classes(site, pool):
+    runner = Mock(max_jobs=None, max_memory_mb=None, can_start_ahead=True, rate_limit=lambda name: None)
+    next_claim = NextClaim(Bench(site).lease, SupervisorSettings(queues=["q"], pool=pool), runner, Mock(valid=False))
+    assert (next_claim.plan_next("q", "a", StartAhead(0, False, 1, "w", 60)), next_claim._tiny) == (None, {})
 
 
 def claimed_ahead(bench):

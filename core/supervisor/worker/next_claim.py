@@ -40,13 +40,15 @@ class NextClaim:
         self._old_at = time.monotonic() + (settings.max_age or float("inf"))
         self._transport, self._settings = lease.ledger.transport, settings
         self.queues_to_try = cache(self._queues_to_try)
+        # Never with threads, which would change `_tiny` at once.
+        self._starts_ahead = can_claim_next(settings, runner) and runner.can_start_ahead
         self._tiny: dict[str, StartAhead] = {}  # by job class, if its last run here was tiny and plain
         self._started_like = cache(self._classes_started_like)
         self.finished = 0
 
     def plan_next(self, queue: str, name: str, like: StartAhead | None) -> NextClaimPlan | None:
         """Asked as a job from `queue` ends. `like` says how it was started, if it was tiny and plain."""
-        like = like if self._runner.can_start_ahead and not self._runner.rate_limit(name) else None
+        like = like if self._starts_ahead and not self._runner.rate_limit(name) else None
         if like != self._tiny.get(name):
             self._remember(name, like)
         used_up = self.finished + 1 >= self._max_jobs or time.monotonic() >= self._old_at
