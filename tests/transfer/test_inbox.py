@@ -14,6 +14,7 @@ from support.waiting import until
 
 from watchbill.adapters.celery.transports.amqp.envelope import fingerprint
 from watchbill.core.ledger.inbox import Entry, Inbox
+from watchbill.core.transfer import receipts
 
 
 def publish(bench, *ids, **headers):
@@ -57,9 +58,11 @@ def test_redeliveries_are_dropped_only_if_they_were_stored(bench, queue):
     assert (sorted(inbox(bench)), bench.rabbit.depth("q")) == (["never stored", *["stored"] * 3], 0)
 
 
-def test_a_second_message_with_the_same_bytes_runs_even_if_a_stock_worker_put_it_back(bench, queue):
+def test_a_second_message_with_the_same_bytes_runs_even_if_a_stock_worker_put_it_back(bench, queue, monkeypatch):
+    monkeypatch.setattr(receipts, "_ON_THE_WAY", 0)
     with bench.taker(queue) as taker:
         for put_back in (False, False, True):
+            taker.receipts.add([])  # as an idle sidecar does several times a second
             publish(bench, "twin")
             if put_back:
                 mark_redelivered(bench, queue, 1)
@@ -79,8 +82,15 @@ def test_a_broker_that_forgot_an_acknowledgement_repeats_nothing(bench, queue):
         assert after.store(1) == 1
 
 
-def test_a_host_that_stalls_before_its_write_does_not_double_the_redelivery(bench, queue):
+@pytest.mark.parametrize("before", ["nothing", "put back", "stored"])
+def test_a_host_that_stalls_before_its_write_does_not_double_the_redelivery(bench, queue, before):
+    """After a restart, a classic queue marks its whole backlog as if it had been put back."""
     publish(bench, "job")
+    if before == "put back":
+        mark_redelivered(bench, queue, 1)
+    if before == "stored":
+        with bench.taker(queue) as first:
+            first.store(1)
     with bench.taker(queue) as stalled:
         stalled.receive(1)
     with bench.taker(queue) as other_host:

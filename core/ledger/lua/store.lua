@@ -17,8 +17,9 @@ local function is_copy(receipts, receipt, kind)
   if kind == 'new' then return (tonumber(call('ZSCORE', receipts, receipt .. 'r')) or 0) >= since end
   local at = tonumber(call('ZSCORE', receipts, receipt))
   if kind == 'from_outbox' then return at end
-  -- If the broker has had its acknowledgement and not restarted since, this is another message with the same bytes.
-  if at and (at > now or at < connected) then return true end
+  -- This is another message with the same bytes only if the broker had the acknowledgement before it sent this, and has
+  -- not restarted since. A later one may be of a redelivery that has overtaken the caller.
+  if at and (at > math.min(now, since) or at < connected) then return true end
   call('ZADD', receipts, NOW, receipt .. 'r')
 end
 
